@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.20)
+project(gostop)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/FeatureTracks.msg
+  srv/AddFeatures.srv
+  srv/RemoveFeatures.srv
+  DEPENDENCIES builtin_interfaces std_msgs
+)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+# Executables name the Python that built them, so that they find a venv's libraries from any shell.
+function(install_executable name module arguments destination)
+  configure_file(tools/executable.py.in ${CMAKE_BINARY_DIR}/executables/${name} @ONLY)
+  install(PROGRAMS ${CMAKE_BINARY_DIR}/executables/${name} DESTINATION ${destination})
+endfunction()
+install_executable(driver gostop_ros.nodes.process "\"driver\"" lib/${PROJECT_NAME})
+install_executable(tracker gostop_ros.nodes.process "\"tracker\"" lib/${PROJECT_NAME})
+
+option(GOSTOP_INSTALL_MODULE "Install gostop_ros and its command; off where pip has done so" ON)
+if(GOSTOP_INSTALL_MODULE)
+  ament_python_install_package(gostop_ros)
+  install_executable(gostop gostop_ros.cli.main "" bin)
+endif()
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,36 @@
+SHELL := bash
+PYTHON ?= python3
+
+# The demo and the tests stay on this machine, and out of any robot's ROS domain.
+IN_VENV := source .venv/bin/activate && \
+	export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=87 \
+	$(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) &&
+
+.PHONY: demo test setup
+
+demo: setup
+	@mkdir -p out
+	$(IN_VENV) gostop live --source sim --seconds 12 --video out/demo.mp4
+
+test: setup .venv/development.done
+	$(IN_VENV) ruff check . && ruff format --check . && mypy && pytest
+
+setup: .venv/ros.done .venv/kernels.done
+
+.venv/bin/python:
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+	touch .venv/COLCON_IGNORE
+
+.venv/ros.done: pyproject.toml package.xml CMakeLists.txt \
+		$(wildcard msg/* srv/* config/* launch/*.py tools/*.*) | .venv/bin/python
+	.venv/bin/python tools/set_up_venv.py ros
+	@touch $@
+
+.venv/development.done: .venv/ros.done
+	.venv/bin/python tools/set_up_venv.py development
+	@touch $@
+
+# Numba notices a change to a kernel's own file, but not to one that the kernel calls into.
+.venv/kernels.done: $(shell find gostop_ros -name '*.py') | .venv/ros.done
+	@find gostop_ros -name '*.nb[ic]' -delete
+	@touch $@

@@ -1,0 +1,12 @@
+# Groups /diagnostics for rqt_robot_monitor.
+/**/analyzers:
+  ros__parameters:
+    path: gostop
+    camera:
+      type: diagnostic_aggregator/GenericAnalyzer
+      path: Camera
+      contains: ["davis: "]
+    tracker:
+      type: diagnostic_aggregator/GenericAnalyzer
+      path: Tracker
+      contains: ["tracker: "]

@@ -1,0 +1,1 @@
+"""Real-time feature tracking for event cameras."""

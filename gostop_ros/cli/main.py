@@ -1,0 +1,36 @@
+"""The `gostop` command. Each verb imports its libraries when it runs, so that --help is quick."""
+
+import sys
+
+import typer
+
+from gostop_ros.cli import doctor, evaluate, info, live, simulate, track, train
+from gostop_ros.errors import GostopError, one_line
+
+app = typer.Typer(
+    help="Real-time feature tracking for event cameras.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(track.track)
+app.command()(live.live)
+app.command("eval")(evaluate.evaluate)
+app.command()(info.info)
+app.command()(simulate.simulate)
+app.command()(doctor.doctor)
+app.add_typer(train.app, name="train")
+
+
+def main() -> None:
+    """Run a verb. A user's mistake ends it with one line."""
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gostop", standalone_mode=False))
+    except (GostopError, OSError) as error:
+        sys.exit(f"error: {one_line(error)}")
+    except (typer.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base
+            raise
+        sys.exit(f"error: {error.format_message()}")

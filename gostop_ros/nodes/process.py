@@ -1,0 +1,57 @@
+"""Run a node as a process: `python -m gostop_ros.nodes.process driver|tracker [ROS arguments]`."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from gostop_ros.errors import GostopError, one_line
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def stop_on_signals() -> Callable[[], bool]:
+    """Return a test for whether to go on. Signals may come twice: from a terminal and from launch."""
+    caught: list[int] = []
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda number, _: caught.append(number))
+    return lambda: not caught
+
+
+def start_ros() -> None:
+    """Initialise rclpy without its signal handlers, which would pull it from under a callback."""
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+
+
+def run(make_node: Callable[[], Any]) -> None:
+    """Make a node and run it until a signal comes. A user's mistake ends it with one line."""
+    import rclpy
+
+    start_ros()
+    try:
+        node = make_node()
+        node.run(stop_on_signals())
+        node.destroy_node()
+    except (GostopError, OSError) as error:
+        sys.exit(f"error: {one_line(error)}")
+    finally:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        rclpy.shutdown()
+
+
+def main(name: str) -> None:
+    """Run the node of a module in this package."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from a Ctrl-C while it loads
+    import cv2
+
+    cv2.setNumThreads(1)  # its pool would spin on the cores that the other node needs
+    run(getattr(importlib.import_module(f"gostop_ros.nodes.{name}"), f"{name.title()}Node"))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,152 @@
+"""What the tracker node says of itself, once a second."""
+
+import dataclasses
+
+import numpy as np
+
+from gostop_ros.nodes.diagnostics import ERROR, Limit, Status
+from gostop_ros.streams.data import Array
+from gostop_ros.tracking.live import LiveTracking, Totals
+from gostop_ros.tracking.tracks import State
+
+EVENT_RATE = Limit(
+    "event rate",
+    "events a second",
+    8e6,
+    11e6,
+    "Raise the thresholds bias_on and bias_off, or set noise_filter_ms.",
+)
+LOST_PACKETS = Limit(
+    "lost packets",
+    "percent lost",
+    0.05,
+    2,
+    "Free a CPU core, or run the driver and the tracker on one host.",
+)
+LATE_FRAMES = Limit(
+    "frames", "percent too late", 10, 50, "Shorten exposure_ms, or raise frame_delay_ms."
+)
+LAG = Limit(
+    "lag",
+    "worst lag ms",
+    30,
+    100,
+    "Lower max_tracks, or free a CPU core. Across hosts, synchronise the clocks.",
+)
+DECISIONS = Limit(
+    "decisions", "decisions a second", 150e3, 300e3, "Lower max_tracks, or raise tick_ms."
+)
+STOPS = Limit("stops", "stops a second", 40e3, 70e3, "Lower max_tracks, or use gate policy.")
+WINDOWS = Limit(
+    "windows",
+    "percent one tick long",
+    50,
+    90,
+    "The motion outruns the tick: lower tick_ms, or move more slowly.",
+)
+TRACKS = Limit(
+    "tracks",
+    "tracking",
+    3,
+    0,
+    "Give the camera light, focus and texture; turn detect on, or add points.",
+)
+LOAD = Limit(
+    "back end",
+    "percent of a core",
+    80,
+    95,
+    "Lower max_tracks or publish_rate_hz, or raise tick_ms.",
+)
+
+
+class TrackerHealth:
+    """Gathers one period's figures. `faults` holds why messages were refused, by kind."""
+
+    def __init__(self, live: LiveTracking, events_topic: str, image_topic: str) -> None:
+        self._live, self._events_topic, self._image_topic = live, events_topic, image_topic
+        self._before = Totals()
+        self._lags_us: list[int] = []
+        self._windows_us: list[Array] = []
+        self._states: Array = np.empty(0)
+        self._frameless_s = 0.0
+        self.faults: dict[str, str] = {}
+
+    def note_tracks(self, tracks: Array, lag_us: int) -> None:
+        """Take what was just published, and how old it was."""
+        self._lags_us.append(lag_us)
+        self._windows_us.append(tracks["window_us"][tracks["window_us"] > 0])
+        self._states = tracks["state"]
+
+    def statuses(self, seconds: float, cpu_s: float) -> list[Status]:
+        """The statuses of the period that ends now."""
+        live, totals = self._live, self._live.totals
+        new = Totals(
+            *np.subtract(dataclasses.astuple(totals), dataclasses.astuple(self._before)).tolist()
+        )
+        lags_ms = np.array(self._lags_us or [0]) / 1000
+        windows_ms = np.concatenate([[], *self._windows_us]) / 1000
+        shortest, median, longest = np.percentile(
+            windows_ms if len(windows_ms) else [0], [0, 50, 100]
+        )
+        one_tick = np.count_nonzero(windows_ms <= live.settings.tick_ms) / max(len(windows_ms), 1)
+        self._frameless_s = 0 if new.frames else self._frameless_s + seconds
+        back_end = {
+            "gate": live.gate.description,
+            "tracker": f"{live.settings.tracker} in Numba (CPU)",
+        }
+        statuses = [
+            self._unless_waiting(
+                EVENT_RATE.status(
+                    new.events / seconds,
+                    {
+                        "packets a second": new.packets / seconds,
+                        "refused events": totals.refused_events,
+                    },
+                ),
+                "events",
+                self._events_topic,
+                waiting=not new.packets,
+            ),
+            LOST_PACKETS.status(
+                100 * new.lost_packets / max(new.packets + new.lost_packets, 1),
+                {"lost packets": totals.lost_packets},
+            ),
+            self._unless_waiting(
+                LATE_FRAMES.status(
+                    100 * new.late_frames / max(new.frames, 1),
+                    {"frames a second": new.frames / seconds, "late frames": totals.late_frames},
+                ),
+                "frames",
+                self._image_topic,
+                waiting=self._frameless_s > 2 or not totals.frames,
+            ),
+            LAG.status(np.abs(lags_ms).max(), {"median lag ms": np.median(lags_ms)}),
+            DECISIONS.status(new.decisions / seconds),
+            STOPS.status(new.stops / seconds),
+            WINDOWS.status(
+                100 * one_tick,
+                {"shortest ms": shortest, "median ms": median, "longest ms": longest},
+            ),
+            TRACKS.status(
+                int(np.sum(self._states == State.TRACKING)),
+                {
+                    "coasting": np.sum(self._states == State.COASTING),
+                    "epoch": live.epoch,
+                    "messages a second": len(self._lags_us) / seconds,
+                },
+            ),
+            LOAD.status(100 * cpu_s / seconds, back_end),
+        ]
+        self._before, self._lags_us, self._windows_us = dataclasses.replace(totals), [], []
+        self.faults.clear()
+        return statuses
+
+    def _unless_waiting(self, status: Status, kind: str, topic: str, waiting: bool) -> Status:
+        if kind in self.faults:
+            return dataclasses.replace(status, level=ERROR, message=f"{topic}: {self.faults[kind]}")
+        if waiting:
+            parameter = "events_topic" if kind == "events" else "image_topic"
+            message = f"waiting for {kind} on {topic} (best effort). Start the driver, or set {parameter}."
+            return dataclasses.replace(status, level=ERROR, message=message)
+        return status

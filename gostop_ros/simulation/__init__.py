@@ -1,0 +1,1 @@
+"""Moving textured layers, seen by a noisy DAVIS, with exact tracks."""

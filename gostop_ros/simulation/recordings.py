@@ -1,0 +1,45 @@
+"""Simulated scenes as files."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from gostop_ros.outputs import replacing
+from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.simulation.scenes import Scene
+from gostop_ros.streams.aedat import write_recording
+from gostop_ros.streams.data import Frame, StreamItem
+
+_TRUE_TRACKS = 30
+_STAND_IN = ("workcell", 3, 8.0)  # the scene, seed and seconds of `source:=sim`
+
+
+def record_scene(
+    scene: Scene, path: Path, on_progress: Callable[[int], None] = lambda t_us: None
+) -> Truth:
+    """Write a scene's recording, and return the exact tracks of its first frame's corners."""
+    first_frames: list[Frame] = []
+
+    def items() -> Iterator[StreamItem]:
+        for item in film(scene):
+            if isinstance(item, Frame) and not first_frames:
+                first_frames.append(item)
+            on_progress(item.t_us)
+            yield item
+
+    write_recording(path, "DAVIS346_sim", scene.size, items())
+    return true_tracks(scene, first_frames[0], _TRUE_TRACKS)
+
+
+def stand_in_recording(on_miss: Callable[[str], object]) -> Path:
+    """The recording that stands in for a camera. It is rendered once, and cached."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gostop"
+    path = folder / f"sim-{hashlib.sha256(sources).hexdigest()[:12]}.aedat4"
+    if not path.exists():
+        on_miss(f"rendering the simulated camera's {_STAND_IN[2]:g} s into {path}, once")
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            record_scene(Scene(*_STAND_IN), scratch)
+    return path

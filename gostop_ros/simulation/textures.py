@@ -1,0 +1,66 @@
+"""Procedural surfaces: reflectance from 0 to 1, as float32."""
+
+import string
+
+import cv2
+import numpy as np
+
+from gostop_ros.streams.data import Array
+
+
+def clouds(rng: np.random.Generator, side_px: int, roughness: float) -> Array:
+    """Noise at every scale, with unit variance. Roughness near 1 keeps the fine scales strong."""
+    total = np.zeros((side_px, side_px), np.float32)
+    for octave in range(2, side_px.bit_length() - 1):
+        grid = rng.standard_normal((2**octave, 2**octave), np.float32)
+        total += roughness**octave * cv2.resize(grid, total.shape, interpolation=cv2.INTER_CUBIC)
+    return np.asarray((total - total.mean()) / total.std())
+
+
+def _draw_shape(rng: np.random.Generator, canvas: Array, radius_px: float) -> None:
+    centre = rng.uniform(0, len(canvas), 2)
+    at, shade = centre.astype(int).tolist(), (int(rng.integers(0, 256)),)
+    axes, degrees = radius_px * rng.uniform(0.3, 1, 2), rng.uniform(0, 180)
+    match rng.integers(5):
+        case 0:
+            cv2.ellipse(canvas, at, axes.astype(int).tolist(), degrees, 0, 360, shade, -1)
+        case 1:
+            corners = cv2.boxPoints((centre.tolist(), (2 * axes).tolist(), degrees))
+            cv2.fillPoly(canvas, [corners.astype(np.int32)], shade)
+        case 2:
+            corners = centre + rng.uniform(-radius_px, radius_px, (3, 2))
+            cv2.fillPoly(canvas, [corners.astype(np.int32)], shade)
+        case 3:
+            end = (centre + rng.normal(0, radius_px, 2)).astype(int).tolist()
+            cv2.line(canvas, at, end, shade, int(rng.integers(2, 8)))
+        case _:
+            word = "".join(rng.choice(list(string.ascii_uppercase + string.digits), 3))
+            cv2.putText(
+                canvas, word, at, cv2.FONT_HERSHEY_SIMPLEX, min(radius_px / 20, 2), shade, 3
+            )
+
+
+def surface(rng: np.random.Generator, side_px: int) -> Array:
+    """Overlapping shapes and lettering, with grain and uneven light."""
+    canvas = np.full((2 * side_px, 2 * side_px), 128, np.uint8)  # drawn large, to anti-alias
+    shapes = int(side_px**2 / np.exp(rng.uniform(np.log(60), np.log(800))))
+    for radius_px in np.sort(np.minimum(12 / rng.random(shapes) ** 0.6, side_px / 2))[::-1]:
+        _draw_shape(rng, canvas, radius_px)
+    shade = cv2.resize(canvas, (side_px, side_px), interpolation=cv2.INTER_AREA) / np.float32(255)
+    log_reflectance = (
+        rng.uniform(1.5, 3.5) * (shade - 0.5)
+        + rng.uniform(0.02, 0.3) * clouds(rng, side_px, rng.uniform(0.7, 1.0))
+        + rng.uniform(0.1, 0.5) * clouds(rng, side_px, 0.4)
+    )
+    reflectance = np.exp(log_reflectance - np.percentile(log_reflectance, 97))
+    sharp = np.minimum(reflectance, 1).astype(np.float32)
+    return cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.5, 1.1))  # the lens
+
+
+def outline(rng: np.random.Generator, side_px: int) -> Array:
+    """The opacity of a rounded, irregular object that fills most of its square."""
+    dy, dx = np.indices((side_px, side_px)) - (side_px - 1) / 2
+    bearing = np.arctan2(dy, dx)
+    ripple = sum(0.05 * np.sin(lobes * bearing + rng.uniform(0, 7)) for lobes in (2, 3, 5))
+    edge_px = (side_px / 2 - 2) * (0.85 + ripple)
+    return np.asarray(np.clip(edge_px - np.hypot(dx, dy), 0, 1), np.float32)

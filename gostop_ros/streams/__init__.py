@@ -1,0 +1,1 @@
+"""Events, frames and IMU samples: their types, codecs and sources."""

@@ -1,0 +1,113 @@
+"""Keep a source open: wait for the camera, reconnect it, or loop a recording."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from gostop_ros.errors import GostopError
+from gostop_ros.settings import DriverSettings
+from gostop_ros.simulation.recordings import stand_in_recording
+from gostop_ros.streams.aedat import Recording
+from gostop_ros.streams.calibration import (
+    Calibration,
+    read_calibration,
+    saved_path,
+    write_calibration,
+)
+from gostop_ros.streams.camera import Camera, CameraUnavailableError, UsbBus
+from gostop_ros.streams.clock import Packet, Stamper
+from gostop_ros.streams.data import Frame, ImuBatch
+from gostop_ros.streams.source import Playback, Source, SourceEndedError, steady_us
+
+_RETRY_US = 500_000
+
+
+class Capture:
+    """The driver, less ROS. `problem` says why there is no source, while there is none."""
+
+    def __init__(
+        self,
+        settings: DriverSettings,
+        bus: UsbBus,
+        log: Callable[[str], object],
+        clock_us: Callable[[], int] = steady_us,
+    ) -> None:
+        self.settings, self._bus, self._log, self._clock_us = settings, bus, log, clock_us
+        self.source: Source | None = None
+        self.calibration: Calibration | None = None
+        self.stamper = Stamper()
+        self.problem, self.reconnects, self.ended = "", 0, False
+        self._camera_name, self._retry_at_us = "", 0
+        self.recording: Recording | None = None
+        if settings.calibration:
+            Path(settings.calibration).expanduser().stat()  # fail now, not when a camera comes
+        if settings.source == "sim":
+            self.recording = Recording(stand_in_recording(log))
+        elif settings.source != "camera":
+            self.recording = Recording(Path(settings.source).expanduser())
+        self._open()
+
+    def poll(self, host_clock_us: Callable[[], int]) -> list[Frame | ImuBatch | Packet]:
+        """All that has come, on the host's clock."""
+        if not self.source:
+            if not self.ended and self._clock_us() >= self._retry_at_us:
+                self._open()
+            return []
+        try:
+            items = self.source.read()
+        except SourceEndedError as reason:
+            self.source = None
+            if self.recording:
+                self.ended = not (self.settings.loop or self.settings.source == "sim")
+            else:
+                self.reconnects += 1
+                self._report(str(reason))
+            return []
+        return self.stamper.stamp(items, host_clock_us())
+
+    def configure(self, settings: DriverSettings) -> None:
+        """Change settings now, and for every later reconnection."""
+        if self.source:
+            self.source.apply(settings)
+        self.settings = settings
+
+    def calibrate(self, calibration: Calibration) -> Path:
+        """Adopt a calibration, and save it under the camera's name. Return where."""
+        if not self.source:
+            raise GostopError("no camera is connected")
+        calibration.check_fits(self.source.size)
+        write_calibration(path := saved_path(self.source.name), self.source.name, calibration)
+        self.calibration = calibration
+        return path
+
+    def _open(self) -> None:
+        self._retry_at_us = self._clock_us() + _RETRY_US
+        try:
+            source = (
+                Playback(self.recording, self._clock_us)
+                if self.recording
+                else Camera(self.settings, self._bus, self._clock_us)
+            )
+        except (CameraUnavailableError, SourceEndedError) as reason:
+            self._report(str(reason))
+            return
+        if source.name != self._camera_name:
+            path = Path(self.settings.calibration or saved_path(source.name)).expanduser()
+            self.calibration = (
+                read_calibration(path, source.size)
+                if self.settings.calibration or path.exists()
+                else None
+            )
+        if self.problem or source.name != self._camera_name:
+            self._log("streaming {}, {} x {} px".format(source.name, *source.size))
+        self.source, self.stamper, self.problem, self._camera_name = (
+            source,
+            Stamper(),
+            "",
+            source.name,
+        )
+        self._retry_at_us = 0 if self.recording else self._retry_at_us
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem:
+            self._log(f"{problem}; waiting for it")
+        self.problem = problem

@@ -1,0 +1,121 @@
+"""Put a sensor's streams on the host's clock, and cut its events into packets."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from gostop_ros.streams.data import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, StreamItem
+from gostop_ros.streams.libcaer_cmp import LONGEST_SPAN_US
+
+_ENVELOPE_US = 1_000_000
+_DEAD_BAND_US = 200  # so that a sensor on the host's own crystal gets one constant offset
+_SLEW_LATER = 0.001  # ten times any crystal's error
+_SLEW_EARLIER = 0.25  # stamps in the future are worse than late ones
+_JUMP_US = 250_000
+_MOST_PACKET_EVENTS = 40_000
+
+
+class HostClock:
+    """The offset from sensor time to host time.
+
+    Transport only ever adds delay, so the offset follows the smallest recent difference between
+    the clocks. It is slewed, and never stepped: mapped time does not go back.
+    """
+
+    def __init__(self, sensor_us: int, host_us: int) -> None:
+        self._offset_us = float(host_us - sensor_us)
+        self._first_offset_us = self._target_us = self._least_us = host_us - sensor_us
+        self._sensor_us, self._envelope_end_us = sensor_us, host_us + _ENVELOPE_US
+
+    @property
+    def offset_us(self) -> int:
+        """What to add to a sensor time."""
+        return round(self._offset_us)
+
+    @property
+    def drift_us(self) -> int:
+        """How far the offset has moved since the start."""
+        return self.offset_us - self._first_offset_us
+
+    def observe(self, sensor_us: int, host_us: int) -> bool:
+        """Take the newest sensor time and when it came. Return False if either clock jumped."""
+        difference_us = host_us - sensor_us
+        self._least_us = min(self._least_us, difference_us)
+        self._target_us = min(self._target_us, difference_us)
+        if host_us >= self._envelope_end_us:
+            self._target_us, self._least_us = self._least_us, difference_us
+            self._envelope_end_us = host_us + _ENVELOPE_US
+        error_us, elapsed_us = self._target_us - self._offset_us, sensor_us - self._sensor_us
+        if abs(error_us) > _JUMP_US or elapsed_us < -_JUMP_US:
+            return False
+        if elapsed_us > 0:
+            self._sensor_us = sensor_us
+            if abs(error_us) > _DEAD_BAND_US:
+                self._offset_us += min(
+                    max(error_us, -_SLEW_EARLIER * elapsed_us), _SLEW_LATER * elapsed_us
+                )
+        return True
+
+
+@dataclass(frozen=True)
+class Packet:
+    """The events from `start_us` to the batch's time. `seq` starts again at 0 after any break."""
+
+    seq: int
+    start_us: int
+    batch: EventBatch
+
+
+class Stamper:
+    """Everything that happens to a source's items between reading and publishing."""
+
+    def __init__(self) -> None:
+        self.clock: HostClock | None = None
+        self._seq = self._sent_to_us = 0
+
+    def stamp(self, items: list[StreamItem], host_us: int) -> list[Frame | ImuBatch | Packet]:
+        """Move one read's items to the host's clock. Its events become one packet, or a few."""
+        batches = [item for item in items if isinstance(item, EventBatch)]
+        if not batches:
+            return []
+        filled = [batch.events for batch in batches if len(batch.events)]
+        events = np.concatenate(filled, dtype=EVENT) if filled else NO_EVENTS
+        end_us = max(batch.t_us for batch in batches)
+        newest_us = max(item.t_us for item in items if not isinstance(item, Frame))
+        if not (self.clock and self.clock.observe(newest_us, host_us)):
+            self.clock, self._seq = HostClock(newest_us, host_us), 0
+            # What came with a jump may be from either side of it.
+            events = events[np.abs(events["t_us"] - newest_us) < _JUMP_US]
+            self._sent_to_us = int(events["t_us"].min(initial=end_us)) + self.clock.offset_us
+        offset_us = self.clock.offset_us
+        others = [_shifted(item, offset_us) for item in items if not isinstance(item, EventBatch)]
+        # An event that comes after its time was closed is kept, and stamped a little late.
+        events["t_us"] = np.maximum.accumulate(
+            np.maximum(events["t_us"] + offset_us, self._sent_to_us)
+        )
+        end_us = int(events["t_us"].max(initial=max(end_us + offset_us, self._sent_to_us)))
+        return [*others, *self._packets(EventBatch(events, end_us))]
+
+    def _packets(self, rest: EventBatch) -> list[Packet]:
+        packets = []
+        while True:
+            end_us = min(rest.t_us, self._sent_to_us + LONGEST_SPAN_US)
+            count = int(np.searchsorted(rest.events["t_us"], end_us, side="right"))
+            if count > _MOST_PACKET_EVENTS:
+                count, end_us = _MOST_PACKET_EVENTS, int(rest.events["t_us"][_MOST_PACKET_EVENTS])
+            packets.append(
+                Packet(self._seq, self._sent_to_us, EventBatch(rest.events[:count], end_us))
+            )
+            self._seq, self._sent_to_us = self._seq + 1, end_us
+            if count == len(rest.events) and end_us == rest.t_us:
+                return packets
+            rest = EventBatch(rest.events[count:], rest.t_us)
+
+
+def _shifted(item: Frame | ImuBatch, offset_us: int) -> Frame | ImuBatch:
+    if isinstance(item, Frame):
+        return dataclasses.replace(item, t_us=item.t_us + offset_us)
+    samples = item.samples.copy()
+    samples["t_us"] += offset_us
+    return ImuBatch(samples, item.t_us + offset_us)

@@ -1,0 +1,58 @@
+"""What a camera or a recording gives. All times are whole microseconds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from gostop_ros.errors import GostopError
+
+Array = NDArray[Any]
+
+# dv-processing's own layout, so that its arrays are viewed and not converted.
+EVENT = np.dtype([("t_us", "i8"), ("x", "i2"), ("y", "i2"), ("on", "i1")], align=True)
+IMU_SAMPLE = np.dtype([("t_us", "i8"), ("accel_m_s2", "f8", 3), ("gyro_rad_s", "f8", 3)])
+NO_EVENTS = np.empty(0, EVENT)
+MAX_SIDE_PX = 2048  # libcaer_cmp has 11 bits for a coordinate
+
+
+@dataclass(frozen=True)
+class EventBatch:
+    """Events in time order. No later batch holds an event from before `t_us`."""
+
+    events: Array
+    t_us: int
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An 8-bit grey or BGR image, stamped at mid-exposure."""
+
+    image: Array
+    t_us: int
+    exposure_us: int = 0
+
+    def grey(self) -> Array:
+        """The image with one channel."""
+        return self.image if self.image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY)
+
+
+@dataclass(frozen=True)
+class ImuBatch:
+    """IMU samples in time order; `t_us` is the last one's time."""
+
+    samples: Array
+    t_us: int
+
+
+StreamItem = EventBatch | Frame | ImuBatch
+
+
+def check_sensor_size(width: int, height: int) -> None:
+    """Refuse a sensor that is too small to hold a patch, or too large for the wire format."""
+    if not (32 <= width <= MAX_SIDE_PX and 32 <= height <= MAX_SIDE_PX):
+        raise GostopError(
+            f"a {width} x {height} sensor is not supported: sides must be 32 to {MAX_SIDE_PX} px"
+        )

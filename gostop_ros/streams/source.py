@@ -1,0 +1,80 @@
+"""What the driver reads from: a camera, or a recording played at its own pace."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from gostop_ros.errors import GostopError
+from gostop_ros.settings import DriverSettings
+from gostop_ros.streams.aedat import Recording
+from gostop_ros.streams.data import NO_EVENTS, EventBatch, StreamItem
+
+
+class SourceEndedError(GostopError):
+    """The recording is over, or the camera is gone."""
+
+
+class Source(Protocol):
+    """A stream on the sensor's own clock."""
+
+    name: str  # the model and the serial
+    size: tuple[int, int]
+    details: dict[str, str]
+
+    def read(self) -> list[StreamItem]:
+        """All that has come, without waiting. Time passes in event batches, empty if need be."""
+
+    def apply(self, settings: DriverSettings) -> None:
+        """Change the sensor's settings, where it has any."""
+
+
+def steady_us() -> int:
+    """A clock that never steps."""
+    return time.monotonic_ns() // 1000
+
+
+class Playback:
+    """Gives a recording's items as their times come, counted from the first read."""
+
+    def __init__(self, recording: Recording, clock_us: Callable[[], int] = steady_us) -> None:
+        self.name, self.size = recording.camera_name, recording.size
+        self.details = {"recording": str(recording.path)}
+        self._items, self._start_us, self._clock_us = (
+            recording.items(),
+            recording.start_us,
+            clock_us,
+        )
+        self._offset_us: int | None = None
+        self._ahead: list[StreamItem] = []  # frames and IMU samples
+        self._events, self._read_to_us, self._exhausted = NO_EVENTS, recording.start_us, False
+
+    def read(self) -> list[StreamItem]:
+        """All that is due."""
+        if self._exhausted and not self._ahead and not len(self._events):
+            raise SourceEndedError("the recording has ended")
+        if self._offset_us is None:
+            self._offset_us = self._start_us - self._clock_us()
+        now_us = self._clock_us() + self._offset_us
+        self._read_past(now_us)
+        due = [item for item in self._ahead if item.t_us <= now_us]
+        self._ahead = [item for item in self._ahead if item.t_us > now_us]
+        split = np.searchsorted(self._events["t_us"], now_us)
+        events, self._events = self._events[:split], self._events[split:]
+        return [*due, EventBatch(events, now_us)]
+
+    def apply(self, settings: DriverSettings) -> None:
+        """A recording has nothing to set."""
+
+    def _read_past(self, now_us: int) -> None:
+        """Read until the events reach past now, because a batch is filed under its last one."""
+        while self._read_to_us <= now_us and not self._exhausted:
+            item = next(self._items, None)
+            if item is None:
+                self._exhausted = True
+            elif isinstance(item, EventBatch):
+                self._events = np.concatenate([self._events, item.events], dtype=NO_EVENTS.dtype)
+                self._read_to_us = item.t_us
+            else:
+                self._ahead.append(item)

@@ -1,0 +1,1 @@
+"""The engine, its gates and its trackers."""

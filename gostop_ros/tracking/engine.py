@@ -1,0 +1,141 @@
+"""The engine: a pure function from a stream of events, frames and chosen points to tracks."""
+
+from collections import deque
+
+import numpy as np
+
+from gostop_ros.errors import GostopError
+from gostop_ros.settings import MAX_TRACKS, TrackingSettings
+from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, check_sensor_size
+from gostop_ros.tracking.history import LONG_AGO_US, LOOKAHEAD
+from gostop_ros.tracking.parts import make_gate, make_tracker
+from gostop_ros.tracking.seeding import RefusalSink, Seeder
+from gostop_ros.tracking.stepping import NO_SLOTS, Lane, Sink, Stepper
+from gostop_ros.tracking.tracks import Loss, State, as_rows
+
+_BRIDGED_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
+_CREEP_PX_S = 3.0  # a feature can move this fast and fire too few events to be stopped
+
+
+class Engine:
+    """Runs on event time alone: the same stream gives the same tracks, however it is cut up.
+
+    `on_rows` gets the rows of a track file as they are made. `on_refusal` hears of each chosen
+    point that could not be started when its time came.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        settings: TrackingSettings | None = None,
+        on_rows: Sink | None = None,
+        on_refusal: RefusalSink | None = None,
+    ) -> None:
+        check_sensor_size(*size)
+        settings = settings or TrackingSettings()
+        gate, tracker = make_gate(settings), make_tracker(settings, size)
+        self.size = size
+        self.stepper = Stepper(size, round(settings.tick_ms * 1000), gate, tracker)
+        self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
+        self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
+        self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
+        self.seeder = Seeder(self.stepper, self._lane, settings, on_refusal)
+
+    @property
+    def now_us(self) -> int:
+        """The end of the last tick."""
+        return self._lane.now_us
+
+    @property
+    def slots(self) -> Array:
+        """The slots of the living tracks, oldest first."""
+        return self._lane.slots
+
+    def configure(self, settings: TrackingSettings) -> None:
+        """Change the gate and `max_tracks`."""
+        if settings.gate != self.seeder.settings.gate:
+            self.stepper.gate = make_gate(settings)
+        self.seeder.settings = settings
+        self.seeder.make_room(0)
+
+    def add_frame(self, frame: Frame) -> None:
+        """Take a frame. It must come before the events of `frame_delay_ms` after its stamp."""
+        height, width = frame.image.shape[:2]
+        if (width, height) != self.size:
+            sizes = "frames are {} x {} px, but events are {} x {}"
+            raise GostopError(sizes.format(width, height, *self.size))
+        self.seeder.frames.add(frame, self.stepper.history.newest_us)
+
+    def add_events(self, batch: EventBatch) -> None:
+        """Take events, and run every tick that ends by the batch's time or its last event's."""
+        history, events = self.stepper.history, batch.events
+        while len(events) > LOOKAHEAD:
+            history.append(events[:LOOKAHEAD])
+            self._run(history.newest_us)
+            events = events[LOOKAHEAD:]
+        history.append(events)
+        history.close_before(batch.t_us)
+        self._run(history.newest_us)
+
+    def advance(self, t_us: int) -> None:
+        """Let time pass with no events."""
+        self.add_events(EventBatch(NO_EVENTS, t_us))
+
+    def skip(self, t_us: int) -> None:
+        """Go on at `t_us` after events were lost. Tracks coast over a short gap, or else end."""
+        history, lane = self.stepper.history, self._lane
+        self.stepper.finish(lane, history.newest_us)
+        if t_us - history.newest_us > _BRIDGED_GAP_US:
+            self.stepper.end(lane, lane.slots, Loss.EVENTS_MISSED)
+        history.close_before(t_us)
+        self.seeder.events_from_us = history.newest_us
+        slots, lane.slots = lane.slots, NO_SLOTS
+        self.stepper.run(lane, history.newest_us)
+        lane.slots = slots
+        self.stepper.flush(slots, history.newest_us)
+        self.stepper.table.tracks["state"][slots] = State.COASTING
+
+    def remove(self, track_id: int) -> bool:
+        """End a track, or a point that waits to start; return whether there was one."""
+        slots = self.slots[self.stepper.table.tracks["id"][self.slots] == track_id]
+        self.stepper.end(self._lane, slots, Loss.REMOVED)
+        return self.seeder.cancel(Loss.REMOVED, track_id) or len(slots) > 0
+
+    def end_all(self, loss: Loss) -> None:
+        """End every track, and every point that waits to start."""
+        self.stepper.end(self._lane, self.slots, loss)
+        self.seeder.cancel(loss)
+
+    def finish(self, end_us: int) -> None:
+        """End the stream. Every track that is alive at `end_us` gets a last row there."""
+        self.advance(end_us)
+        self.seeder.start_remaining(end_us)
+        self.stepper.finish(self._lane, end_us)
+        tracks = self.stepper.table.tracks[self.slots]
+        if self._lane.on_rows:
+            self._lane.on_rows(as_rows(tracks[tracks["measured_us"] < end_us], end_us))
+
+    def report(self) -> Array:
+        """The living `TRACK`s as of now, then, once each, those lost since the last report."""
+        tracks = self.stepper.table.tracks.take(self.slots)
+        speed_px_s = np.hypot(tracks["vx_px_s"], tracks["vy_px_s"]) + _CREEP_PX_S
+        unseen_px = speed_px_s * (self.now_us - tracks["measured_us"]) / 1e6
+        tracks["sigma_px"] = np.hypot(tracks["sigma_px"], unseen_px / 2)
+        if self._lost:
+            tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)
+            self._lost.clear()
+        return tracks
+
+    def recent_events(self, span_us: int) -> Array:
+        """The events of the last `span_us`, as `KEPT_EVENT`s."""
+        return self.stepper.history.between(self.now_us - span_us, self.now_us, self._lane.read)
+
+    def _run(self, until_us: int) -> None:
+        tick_us = self.stepper.tick_us
+        while True:
+            # Strictly after the due time, so that any frame that is not late has come by then.
+            tick_end_us = (max(self.seeder.next_due_us, self.now_us) // tick_us + 1) * tick_us
+            self.stepper.run(self._lane, min(tick_end_us, until_us))
+            if tick_end_us > until_us:
+                return
+            self.seeder.start_due(tick_end_us - 1, tick_end_us)

@@ -1,0 +1,121 @@
+"""The tick: observe, then apply a stop mask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gostop_ros.streams.data import NO_EVENTS, Array
+from gostop_ros.tracking import buffers
+from gostop_ros.tracking.gates import Gate
+from gostop_ros.tracking.history import EventHistory
+from gostop_ros.tracking.trackers import Tracker
+from gostop_ros.tracking.tracks import Loss, State, TrackTable, positions
+
+NO_SLOTS = np.empty(0, np.int64)
+Sink = Callable[[Array], None]
+
+
+@dataclass
+class Lane:
+    """Tracks that read the history together. New tracks catch up in a lane of their own."""
+
+    slots: Array
+    cursor: Array
+    on_rows: Sink | None = None  # gets ROWs
+    on_lost: Sink | None = None  # gets TRACKs
+
+    @classmethod
+    def starting_at(cls, slots: Array, read: int, now_us: int) -> "Lane":
+        """A lane whose next event is the one with serial `read`."""
+        return cls(slots, np.array([(read, now_us)], buffers.CURSOR))
+
+    @property
+    def read(self) -> int:
+        """The serial of the next event."""
+        return int(self.cursor.item()[0])
+
+    @property
+    def now_us(self) -> int:
+        """The end of the last tick."""
+        return int(self.cursor.item()[1])
+
+
+class Stepper:
+    """Runs lanes through the buffers, the gate and the tracker."""
+
+    def __init__(self, size: tuple[int, int], tick_us: int, gate: Gate, tracker: Tracker) -> None:
+        self.size, self.tick_us, self.gate, self.tracker = size, tick_us, gate, tracker
+        self.history = EventHistory(size)
+        self.table = TrackTable(size)
+        self.windows = buffers.new_windows()
+        self.decisions = self.stops = 0
+        # Compile or load every kernel now, and not when the first events are waiting.
+        idle = Lane.starting_at(NO_SLOTS, 0, 0)
+        self.history.append(NO_EVENTS)
+        self.apply(idle, self.observe(idle, 0), np.empty(0, bool))
+        self.stop(idle, NO_SLOTS, 0)
+
+    def start(self, seeds: Array, slots: Array, grey: Array, chosen: bool) -> None:
+        """Seed slots from `ROW`s, which all bear the time of the frame `grey`."""
+        t_us = int(seeds["t_us"][0])
+        self.table.start(slots, seeds, chosen)
+        self.tracker.seed(slots, positions(seeds), grey, t_us)
+        self.flush(slots, t_us)
+
+    def flush(self, slots: Array, t_us: int) -> None:
+        """Empty the slots' windows, and start them again at `t_us`."""
+        buffers.open_windows(self.windows, slots, self.table.tracks, t_us)
+
+    def observe(self, lane: Lane, until_us: int) -> Array:
+        """Tick until the gate must be asked; return those slots, or none at `until_us`."""
+        history = self.history
+        asked: Array = buffers.run_ticks(
+            history.ring, history.counters, lane.cursor, until_us, self.tick_us,
+            self.windows, lane.slots, *self.size, *self.gate.rule,
+        )  # fmt: skip
+        self.decisions += len(asked)
+        return asked
+
+    def apply(self, lane: Lane, asked: Array, stop: Array) -> None:
+        """Stop the masked slots, and any whose window may grow no longer."""
+        now_us = lane.now_us
+        slots = buffers.stopping(self.windows, asked, stop, now_us - self.gate.rule.longest_us)
+        if len(slots):
+            self.stop(lane, slots, now_us)
+
+    def stop(self, lane: Lane, slots: Array, now_us: int) -> None:
+        """Step the tracker on the slots' windows. Tracks that this loses leave the lane."""
+        estimates = self.tracker.step(slots, self.windows, now_us)
+        rows, any_lost = self.table.record(slots, estimates, self.windows, now_us)
+        self.flush(slots, now_us)
+        self.stops += len(slots)
+        if lane.on_rows:
+            lane.on_rows(rows)
+        if any_lost:
+            self._drop_lost(lane)
+
+    def finish(self, lane: Lane, end_us: int) -> None:
+        """Stop every window that is open at `end_us`, up to which the lane has run."""
+        self.stop(lane, lane.slots[self.windows["start_us"][lane.slots] < end_us], end_us)
+
+    def end(self, lane: Lane, slots: Array, loss: Loss) -> None:
+        """End some of a lane's tracks."""
+        self.table.tracks["loss"][slots] = loss
+        self._drop_lost(lane)
+
+    def _drop_lost(self, lane: Lane) -> None:
+        is_lost = self.table.tracks["loss"][lane.slots] != Loss.NOT_LOST
+        lost, lane.slots = lane.slots[is_lost], lane.slots[~is_lost]
+        self.table.tracks["state"][lost] = State.LOST
+        self.tracker.release(lost)
+        if lane.on_lost and len(lost):
+            lane.on_lost(self.table.tracks.take(lost))
+
+    def run(self, lane: Lane, until_us: int) -> None:
+        """Tick up to `until_us`, with the gate deciding."""
+        while len(asked := self.observe(lane, until_us)):
+            now_us = lane.now_us
+            self.apply(lane, asked, self.gate.decide(asked, self.windows, now_us))
+            if now_us == until_us:
+                break

@@ -1,0 +1,82 @@
+"""The constant-velocity Kalman filter that gives the fit its prior and takes its result."""
+
+import math
+
+import numpy as np
+
+from gostop_ros.compiled import Record, kernel
+from gostop_ros.streams.data import Array
+from gostop_ros.tracking.trackers.align.feature import GAIN, JOINT, POSE, SOLVED, STATE, VELOCITY
+from gostop_ros.tracking.trackers.align.small_matrices import transformed
+
+_VELOCITY_NOISE = (3000.0, 3000.0, 7.0, 2.0)  # px/s, px/s, rad/s and 1/s, for each √s
+_POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
+_POSE_VARIANCE_PER_PX = 20.0  # moves are measured with a bias, which only fresh fits undo
+_GAIN_NOISE = 0.02
+_LARGEST_SURPRISE_PX = 2.0  # a wider prior lets noise push a track along an edge
+_VELOCITY_MEMORY_S = 0.03
+_LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast thresholds of 1 to 0.08
+
+
+@kernel
+def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array]:
+    """The joint prior: the filter's present pose, and its whole state after `elapsed_us`.
+
+    `pace` is the share of the old velocity that the window's event rate still bears out.
+    """
+    elapsed_s = max(elapsed_us, 1) / 1e6
+    kept = pace * min(1.0, (_VELOCITY_MEMORY_S / elapsed_s) ** 2)
+    transition, mean = np.zeros((JOINT, STATE)), np.zeros(JOINT)
+    for i in range(STATE):
+        transition[POSE + i, i] = 1 if i < VELOCITY else kept
+    for i in range(POSE):
+        transition[i, i] = 1
+        transition[POSE + i, VELOCITY + i] = kept * elapsed_s
+    for i in range(JOINT):
+        for j in range(STATE):
+            mean[i] += transition[i, j] * feature.mean[j]
+    covariance = transformed(transition, feature.covariance)
+    surprise_px = _VELOCITY_NOISE[0] * math.sqrt(elapsed_s**3 / 3)
+    calming = min(1.0, _LARGEST_SURPRISE_PX / surprise_px)
+    for start in range(POSE):
+        end, velocity = POSE + start, SOLVED + start
+        slip = _POSE_NOISE[start] ** 2 * (1 + _POSE_VARIANCE_PER_PX * feature.move_px)
+        density = (calming * _VELOCITY_NOISE[start]) ** 2
+        covariance[start, start] += slip
+        covariance[start, end] += slip
+        covariance[end, start] += slip
+        covariance[end, end] += 1.001 * slip + density * elapsed_s**3 / 3  # never singular
+        covariance[end, velocity] += density * elapsed_s**2 / 2
+        covariance[velocity, end] += density * elapsed_s**2 / 2
+        covariance[velocity, velocity] += density * elapsed_s
+    covariance[POSE + GAIN, POSE + GAIN] += _GAIN_NOISE**2
+    return mean, covariance
+
+
+@kernel
+def posterior(
+    prior: Array, swept: Array, solved: Array, solved_covariance: Array
+) -> tuple[Array, Array]:
+    """Extend a fit to the velocity. `swept` is the prior's covariance, swept over SOLVED."""
+    mean, spread = prior.copy(), np.zeros((JOINT, SOLVED))
+    for i in range(SOLVED):
+        mean[i], spread[i, i] = solved[i], 1
+        for velocity in range(SOLVED, JOINT):
+            spread[velocity, i] = swept[i, velocity]
+            mean[velocity] += swept[i, velocity] * (solved[i] - prior[i])
+    covariance = transformed(spread, solved_covariance)
+    for i in range(SOLVED, JOINT):
+        for j in range(SOLVED, JOINT):
+            covariance[i, j] += swept[i, j]
+    mean[POSE + GAIN] = min(max(mean[POSE + GAIN], _LOG_GAIN_BOUNDS[0]), _LOG_GAIN_BOUNDS[1])
+    return mean, covariance
+
+
+@kernel
+def adopt(feature: Record, mean: Array, covariance: Array, t_us: int) -> None:
+    """Make the end of a joint state the filter's own."""
+    feature.t_us = t_us
+    for i in range(POSE, JOINT):
+        feature.mean[i - POSE] = mean[i]
+        for j in range(POSE, JOINT):
+            feature.covariance[i - POSE, j - POSE] = (covariance[i, j] + covariance[j, i]) / 2

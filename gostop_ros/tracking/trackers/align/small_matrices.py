@@ -1,0 +1,44 @@
+"""Algebra on matrices so small that calling BLAS would cost more than the sums do."""
+
+import numpy as np
+
+from gostop_ros.compiled import kernel
+from gostop_ros.streams.data import Array
+
+
+@kernel
+def transformed(linear_map: Array, covariance: Array) -> Array:
+    """The covariance after a linear map: M C Mᵀ. The map's zeros are skipped."""
+    rows, columns = linear_map.shape
+    half, whole = np.zeros((rows, columns)), np.zeros((rows, rows))
+    for i in range(rows):
+        for k in range(columns):
+            if linear_map[i, k] != 0:
+                for j in range(columns):
+                    half[i, j] += linear_map[i, k] * covariance[k, j]
+    for i in range(rows):
+        for k in range(columns):
+            if linear_map[i, k] != 0:
+                for j in range(rows):
+                    whole[i, j] += linear_map[i, k] * half[j, k]
+    return whole
+
+
+@kernel
+def sweep(matrix: Array, pivots: int) -> None:
+    """Invert the leading block of a positive definite matrix in place, by Gauss-Jordan.
+
+    [[A, B], [C, D]] turns into [[A⁻¹, A⁻¹B], [-CA⁻¹, D - CA⁻¹B]].
+    """
+    rows, columns = matrix.shape
+    for k in range(pivots):
+        scale = 1 / matrix[k, k]
+        matrix[k, k] = 1
+        for j in range(columns):
+            matrix[k, j] *= scale
+        for i in range(rows):
+            if i != k:
+                factor = matrix[i, k]
+                matrix[i, k] = 0
+                for j in range(columns):
+                    matrix[i, j] -= factor * matrix[k, j]

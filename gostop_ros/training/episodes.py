@@ -1,0 +1,47 @@
+"""Short simulated clips for the policy to practise on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.simulation.scenes import Scene
+from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame
+
+_SIZE = (224, 168)
+_CORNERS = 32
+_EXPOSURE_ALLOWANCE_S = 0.01
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A first frame, the events after it, and its corners' exact tracks."""
+
+    size: tuple[int, int]
+    frame: Frame
+    events: Array
+    truth: Truth
+
+
+def make_episode(seed: int, seconds: float) -> Episode:
+    """Film the `random` scene of a seed."""
+    scene = Scene("random", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIZE)
+    items = list(film(scene))
+    frame = next(item for item in items if isinstance(item, Frame))
+    events = np.concatenate(
+        [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
+    )
+    return Episode(
+        _SIZE, frame, events[events["t_us"] >= frame.t_us], true_tracks(scene, frame, _CORNERS)
+    )
+
+
+def make_episodes(first_seed: int, count: int, seconds: float, least_tracks: int) -> list[Episode]:
+    """Film seeds from `first_seed` up, passing over scenes with too few corners."""
+    episodes: list[Episode] = []
+    seed = first_seed
+    while len(episodes) < count:
+        episode, seed = make_episode(seed, seconds), seed + 1
+        if len(episode.truth.xy) >= least_tracks:
+            episodes.append(episode)
+    return episodes

@@ -1,0 +1,106 @@
+"""Stable-Baselines3's PPO, fitted to a gate that is not asked at every tick."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
+from stable_baselines3.common.vec_env import VecEnv
+
+from gostop_ros.networks.policy import ActorAndCritic
+from gostop_ros.streams.data import Array
+from gostop_ros.training.environment import ASKED, OBSERVATION_SIZE, GoStopEnv
+
+_DISCOUNT_PER_TICK = 0.98
+_LEARNING_RATES = (1e-3, 3e-5)  # at the start and at the end
+
+
+class PrivilegedPolicy(ActorCriticPolicy):
+    """An actor-critic whose critic alone sees the simulator's truth."""
+
+    def _build_mlp_extractor(self) -> None:
+        self.mlp_extractor = ActorAndCritic(OBSERVATION_SIZE)  # type: ignore[assignment]
+
+
+class DecisionBuffer(RolloutBuffer):
+    """Holds one whole episode, and learns only from the ticks at which the gate was asked.
+
+    Rewards are still discounted at every tick, so a long wait is priced by its time.
+    """
+
+    def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
+        """The λ-return, with the critic's estimate mixed in at decisions only."""
+        mixing = (1 - self.gae_lambda) * self.observations[:, :, ASKED]
+        later = np.zeros(self.n_envs)
+        for tick in reversed(range(self.buffer_size)):
+            self.returns[tick] = self.rewards[tick] + self.gamma * later
+            later = self.returns[tick] + mixing[tick] * (self.values[tick] - self.returns[tick])
+        self.advantages = self.returns - self.values
+
+    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
+        """The decisions, shuffled, in batches of about `batch_size`."""
+        if not self.generator_ready:
+            next(super().get(1))  # flattens the arrays
+        decisions = np.random.permutation(np.flatnonzero(self.observations[:, ASKED]))  # noqa: NPY002 - seeded by PPO
+        batches = max(len(decisions) // (batch_size or len(decisions)), 1)
+        for indices in np.array_split(decisions, batches):
+            yield self._get_samples(indices)
+
+
+class _Adapter(VecEnv):
+    """Stable-Baselines3 has a vector interface of its own, and no adapter for Gymnasium's."""
+
+    def __init__(self, env: GoStopEnv) -> None:
+        self._env, self._actions = env, np.empty(0)
+        super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
+
+    def reset(self) -> Array:
+        observations, _ = self._env.reset(seed=self._seeds[0])
+        self._reset_seeds()
+        return observations
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
+        observations, rewards, ended, _, _ = self._env.step(self._actions)
+        return self.reset() if ended[0] else observations, rewards, ended, [{}] * self.num_envs
+
+    def close(self) -> None:
+        self._env.close()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self._env, attr_name)] * self.num_envs
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        setattr(self._env, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
+    ) -> list[Any]:
+        return [getattr(self._env, method_name)(*args, **kwargs)] * self.num_envs
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False] * self.num_envs
+
+
+def make_ppo(env: GoStopEnv, seed: int) -> PPO:
+    """A new learner. Each of its rollouts is one episode of every track."""
+    first, last = _LEARNING_RATES
+    return PPO(
+        PrivilegedPolicy,
+        _Adapter(env),
+        learning_rate=lambda remaining: last + remaining * (first - last),
+        n_steps=env.ticks,
+        batch_size=env.num_envs * 4,
+        n_epochs=4,
+        gamma=_DISCOUNT_PER_TICK,
+        gae_lambda=0.8,
+        rollout_buffer_class=DecisionBuffer,
+        seed=seed,
+        device="cpu",
+    )
