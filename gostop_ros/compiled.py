@@ -1,10 +1,17 @@
 """How numeric kernels are compiled."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
-# Sums may be reordered, so that loops vectorise. NaNs keep their meaning: the engine tests for them.
-kernel = njit(cache=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, error_model="numpy")
-
 Record = Any  # one element of a structured array; a kernel reads its fields as attributes
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Sums may be reordered, so that loops vectorise. NaNs keep their meaning: we test for them.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, and cache on disk. Nothing checks a kernel's indices."""
+    return cast(F, njit(cache=True, fastmath=_FAST_MATH, error_model="numpy")(function))

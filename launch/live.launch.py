@@ -12,7 +12,10 @@ from gostop_ros.parameters import ros_arguments
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
 from launch import LaunchContext, LaunchDescription
 
-_NODES = {("driver", "davis"): DriverSettings, ("tracker", "tracker"): TrackerNodeSettings}
+_NODES = {
+    ("driver", "davis"): DriverSettings.declared(),
+    ("tracker", "tracker"): TrackerNodeSettings.declared(),
+}
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])
 _NAMESPACE = LaunchConfiguration("namespace")
 
@@ -21,10 +24,8 @@ def _nodes(context: LaunchContext) -> list[Any]:
     """Only the arguments that were given are passed on, so that the rest come from params_file."""
     typed = context.launch_configurations
     nodes = []
-    for (executable, name), settings in _NODES.items():
-        given = {
-            key: p.parsed(key, typed[key]) for key, p in settings.declared().items() if typed[key]
-        }
+    for (executable, name), declared in _NODES.items():
+        given = {key: p.parsed(key, typed[key]) for key, p in declared.items() if typed[key]}
         nodes.append(
             Node(
                 package="gostop",
@@ -59,8 +60,8 @@ def generate_launch_description() -> LaunchDescription:
                 DeclareLaunchArgument(
                     key, default_value="", description=f"{p.meaning} Unless set: {p.default!r}."
                 )
-                for settings in _NODES.values()
-                for key, p in settings.declared().items()
+                for declared in _NODES.values()
+                for key, p in declared.items()
             ),
             OpaqueFunction(function=_nodes),
             Node(

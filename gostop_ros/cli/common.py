@@ -19,7 +19,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def with_flags(
     declared: Mapping[str, Parameter],
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a verb one flag for each parameter. Those that are given reach its `**given`, checked."""
+    """Give a verb a flag for each parameter. Those that are given reach its `**given`, checked."""
 
     def flag(name: str, parameter: Parameter) -> inspect.Parameter:
         allowed = f" {parameter.allowed}." if parameter.allowed else ""

@@ -17,7 +17,8 @@ def simulate(
     scene: Annotated[
         str,
         typer.Argument(
-            help="workcell, pan, handheld, approach, spin, whip, occluder, dim, flicker, still or random."
+            help="workcell, pan, handheld, approach, spin, whip, occluder, dim, flicker, still"
+            " or random."
         ),
     ],
     output: Annotated[

@@ -78,7 +78,8 @@ def track(
     for refusal in refusals:
         print(f"warning: {refusal}", file=sys.stderr)
     print(
-        f"{cost.tracks} tracks over {cost.recording_s:.2f} s, in {cost.tracking_cpu_s:.2f} s of CPU: {output}"
+        f"wrote {output}: {cost.tracks} tracks over {cost.recording_s:.2f} s,"
+        f" in {cost.tracking_cpu_s:.2f} s of CPU"
     )
 
 

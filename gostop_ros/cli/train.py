@@ -14,7 +14,7 @@ app = typer.Typer(help="Train a network on the simulator.", rich_markup_mode=Non
 @app.command()
 def policy(
     output: Annotated[Path, typer.Option(help="ONNX file to write, for --policy.")],
-    rollouts: Annotated[int, typer.Option(min=1, help="Rounds of playing and learning.")] = 400,
+    rollouts: Annotated[int, typer.Option(min=1, help="Rounds of playing and learning.")] = 200,
     scenes: Annotated[
         int, typer.Option(min=16, max=2000, help="Scenes to practise on, of about 15 MB each.")
     ] = 240,

@@ -15,7 +15,8 @@ from gostop_ros.tracking.overlay import Video
 
 _LINE = (
     "{tracking:>3} tracking  {coasting:>2} coasting  {messages a second:>3} Hz"
-    "  {events a second:>8} events/s  {decisions a second:>6} decisions/s  {stops a second:>6} stops/s"
+    "  {events a second:>8} events/s  {decisions a second:>6} decisions/s"
+    "  {stops a second:>6} stops/s"
     "  window {median ms:>4} ms  lag {median lag ms:>4} ms  {lost packets} packets lost"
 )
 

@@ -12,7 +12,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def stop_on_signals() -> Callable[[], bool]:
-    """Return a test for whether to go on. Signals may come twice: from a terminal and from launch."""
+    """Return a test for whether to go on. Signals may come twice: by terminal and by launch."""
     caught: list[int] = []
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda number, _: caught.append(number))

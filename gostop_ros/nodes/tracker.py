@@ -45,8 +45,8 @@ class TrackerNode(Node):  # type: ignore[misc]
         libcaer_cmp.decode(b"", 0, (1, 1))  # compile before packets queue up
         on_settings_change(self, settings, self._live.configure)
         self.get_logger().info(
-            f"preset {settings.preset}: running {settings.tracker} and gate {self._live.gate.description};"
-            " the CPU is the only device of this release"
+            f"preset cpu (there is no GPU back end): tracker {settings.tracker},"
+            f" gate {self._live.gate.description}"
         )
         self._frame_id = ""
         self._calibration: Calibration | None = None

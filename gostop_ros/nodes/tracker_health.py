@@ -147,6 +147,6 @@ class TrackerHealth:
             return dataclasses.replace(status, level=ERROR, message=f"{topic}: {self.faults[kind]}")
         if waiting:
             parameter = "events_topic" if kind == "events" else "image_topic"
-            message = f"waiting for {kind} on {topic} (best effort). Start the driver, or set {parameter}."
+            message = f"waiting for {kind} on {topic}. Start the driver, or set {parameter}."
             return dataclasses.replace(status, level=ERROR, message=message)
         return status

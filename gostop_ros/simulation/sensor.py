@@ -113,6 +113,6 @@ class Sensor:
         where = np.concatenate([shot, np.repeat(self._hot, rng.poisson(self._hot_hz * elapsed_s))])
         noise = np.zeros(len(where), EVENT)
         noise["t_us"] = rng.integers(self._now_us, t_us, len(where))
-        noise["y"], noise["x"] = np.divmod(where, self._pixels.shape[1])
+        noise["y"], noise["x"] = np.divmod(where, len(self._pixels[0]))
         noise["on"] = rng.random(len(where)) < 0.7  # leak currents favour ON
         return noise

@@ -58,8 +58,8 @@ def _most_events(words: Array) -> int:
 def _decode(words: Array, base_us: int, width: int, height: int, events: Array) -> tuple[int, int]:
     """`events` has one spare element, so that every word may write before it is known to count."""
     count = high = low = x = base_y = base_on = 0
-    for word in words:
-        code, payload = np.int64(word) >> 12, np.int64(word) & 0xFFF
+    for word in words.astype(np.int64):
+        code, payload = word >> 12, word & 0xFFF
         high = payload if code == _TIME_HIGH else high
         low = payload if code == _TIME_LOW else low
         x = payload & 0x7FF if code == _ADDR_X else x

@@ -1,5 +1,6 @@
 """Track, truth and seed files: text rows of `id seconds x y`."""
 
+import csv
 import math
 import re
 from pathlib import Path
@@ -21,15 +22,16 @@ _LARGEST = (2**32 - 1, 1e11, 1e6, 1e6)
 
 
 def _cells(line: str) -> list[str]:
-    """Split a row. Beside another separator, a comma between digits is a decimal comma."""
-    line = line.replace('"', "").strip().strip(",;")
-    if ";" in line or "\t" in line:
-        cells = re.split(r"[;\t]", line)
-    elif "," in line and not re.search(r"\d +[-+.\d]", line):
-        cells = line.split(",")
+    """Split a row. In quotes, or beside another separator, a comma is a decimal comma."""
+    line = line.strip().rstrip(",;")
+    separators = [mark for mark in ";\t" if mark in line]
+    if not separators and "," in line and not re.search(r"\d +[-+.\d]", line):
+        separators = [","]
+    if separators:
+        cells = next(csv.reader([line], delimiter=separators[0], skipinitialspace=True))
     else:
         cells = line.split()
-    return [cell.strip().replace(",", ".") for cell in cells if cell.strip()]
+    return [cell.strip(' "').replace(",", ".") for cell in cells]
 
 
 def _number(cell: str) -> float | None:
@@ -49,7 +51,7 @@ def _column_order(header: list[str]) -> list[int] | None:
 
 
 def read_table(path: Path) -> Array:
-    """Read a file into float64 columns of id, seconds, x and y. Titles and a header may come first."""
+    """Read float64 columns of id, seconds, x and y. Titles and a header may come first."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:

@@ -90,7 +90,7 @@ class LiveTracking:
         return True
 
     def note_silence(self, silent_us: int) -> None:
-        """No packet has come for this long. The stamp stands still, because nothing newer is known."""
+        """No packet has come for this long. The stamp stands still: nothing newer is known."""
         if silent_us >= _GIVE_UP_US:
             self.end_epoch(Loss.EVENTS_MISSED)
         elif self.engine and silent_us >= STALE_US:

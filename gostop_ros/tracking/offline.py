@@ -13,6 +13,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.aedat import Recording
 from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame
+from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.seeding import RefusalSink
 from gostop_ros.tracking.stepping import Sink
@@ -64,7 +65,8 @@ class _Run:
         yield self.engine
         self.cpu_s += time.process_time() - started_s
         if self._rows:
-            rows = np.frombuffer(b"".join(self._rows), self._rows[0].dtype)
+            # np.concatenate is slow on many small structured arrays.
+            rows = np.frombuffer(b"".join(part.tobytes() for part in self._rows), ROW)
             self._rows.clear()
             self.ids.update(rows["id"].tolist())
             self._on_rows(rows)

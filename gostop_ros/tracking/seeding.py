@@ -34,7 +34,7 @@ class Seed:
     y: float
 
 
-RefusalSink = Callable[[Seed, str], None]
+RefusalSink = Callable[[Seed, str], object]
 
 
 def _rows(seeds: Iterable[Seed]) -> Array:
@@ -67,7 +67,7 @@ class Seeder:
         return min(self.frames.next_due_us, seed_due_us)
 
     def add_point(self, x: float, y: float, t_us: int, track_id: int | None = None) -> int:
-        """Track the point that is at (x, y) at `t_us`, which may be still to come. Return its id."""
+        """Track the point that is at (x, y) at `t_us`, which may be yet to come; return its id."""
         self._check_inside(x, y)
         seed = Seed(self._next_id if track_id is None else track_id, t_us, x, y)
         self._next_id = max(self._next_id, seed.id + 1)
@@ -99,7 +99,7 @@ class Seeder:
         return bool(cancelled)
 
     def make_room(self, count: int) -> None:
-        """End tracks until `count` more fit: detected ones before chosen, and the youngest first."""
+        """End tracks until `count` more fit: detected before chosen, and the youngest first."""
         slots = self._lane.slots
         by_rank = slots[np.argsort(~self._stepper.table.tracks["chosen"][slots], kind="stable")]
         self._stepper.end(self._lane, by_rank[self.settings.max_tracks - count :], Loss.REMOVED)

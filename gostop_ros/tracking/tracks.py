@@ -125,7 +125,7 @@ class TrackTable:
     def record(
         self, slots: Array, estimates: Array, windows: Array, now_us: int
     ) -> tuple[Array, bool]:
-        """Take a tracker's step. Return the `ROW`s that can be trusted, and whether a track ended."""
+        """Take a step's estimates. Return the trusted `ROW`s, and whether a track ended."""
         rows = np.empty(len(slots), ROW)
         count, any_lost = _record(
             self.tracks, self.trails, slots, estimates, windows, now_us, *self._size, rows

@@ -26,7 +26,7 @@ ASKED = STATE_SIZE
 OBSERVATION_SIZE = STATE_SIZE + 6
 
 # The reward prices what a robot sees, in pixels of error held for one tick.
-STOP_COST_PX = 1.0
+STOP_COST_PX = 1.5
 LOST_COST_PX = 4.0  # and no error costs more
 REWARD_PER_PX = 0.02
 

@@ -23,7 +23,7 @@ _SEEDS_PER_RUN = 100_000
 class Plan:
     """The size of a training run."""
 
-    rollouts: int = 400
+    rollouts: int = 200
     scenes: int = 240
     validation_scenes: int = 32
     scenes_per_rollout: int = 16

@@ -9,11 +9,11 @@ from gostop_ros.streams.data import Array
 from gostop_ros.tracking.trackers.align.feature import GAIN, JOINT, POSE, SOLVED, STATE, VELOCITY
 from gostop_ros.tracking.trackers.align.small_matrices import transformed
 
-_VELOCITY_NOISE = (3000.0, 3000.0, 7.0, 2.0)  # px/s, px/s, rad/s and 1/s, for each √s
+_VELOCITY_NOISE = (20_000.0, 20_000.0, 20.0, 3.0)  # px/s, px/s, rad/s and 1/s, for each √s
 _POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
 _POSE_VARIANCE_PER_PX = 20.0  # moves are measured with a bias, which only fresh fits undo
 _GAIN_NOISE = 0.02
-_LARGEST_SURPRISE_PX = 2.0  # a wider prior lets noise push a track along an edge
+_LARGEST_SURPRISE_PX = 1.5  # a wider prior lets noise push a track along an edge
 _VELOCITY_MEMORY_S = 0.03
 _LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast thresholds of 1 to 0.08
 
@@ -22,7 +22,7 @@ _LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast threshold
 def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array]:
     """The joint prior: the filter's present pose, and its whole state after `elapsed_us`.
 
-    `pace` is the share of the old velocity that the window's event rate still bears out.
+    `pace` scales the old velocity by what the window's event rate bears out.
     """
     elapsed_s = max(elapsed_us, 1) / 1e6
     kept = pace * min(1.0, (_VELOCITY_MEMORY_S / elapsed_s) ** 2)

@@ -13,6 +13,7 @@ from gostop_ros.tracking.trackers.align.small_matrices import sweep
 _MOST_ITERATIONS = 8
 _CONVERGED_PX = 0.07
 _VARIANCE_FLOOR = 0.01
+_FASTEST_PACE = 1.5  # more events may also come from an occluder or a lamp
 
 # Energies below are in units of one sample's noise variance.
 _MOVE_ENERGY = 20.0  # the least that a move must explain: a fit to pure noise gets to about 12
@@ -87,7 +88,7 @@ def _step_feature(feature: Record, window: Record, now_us: int, width: int, heig
     feature.held_events += window.supported
     # Events come in proportion to speed, so their rate shows a sudden stop before any fit can.
     event_rate_hz = (feature.held_events + 1) * 1e6 / max(now_us - feature.t_us, 1)
-    pace = min(1.0, event_rate_hz / feature.event_rate_hz)
+    pace = min(_FASTEST_PACE, event_rate_hz / feature.event_rate_hz)
     prior, swept = motion.predict(feature, now_us - feature.t_us, pace)
     sweep(swept, SOLVED)
 

@@ -1,0 +1,160 @@
+import csv
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import cv2
+import pytest
+from support.commands import GOSTOP, gostop, gostop_json, outside_data, refusal
+
+
+def test_simulate_track_and_eval_with_every_output(recording, tmp_path):
+    truth, tracks = recording.with_suffix(".gt.txt"), tmp_path / "tracks.txt"
+    outputs = {
+        "--stats": tmp_path / "s.json",
+        "--states": tmp_path / "s.csv",
+        "--video": tmp_path / "v.mp4",
+    }
+    gostop(
+        "track",
+        recording,
+        "--seeds",
+        truth,
+        "--output",
+        tracks,
+        *(word for pair in outputs.items() for word in pair),
+    )
+    assert gostop_json("eval", truth, tracks)["efa"] > 0.95
+    stats = json.loads(outputs["--stats"].read_text())
+    assert stats["recording_s"] == pytest.approx(2, abs=0.01)
+    assert stats["decisions"] > stats["stops"] > 0 < stats["tracking_cpu_s"]
+    last = list(csv.DictReader(outputs["--states"].read_text().splitlines()))[-1]
+    assert (last["seconds"], last["state"]) == ("2.000000", "TRACKING")
+    assert cv2.VideoCapture(str(outputs["--video"])).get(cv2.CAP_PROP_FRAME_COUNT) == 50
+
+    gostop(
+        "track",
+        recording,
+        "--seeds",
+        recording.with_suffix(".seeds.txt"),
+        "--output",
+        tmp_path / "plain.txt",
+    )
+    assert (tmp_path / "plain.txt").read_text() == tracks.read_text()
+
+
+def test_the_real_clip(tmp_path):
+    clip, tracks = outside_data("shake.aedat4"), tmp_path / "tracks.txt"
+    gostop(
+        "track",
+        clip,
+        "--seeds",
+        clip.with_suffix(".seeds.txt"),
+        "--frames",
+        "first",
+        "--output",
+        tracks,
+    )
+    scores = gostop_json("eval", clip.with_suffix(".gt.txt"), tracks)
+    assert scores["efa"] >= 0.97
+    assert scores["median_error_px"] <= 0.6
+
+
+def test_info_on_a_real_recording():
+    expected = {"width": 346, "height": 260, "events": 78_830, "on_events": 41_257, "frames": 59}
+    assert gostop_json("info", outside_data("traffic.aedat4")).items() >= expected.items()
+
+
+def test_track_shows_progress_on_a_terminal(recording, tmp_path):
+    ours, theirs = pty.openpty()
+    command = [GOSTOP, "track", recording, "--output", tmp_path / "t.txt"]
+    subprocess.run(
+        command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, timeout=120, check=True
+    )
+    assert b"Tracking" in os.read(ours, 4096)
+
+
+def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path):
+    blocked = "import sys; sys.modules.update(torch=None, rclpy=None, gostop=None, onnx=None)"
+    program = f"{blocked}; from gostop_ros.cli.main import main; main()"
+    subprocess.run(
+        [sys.executable, "-c", program, "track", recording, "--output", tmp_path / "t.txt"],
+        timeout=120,
+        check=True,
+    )
+    assert (tmp_path / "t.txt").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "is empty"),
+        (b"PK\3\4 a zip", "not an AEDAT4"),
+        ("cut", "damaged or cut short"),
+    ],
+)
+def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
+    recording, tmp_path, content, cause
+):
+    bad, output = tmp_path / "bad.aedat4", tmp_path / "tracks.txt"
+    if content is not None:
+        bad.write_bytes(recording.read_bytes()[:100_000] if content == "cut" else content)
+    output.write_text("precious")
+    for command in (["track", bad, "--output", output], ["info", bad], ["live", "--source", bad]):
+        line = refusal(*command)
+        assert cause in line
+        assert str(bad) in line
+    assert output.read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--gate", "time:0"], "gate must be policy, time:MS or count:N"),
+        (["--tick-ms", "nan"], "tick_ms must be 0.1 to 50"),
+        (["--max-tracks", "many"], "--max-tracks"),
+        (["--tracker", "klt"], "tracker must be align"),
+        (["--frames", "none"], "use frames all or first"),
+        (["--detect-region", "500,0,9,9"], "leave nothing"),
+        (["--policy", __file__], "not an ONNX model"),
+        (["--video", "a.gif"], ".mp4 or .avi"),
+        (["--stats", "no/such/folder.json"], "folder is missing"),
+        (["--speed", "9"], "--speed"),
+    ],
+)
+def test_a_bad_flag_gets_one_line_and_no_output_is_touched(
+    recording, tmp_path, monkeypatch, flags, cause
+):
+    monkeypatch.chdir(tmp_path)
+    (output := tmp_path / "tracks.txt").write_text("precious")
+    assert cause in refusal("track", recording, "--output", output, *flags)
+    assert (output.read_text(), list(tmp_path.iterdir())) == ("precious", [output])
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("0 0.1 400 5", "outside the 346 x 260 image"), ("0 99 50 50", "recording runs from")],
+)
+def test_a_seed_outside_the_recording_is_refused(recording, tmp_path, row, cause):
+    (seeds := tmp_path / "seeds.txt").write_text(row)
+    assert cause in refusal("track", recording, "--seeds", seeds, "--output", tmp_path / "t.txt")
+
+
+def test_no_output_replaces_an_input(recording):
+    assert "also an input" in refusal("track", recording, "--output", recording)
+
+
+def test_simulate_refuses_an_unknown_scene_and_its_help_names_the_known(tmp_path):
+    known = refusal("simulate", "moon", tmp_path / "a.aedat4").partition("choose from ")[2]
+    help_text = gostop("simulate", "--help").stdout
+    assert all(name in help_text for name in known.split(", "))
+
+
+def test_doctor_checks_tracking_and_fails_for_a_camera_that_is_not_there():
+    result = gostop("doctor", "--serial", "no-such", check=False)
+    assert result.returncode == 1
+    assert "ok   tracking" in result.stdout
+    assert "FAIL camera: absent" in result.stdout

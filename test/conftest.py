@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.clips import Clip
+
+# Before any test starts ROS: stay on this machine, and out of other domains.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 30)
+os.environ.pop("ROS_STATIC_PEERS", None)
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def clip():
+    return Clip.of("handheld", seed=1, seconds=0.8)
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    """Two seconds of a gentle motion, as `gostop simulate` writes them."""
+    from support.commands import gostop
+
+    path = tmp_path_factory.mktemp("recording") / "handheld.aedat4"
+    gostop("simulate", "handheld", path, "--seconds", 2, "--seed", 1)
+    return path

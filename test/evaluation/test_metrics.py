@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from support.commands import gostop_json, outside_data
+
+from gostop_ros.errors import GostopError
+from gostop_ros.evaluation.metrics import score
+
+
+def drifting(*speeds_px_s, until_s=10):
+    return np.array(
+        [(i, t, 50 + v * t, 50) for i, v in enumerate(speeds_px_s) for t in range(until_s + 1)],
+        float,
+    )
+
+
+@pytest.mark.parametrize(("failure", "age"), [(1, 0), (2, 0), (3, 0.1), (4, 0.2), (10, 0.8)])
+def test_age_ends_two_samples_before_the_first_failure(failure, age):
+    tracks = drifting(0)
+    tracks[failure, 2] += 100
+    assert score(drifting(0), tracks).efa == pytest.approx(age)
+
+
+def test_feature_age_counts_inliers_and_expected_age_counts_all():
+    scores = score(drifting(0, 0, 0, 0), drifting(0, 0.75, 2.5, 20))
+    assert (scores.fa, scores.efa) == pytest.approx((0.833333, 0.593548), abs=1e-6)
+
+
+def test_only_the_official_protocol_forgives_short_and_missing_tracks():
+    truth, tracks = drifting(40, 40), drifting(40, until_s=5)
+    assert score(truth, tracks, official=True).efa == 1
+    assert score(truth, tracks).efa == pytest.approx(0.4 / 2)
+
+
+def test_live3_uses_no_later_row():
+    truth = drifting(1)
+    scores = score(truth, truth[[0, -1]])
+    assert (scores.efa, scores.live3) == (1, 0.4)
+
+
+def test_files_on_different_clocks_are_refused():
+    with pytest.raises(GostopError, match="different clocks"):
+        score(drifting(0), drifting(0) + np.array([0, 1e9, 0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("name", "fa", "efa"),
+    [
+        ("shapes_translation_8_88", 0.864551, 0.859919),
+        ("boxes_rotation_198_278", 0.659304, 0.656167),
+    ],
+)
+def test_official_figures(name, fa, efa):
+    files = (outside_data(f"ec_scoring/{name}{suffix}") for suffix in (".gt.txt", ".txt"))
+    scores = gostop_json("eval", *files, "--official")
+    assert (scores["fa"], scores["efa"]) == pytest.approx((fa, efa), abs=1e-5)

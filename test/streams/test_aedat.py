@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from support.fake_davis import ManualClock
+
+from gostop_ros.simulation.render import film
+from gostop_ros.simulation.scenes import Scene
+from gostop_ros.streams.aedat import Recording, write_recording
+from gostop_ros.streams.data import EventBatch, Frame, ImuBatch
+from gostop_ros.streams.source import Playback, SourceEndedError
+
+
+def contents(items):
+    events = [e for item in items if isinstance(item, EventBatch) for e in item.events.tolist()]
+    frames = [
+        (item.t_us, item.exposure_us, item.image.tobytes())
+        for item in items
+        if isinstance(item, Frame)
+    ]
+    imu = np.concatenate([item.samples for item in items if isinstance(item, ImuBatch)])
+    return events, frames, imu["t_us"].tolist()
+
+
+@pytest.fixture
+def written(tmp_path):
+    items = list(film(Scene("handheld", 0, 0.2, (64, 48))))
+    write_recording(tmp_path / "a.aedat4", "DAVIS346_test", (64, 48), items)
+    return items, Recording(tmp_path / "a.aedat4")
+
+
+def test_round_trip(written):
+    items, recording = written
+    assert (recording.size, recording.camera_name) == ((64, 48), "DAVIS346_test")
+    assert contents(list(recording.items())) == contents(items)
+
+
+def test_playback_gives_everything_once_and_nothing_early(written):
+    items, recording = written
+    clock = ManualClock()
+    playback, played, sensor_us = Playback(recording, clock), [], recording.start_us
+    with pytest.raises(SourceEndedError):  # noqa: PT012
+        while True:
+            played += (due := playback.read())
+            assert max(item.t_us for item in due) == sensor_us
+            assert (due[-1].events["t_us"] >= sensor_us - 1000).all()
+            clock.now_us, sensor_us = clock.now_us + 1000, sensor_us + 1000
+    assert contents(played) == contents(items)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gostop_ros.errors import GostopError
+from gostop_ros.streams.track_files import ROW, read_seeds, read_table, write_rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 1.5 10.25 20\n7 2 30 40.5\n",
+        "0,1.5,10.25,20\r\n7, 2, 30, 40.5\r\n",
+        "\ufeffid;t;x;y\n0;1,5;10,25;20\n;;;\n7;2;30;40,5;\n",
+        "Seeds for run 3\n\nID\tSeconds\tX\tY\n0\t1,5\t10,25\t20\n7\t2\t30\t40,5",
+        "0  1,5  10,25  20\n# a comment\n 7 2 30 40,5 \n",
+        '"0","1,5","10,25","20"\n"7","2","30","40,5"\n',
+        "y,x,note,time,id\n20,10.25,left hole,1.5,0\n40.5,30,,2,7\n",
+        "0.0e0 1.5e0 1.025e1 2e1\n7.0 2 30 40.5\n",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text):
+    (path := tmp_path / "a.txt").write_bytes(text.encode())
+    assert read_table(path).tolist() == [[0, 1.5, 10.25, 20], [7, 2, 30, 40.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "has no rows"),
+        ("0 1 2 3\n1 1 2\n", "line 2: expected four numbers"),
+        ("0 1 2 x\n1 1 2 3\n", "line 1: expected four numbers"),
+        ("0,1,5,2,3\n", "line 1: expected four numbers"),
+        ("0 1 nan 3\n", "line 1: expected finite"),
+        ("0.5 1 2 3\n", "whole id"),
+        ("0 1700000000000000 2 3\n", "time in seconds"),
+        ("4 1 2 3\n4 1 5 6\n", "id 4 two positions"),
+    ],
+)
+def test_bad_files_name_the_line(tmp_path, text, message):
+    (path := tmp_path / "a.txt").write_text(text)
+    with pytest.raises(GostopError, match=message):
+        read_seeds(path)
+
+
+@given(st.integers(0, 2_000_000_000_000_000))
+def test_seeds_are_each_ids_earliest_row_to_the_microsecond(tmp_path_factory, t_us):
+    rows = np.array([(3, t_us + 9, 1, 2), (3, t_us, 4.125, 5), (1, t_us + 1, 6, 7)], ROW)
+    with (path := tmp_path_factory.getbasetemp() / "rows.txt").open("w") as file:
+        write_rows(file, rows)
+    assert read_seeds(path).tolist() == [rows[2].item(), rows[1].item()]

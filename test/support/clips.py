@@ -1,0 +1,80 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from gostop_ros.evaluation.metrics import score
+from gostop_ros.settings import TrackingSettings
+from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.simulation.scenes import Scene
+from gostop_ros.streams.data import EVENT, EventBatch, Frame
+from gostop_ros.streams.track_files import ROW, as_table
+from gostop_ros.tracking.engine import Engine
+
+
+def events_of(*rows):
+    return np.array(list(rows), EVENT)
+
+
+@dataclass
+class Clip:
+    scene: Scene
+    events: np.ndarray
+    frames: list[Frame]
+    truth: Truth
+
+    @classmethod
+    def of(cls, name, seed, seconds, size=(200, 150), tracks=10):
+        scene = Scene(name, seed, seconds, size)
+        items = list(film(scene))
+        frames = [item for item in items if isinstance(item, Frame)]
+        events = np.concatenate(
+            [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
+        )
+        return cls(scene, events, frames, true_tracks(scene, frames[0], tracks))
+
+    def between(self, start_us, end_us):
+        start, end = np.searchsorted(self.events["t_us"], [start_us, end_us])
+        return EventBatch(self.events[start:end], end_us)
+
+    def true_xy(self, t_us):
+        return self.truth.xy[:, (t_us - self.truth.start_us) // 500]
+
+
+class Run:
+    """An engine, the clip that it is fed, and all that it has said."""
+
+    def __init__(self, clip, **settings):
+        self.clip, self.now_us, self._rows, self.refusals = clip, 0, [np.empty(0, ROW)], {}
+        self.engine = Engine(
+            clip.scene.size,
+            TrackingSettings(**settings),
+            self._rows.append,
+            lambda seed, why: self.refusals.update({seed.id: why}),
+        )
+        self._frames = list(clip.frames)
+
+    @classmethod
+    def seeded(cls, clip, **settings):
+        run = cls(clip, detect=False, **settings)
+        for x, y in clip.truth.xy[:, 0].tolist():
+            run.engine.seeder.add_point(x, y, clip.truth.start_us)
+        return run
+
+    def to(self, t_us, frame_latency_us=0):
+        """Feed up to a time. A frame is held back as long as the latency allows."""
+        while self._frames and self._frames[0].t_us + frame_latency_us < t_us:
+            self.engine.add_frame(self._frames.pop(0))
+        self.engine.add_events(self.clip.between(self.now_us, t_us))
+        self.now_us = t_us
+        return self
+
+    def finished(self):
+        self.to(int(self.clip.events["t_us"][-1]) + 1).engine.finish(self.now_us)
+        return self
+
+    @property
+    def rows(self):
+        return np.concatenate(self._rows)
+
+    def scores(self):
+        return score(as_table(self.clip.truth.rows()), as_table(self.rows))

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+from gostop_ros.settings import TrackerNodeSettings
+from gostop_ros.streams.clock import Packet
+from gostop_ros.streams.data import EventBatch
+from gostop_ros.tracking.live import LiveTracking
+from gostop_ros.tracking.tracks import Loss, State
+
+
+class Wire:
+    """Sends a clip in 1 ms packets, and keeps what is published."""
+
+    def __init__(self, clip):
+        self.clip, self.heard = clip, []
+        self.live = LiveTracking(
+            TrackerNodeSettings(max_tracks=12), lambda *report: self.heard.append(report), print
+        )
+
+    def send(self, start_ms, end_ms, first_seq=None):
+        accepted = []
+        for ms in range(start_ms, end_ms):
+            for frame in self.clip.frames:
+                if frame.t_us // 1000 == ms:
+                    self.live.add_frame(frame)
+            seq = ms if first_seq is None else first_seq + ms - start_ms
+            packet = Packet(seq, 1000 * ms, self.clip.between(1000 * ms, 1000 * ms + 1000))
+            accepted.append(self.live.add_packet(self.clip.scene.size, packet))
+        return accepted
+
+    def tracking_ids(self):
+        tracks = self.heard[-1][2]
+        return set(tracks["id"][tracks["state"] == State.TRACKING].tolist())
+
+    def losses(self):
+        return [loss for _, _, tracks in self.heard for loss in tracks["loss"].tolist() if loss]
+
+    def epochs(self):
+        return len({epoch for epoch, _, _ in self.heard})
+
+
+@pytest.fixture
+def wire(clip):
+    wire = Wire(clip)
+    wire.send(0, 200)
+    assert len(wire.tracking_ids()) == 12
+    return wire
+
+
+def test_reports_come_at_the_publish_rate(wire):
+    assert set(np.diff([stamp_us for _, stamp_us, _ in wire.heard[1:]]).tolist()) == {5000}
+
+
+def test_tracks_coast_over_a_short_gap(wire):
+    before = wire.tracking_ids()
+    wire.send(204, 205)
+    assert (wire.heard[-1][2]["state"] == State.COASTING).any()
+    wire.send(205, 260)
+    assert (wire.tracking_ids(), wire.live.totals.lost_packets) == (before, 4)
+
+
+def test_a_long_gap_ends_the_tracks(wire):
+    before = wire.tracking_ids()
+    wire.send(260, 500)
+    assert wire.losses()[:12] == [Loss.EVENTS_MISSED] * 12
+    assert wire.tracking_ids()
+    assert wire.tracking_ids().isdisjoint(before)
+
+
+def test_repeated_packets_are_ignored(wire):
+    assert wire.send(190, 201) == [False] * 10 + [True]
+    assert (wire.epochs(), wire.losses()) == (1, [])
+
+
+def test_a_restarted_stream_is_a_new_epoch(wire):
+    wire.send(200, 210, first_seq=0)
+    assert (wire.epochs(), wire.losses()) == (2, [Loss.RESET] * 12)
+
+
+@pytest.mark.parametrize("t_us", [-5_000_000, 5_000_000])
+def test_a_clock_jump_is_a_new_epoch(wire, clip, t_us):
+    wire.live.add_packet(
+        clip.scene.size, Packet(200, t_us, EventBatch(clip.events[:0], t_us + 1000))
+    )
+    assert (wire.epochs(), wire.losses()) == (2, [Loss.RESET] * 12)
+
+
+def test_frames_are_taken_again_after_the_clock_jumps_back(wire, clip):
+    wire.live.add_packet(
+        clip.scene.size, Packet(200, 5_000_000, EventBatch(clip.events[:0], 5_001_000))
+    )
+    wire.send(0, 70)
+    assert len(wire.tracking_ids()) == 12
+
+
+def test_silence_freezes_the_stamp_and_then_ends_the_tracks(wire):
+    before = wire.tracking_ids()
+    wire.live.note_silence(60_000)
+    assert (wire.heard[-1][1], wire.tracking_ids()) == (200_000, set())
+    wire.send(200, 210)
+    assert wire.tracking_ids() == before
+    wire.live.note_silence(1_000_000)
+    assert wire.losses() == [Loss.EVENTS_MISSED] * 12
