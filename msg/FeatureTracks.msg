@@ -27,6 +27,8 @@ uint8[] loss_reason
 # Raw pixels: x to the right and y down, with whole numbers at pixel centres.
 float32[] x
 float32[] y
+
+# The mean over the last window.
 float32[] vx_px_s
 float32[] vy_px_s
 

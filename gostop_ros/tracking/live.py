@@ -60,12 +60,14 @@ class LiveTracking:
 
     def add_frame(self, frame: Frame) -> None:
         """Take a frame."""
+        self._frames.append(frame)
+        self.totals.frames += 1
         if self.engine:
+            if (ahead_us := frame.t_us - self.engine.now_us) > _CLOCK_JUMP_US:
+                raise GostopError(f"frames are stamped {ahead_us / 1e6:.0f} s ahead of the events")
             late = self.engine.seeder.frames.late
             self.engine.add_frame(frame)
             self.totals.late_frames += self.engine.seeder.frames.late - late
-        self._frames.append(frame)
-        self.totals.frames += 1
 
     def add_packet(self, size: tuple[int, int], packet: Packet) -> bool:
         """Take a packet; return False if it was a repeat, or came out of order."""
@@ -119,7 +121,7 @@ class LiveTracking:
             on_refusal=lambda seed, why: self._log(f"point {seed.id} was not started: {why}"),
         )
         self.epoch = max(time.time_ns() // 1000, self.epoch + 1)  # new across restarts too
-        self._next_report_us = 0
+        self._next_report_us = start_us
         engine.skip(start_us)
         for frame in self._frames:
             if 0 <= frame.t_us - start_us < _CLOCK_JUMP_US and frame.image.shape[1::-1] == size:

@@ -53,7 +53,7 @@ TRACK = np.dtype(
 TRAIL_POINT = np.dtype([("t_us", "i8"), ("x", "f4"), ("y", "f4")])
 
 _EDGE_PX = 3.0
-_TRUSTED_HEALTH = 0.65
+_TRUSTED_HEALTH = 0.7
 _TRUSTED_SIGMA_PX = 2.0
 _GIVE_UP_US = 400_000
 _SCALE_LIMIT = math.log(4)

@@ -31,7 +31,7 @@ def test_true_tracks_agree_with_optical_flow_on_the_rendering():
     clip = Clip.of("workcell", 2, 0.3)
     first = clip.truth.start_us // 500
     images = [(255 * clip.scene.light(step)).astype(np.uint8) for step in range(first, 600, 20)]
-    xy = clip.truth.xy[:, 0]
+    xy = clip.truth.xy[:, 0].copy()
     for before, after in zip(images, images[1:], strict=False):  # noqa: RUF007
         xy, _, _ = cv2.calcOpticalFlowPyrLK(before, after, xy, None, winSize=(9, 9), maxLevel=1)
     true_xy = clip.truth.xy[:, 20 * (len(images) - 1)]

@@ -39,7 +39,7 @@ def only(kind, items):
 
 
 def test_the_fake_has_only_methods_of_the_real_camera(port):
-    methods = {name: m for name, m in inspect.getmembers(port.bus.davis, inspect.isfunction)}
+    methods = dict(inspect.getmembers(port.bus.davis, inspect.isfunction))
     del methods["_due"]
     for name, method in methods.items():
         # pybind11 writes each overload's signature into the docstring.

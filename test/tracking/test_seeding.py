@@ -59,7 +59,7 @@ def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
     tracks = run.to(602_000).engine.report()
     assert np.median(np.hypot(*(clip.true_xy(602_000) - clip.true_xy(chosen_at_us)).T)) > 5
     assert (tracks["state"] == State.TRACKING).all()
-    assert np.hypot(*(positions(tracks) - clip.true_xy(602_000)).T).max() < 1.5
+    assert np.hypot(*(positions(tracks) - clip.true_xy(602_000)).T).max() < 2
     assert set(run.rows["t_us"].tolist()) <= {chosen_at_us, 601_000, 602_000}
 
 

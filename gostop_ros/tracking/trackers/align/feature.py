@@ -22,6 +22,7 @@ FEATURE = np.dtype(
         ("covariance", "f8", (STATE, STATE)),
         ("move_px", "f8"),  # in the last window
         ("event_rate_hz", "f8"),  # in the last window
+        ("velocity_px_s", "f8", 2),  # the last window's mean: steadier than the filter's
         ("lead_px", "f8", 2),
         ("edge_slope", "f8"),  # of the template's edges, in log brightness a pixel
         ("health", "f8"),

@@ -14,18 +14,21 @@ _POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
 _POSE_VARIANCE_PER_PX = 20.0  # moves are measured with a bias, which only fresh fits undo
 _GAIN_NOISE = 0.02
 _LARGEST_SURPRISE_PX = 1.5  # a wider prior lets noise push a track along an edge
-_VELOCITY_MEMORY_S = 0.03
+_VELOCITY_MEMORY_US = 30_000
 _LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast thresholds of 1 to 0.08
 
 
 @kernel
-def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array]:
-    """The joint prior: the filter's present pose, and its whole state after `elapsed_us`.
+def velocity_kept(elapsed_us: int, pace: float) -> float:
+    """The share of an old velocity to believe. `pace` is the event rate now over the rate then."""
+    return pace * min(1.0, (_VELOCITY_MEMORY_US / max(elapsed_us, 1)) ** 2)
 
-    `pace` scales the old velocity by what the window's event rate bears out.
-    """
+
+@kernel
+def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array]:
+    """The joint prior: the filter's present pose, and its whole state after `elapsed_us`."""
     elapsed_s = max(elapsed_us, 1) / 1e6
-    kept = pace * min(1.0, (_VELOCITY_MEMORY_S / elapsed_s) ** 2)
+    kept = velocity_kept(elapsed_us, pace)
     transition, mean = np.zeros((JOINT, STATE)), np.zeros(JOINT)
     for i in range(STATE):
         transition[POSE + i, i] = 1 if i < VELOCITY else kept

@@ -7,7 +7,7 @@ import numpy as np
 from gostop_ros.compiled import Record, kernel
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.trackers.align import motion, samples
-from gostop_ros.tracking.trackers.align.feature import GAIN, POSE, SAMPLES, SOLVED, VELOCITY
+from gostop_ros.tracking.trackers.align.feature import GAIN, POSE, SAMPLES, SOLVED
 from gostop_ros.tracking.trackers.align.small_matrices import sweep
 
 _MOST_ITERATIONS = 8
@@ -17,11 +17,11 @@ _FASTEST_PACE = 1.5  # more events may also come from an occluder or a lamp
 
 # Energies below are in units of one sample's noise variance.
 _MOVE_ENERGY = 20.0  # the least that a move must explain: a fit to pure noise gets to about 12
-_CHANCE_SHARED_ENERGY = 5.0
-_CHANCE_EVIDENCE = 12.0
-_HEALTH_MEMORY = 2.0  # in squared events
+_CHANCE_SHARED_ENERGY = 4.0
+_CHANCE_EVIDENCE = 10.0
+_HEALTH_MEMORY = 1.0  # in squared events
 _FASTEST_HEALTH_CHANGE = 0.2
-_FOREIGN_HEALTH = 0.5  # under this, something else is making the events
+_FOREIGN_HEALTH = 0.65  # under this, something else is making the events
 _HELD_MEMORY_EVENTS = 600.0
 
 # A pixel fires only once an edge has climbed part of a threshold into it, so events trail
@@ -79,8 +79,8 @@ def _follow_lead(feature: Record, dx: float, dy: float) -> None:
 
 
 @kernel
-def _step_feature(feature: Record, window: Record, now_us: int, width: int, height: int) -> Array:
-    """Update the feature by its window, and return the joint state that is to be believed."""
+def _step_feature(feature: Record, window: Record, now_us: int, width: int, height: int) -> float:
+    """Update the feature by its window. Return the share of its velocity that still holds."""
     if window.start_us > feature.read_us == feature.t_us:  # events were lost while it moved
         mean, covariance = motion.predict(feature, window.start_us - feature.t_us, 1.0)
         motion.adopt(feature, mean, covariance, window.start_us)
@@ -112,18 +112,20 @@ def _step_feature(feature: Record, window: Record, now_us: int, width: int, heig
     for i in range(SAMPLES):
         feature.held_counts[i] = counts[i] * np.float32(inconclusive)
     if inconclusive or max(fit, feature.health) < _FOREIGN_HEALTH:
-        return prior
+        return motion.velocity_kept(now_us - feature.t_us, pace)
 
     mean, covariance = motion.posterior(prior, swept, solved, system)
-    motion.adopt(feature, mean, covariance, now_us)
     dx, dy = mean[POSE] - mean[0], mean[POSE + 1] - mean[1]
+    elapsed_s = max(now_us - feature.t_us, 1) / 1e6
+    feature.velocity_px_s[0], feature.velocity_px_s[1] = dx / elapsed_s, dy / elapsed_s
+    motion.adopt(feature, mean, covariance, now_us)
     feature.move_px, feature.event_rate_hz, feature.held_events = (
         math.hypot(dx, dy),
         event_rate_hz,
         0,
     )
     _follow_lead(feature, dx, dy)
-    return mean
+    return 1.0
 
 
 @kernel
@@ -139,11 +141,11 @@ def step_features(
     """Step each slot, and write its `ESTIMATE`."""
     for index, slot in enumerate(slots):
         feature, estimate = features[slot], estimates[index]
-        velocity = _step_feature(feature, windows[slot], now_us, width, height)[POSE + VELOCITY :]
+        kept = _step_feature(feature, windows[slot], now_us, width, height)
         estimate.x = feature.mean[0] + feature.lead_px[0]
         estimate.y = feature.mean[1] + feature.lead_px[1]
         estimate.angle_rad, estimate.log_scale = feature.mean[2], feature.mean[3]
-        estimate.vx_px_s, estimate.vy_px_s = velocity[0], velocity[1]
+        estimate.vx_px_s, estimate.vy_px_s = kept * feature.velocity_px_s
         estimate.health = feature.health
         for i in range(2):
             for j in range(2):
