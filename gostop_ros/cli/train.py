@@ -36,6 +36,9 @@ def policy(
             flush=True,
         )
 
+    import cv2
+
+    cv2.setNumThreads(1)  # leave the other cores to the user
     print(f"Rendering {scenes} scenes", flush=True)
     train_policy(output, Plan(rollouts, scenes), seed, report)
     print(f"wrote {output}")

@@ -134,10 +134,11 @@ class Scene:
         image: Array = np.zeros(self.size[::-1], np.float32)
         for layer in self.layers:
             warp = layer.warps[step]
-            seen = cv2.warpAffine(layer.texture, warp, self.size, borderMode=cv2.BORDER_REFLECT_101)
             if layer.opacity is None:
-                image = seen
+                mirrored = cv2.BORDER_REFLECT_101
+                image = cv2.warpAffine(layer.texture, warp, self.size, borderMode=mirrored)
             else:
+                seen = cv2.warpAffine(layer.texture, warp, self.size)
                 opacity = cv2.warpAffine(layer.opacity, warp, self.size)
                 image = opacity * seen + (1 - opacity) * image
         lamp = 1 + self.recipe.flicker * np.cos(2 * np.pi * 100 * step * STEP_US / 1e6)

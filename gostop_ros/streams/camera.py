@@ -112,7 +112,7 @@ class Camera:
                 f"the camera stopped answering: {dv_data.reason(error)}"
             ) from error
         self.apply(settings)
-        self._heard_at_us = clock_us()
+        self._heard_at_us = self.read_at_us = clock_us()
         self._sensor_us: int | None = None  # the newest time that it had then
 
     def apply(self, settings: DriverSettings) -> None:
@@ -133,8 +133,9 @@ class Camera:
         """All that has come. While the camera is heard from, time passes even without events."""
         now_us = self._clock_us()
         items = self._drain()
+        self.read_at_us = self._clock_us()
         if times_us := [item.t_us for item in items if not isinstance(item, Frame)]:
-            self._heard_at_us, self._sensor_us = self._clock_us(), max(times_us)
+            self._heard_at_us, self._sensor_us = self.read_at_us, max(times_us)
         silent_us = now_us - self._heard_at_us
         if silent_us > _DEAD_US:
             raise SourceEndedError(f"the camera has sent nothing for {_DEAD_US / 1e6:g} s")

@@ -62,7 +62,8 @@ class Capture:
                 self.reconnects += 1
                 self._report(str(reason))
             return []
-        return self.stamper.stamp(items, host_clock_us())
+        reading_us = self._clock_us() - self.source.read_at_us
+        return self.stamper.stamp(items, host_clock_us() - reading_us)
 
     def configure(self, settings: DriverSettings) -> None:
         """Change settings now, and for every later reconnection."""

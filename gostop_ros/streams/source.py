@@ -22,6 +22,7 @@ class Source(Protocol):
     name: str  # the model and the serial
     size: tuple[int, int]
     details: dict[str, str]
+    read_at_us: int  # on the steady clock: by when all of the last read had happened
 
     def read(self) -> list[StreamItem]:
         """All that has come, without waiting. Time passes in event batches, empty if need be."""
@@ -47,6 +48,7 @@ class Playback:
             clock_us,
         )
         self._offset_us: int | None = None
+        self.read_at_us = 0
         self._ahead: list[StreamItem] = []  # frames and IMU samples
         self._events, self._read_to_us, self._exhausted = NO_EVENTS, recording.start_us, False
 
@@ -54,9 +56,10 @@ class Playback:
         """All that is due."""
         if self._exhausted and not self._ahead and not len(self._events):
             raise SourceEndedError("the recording has ended")
+        self.read_at_us = self._clock_us()
         if self._offset_us is None:
-            self._offset_us = self._start_us - self._clock_us()
-        now_us = self._clock_us() + self._offset_us
+            self._offset_us = self._start_us - self.read_at_us
+        now_us = self.read_at_us + self._offset_us
         self._read_past(now_us)
         due = [item for item in self._ahead if item.t_us <= now_us]
         self._ahead = [item for item in self._ahead if item.t_us > now_us]

@@ -1,3 +1,4 @@
+import signal
 import sys
 
 import numpy as np
@@ -22,7 +23,7 @@ from gostop_ros.tracking.tracks import Loss, State
 def still(tmp_path_factory):
     """Long enough that no loop seam falls inside a test."""
     path = tmp_path_factory.mktemp("still") / "still.aedat4"
-    gostop("simulate", "still", path, "--seconds", 20)
+    gostop("simulate", "still", path, "--seconds", 15)
     return path
 
 
@@ -184,3 +185,5 @@ def test_the_example_prints_tracks(graph, still):
     start(graph, still)
     example = graph.spawn(sys.executable, "-u", PROJECT / "examples/print_tracks.py")
     graph.until(lambda: "feature 31 at (" in example.output)
+    example.send_signal(signal.SIGHUP)
+    example.wait(20)
