@@ -10,8 +10,9 @@
 
 /**/tracker:
   ros__parameters:
+    preset: auto
     gate: policy
-    max_tracks: 32
+    # max_tracks: 32  # unless set, 32 or as many as the tracker can keep up with
     detect: true
     detect_region: ""
     publish_rate_hz: 200.0

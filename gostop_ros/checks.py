@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from gostop_ros.errors import GostopError, one_line
 from gostop_ros.evaluation.metrics import score
+from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
+from gostop_ros.inference.runner import BackEndError
 from gostop_ros.settings import DriverSettings
 from gostop_ros.simulation.render import film, true_tracks
 from gostop_ros.simulation.scenes import Scene
@@ -64,6 +66,12 @@ def check_all(
         if rules
         else Finding(NOTE, "udev rule", f"not installed. Run `{INSTALL_UDEV_RULE}`")
     )
+    for device in GPU_DEVICES:
+        try:
+            found = f"{open_back_end(device, print).description}; `gostop bench gpu` checks it"
+            yield Finding(OK, f"device {device}", found)
+        except BackEndError as reason:
+            yield Finding(NOTE, f"device {device}", str(reason))
     yield from check_camera(settings, bus)
 
 

@@ -56,9 +56,17 @@ class TrackingSettings(Settings):
         syntax=parse_gate, live=True,
     )  # fmt: skip
     policy: str = parameter("", "ONNX file of the policy. Empty uses the shipped one.")
-    tracker: str = parameter("align", "What moves a feature on stop.", choices=("align",))
-    weights: str = parameter("", "Weights file of a learned tracker. align takes none.")
-    device: str = parameter("auto", "Where networks run.", choices=("auto", "cpu"))
+    tracker: str = parameter(
+        "align",
+        "What moves a feature on stop.",
+        choices=("align", "blinktrack-compact", "blinktrack", "blinktrack-kf", "deep-ev"),
+    )
+    weights: str = parameter("", "Checkpoint of a learned tracker. Empty uses the installed one.")
+    device: str = parameter(
+        "auto",
+        "Where networks run. cuda is torch on a GPU.",
+        choices=("auto", "cpu", "tensorrt", "cuda"),
+    )
     tick_ms: float = parameter(1.0, "Time between decisions.", bounds=(0.1, 50))
     max_tracks: int = parameter(32, "Most tracks at once.", bounds=(1, MAX_TRACKS), live=True)
     detect: bool = parameter(True, "Find corners, and replace tracks that end.")
@@ -83,7 +91,9 @@ class TrackerNodeSettings(TrackingSettings):
     """The tracker node's parameters."""
 
     preset: str = parameter(
-        "auto", "Policy, tracker and device as a set. auto picks cpu.", choices=("auto", "cpu")
+        "auto",
+        "Sets the defaults of tracker, device and tick_ms. auto takes gpu if it works.",
+        choices=("auto", "cpu", "gpu"),
     )
     events_topic: str = parameter("davis/events", "Topic of the event packets.")
     image_topic: str = parameter(

@@ -1,5 +1,8 @@
 """Track features live: `ros2 launch gostop live.launch.py [source:=sim] [rqt:=true]`."""
 
+import json
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -8,7 +11,6 @@ from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
 
-from gostop_ros.parameters import ros_arguments
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
 from launch import LaunchContext, LaunchDescription
 
@@ -18,21 +20,29 @@ _NODES = {
 }
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])
 _NAMESPACE = LaunchConfiguration("namespace")
+_SCRATCH = tempfile.TemporaryDirectory(prefix="gostop-launch-")
 
 
 def _nodes(context: LaunchContext) -> list[Any]:
     """Only the arguments that were given are passed on, so that the rest come from params_file."""
-    typed = context.launch_configurations
-    nodes = []
+    typed, nodes = context.launch_configurations, []
     for (executable, name), declared in _NODES.items():
         given = {key: p.parsed(key, typed[key]) for key, p in declared.items() if typed[key]}
+        # ROS applies sections in the order that their names first appear, so this name is one
+        # that params_file will not have. JSON keeps a serial's leading zeros.
+        overrides = Path(_SCRATCH.name, f"{name}.yaml")
+        overrides.write_text(json.dumps({"/**/*": {"ros__parameters": given}}, ensure_ascii=False))
+        files = [
+            str(Path(typed["params_file"]).expanduser().resolve(strict=True)),
+            *([str(overrides)] if given else []),
+        ]
         nodes.append(
             Node(
                 package="gostop",
                 executable=executable,
                 name=name,
                 namespace=_NAMESPACE,
-                ros_arguments=["--params-file", typed["params_file"], *ros_arguments(given)],
+                ros_arguments=[word for file in files for word in ("--params-file", file)],
                 output="screen",
                 on_exit=Shutdown(),
             )

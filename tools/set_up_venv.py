@@ -125,7 +125,7 @@ def set_up_development() -> None:
     """Install what tests and training need."""
     print("Installing the test and training tools")
     pip_install(
-        "--constraint", PROJECT / "tools/constraints.txt", "--editable", f"{PROJECT}[dev,train]"
+        "--constraint", PROJECT / "tools/constraints.txt", "--editable", f"{PROJECT}[dev,gpu,train]"
     )
 
 

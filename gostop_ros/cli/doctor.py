@@ -13,7 +13,7 @@ _NOT_THE_CAMERAS = ("source", "loop", "frame_id", "imu_frame_id")
 
 @with_flags({k: v for k, v in DriverSettings.declared().items() if k not in _NOT_THE_CAMERAS})
 def doctor(**given: Any) -> None:
-    """Check the tracker, ROS, the udev rule and the camera. Exit 1 if a check fails."""
+    """Check the tracker, ROS, the udev rule, the GPU and the camera. Exit 1 if a check fails."""
     from gostop_ros import checks
     from gostop_ros.streams.camera import UsbBus
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gostop_ros.cli import doctor, evaluate, info, live, simulate, track, train
+from gostop_ros.cli import bench, doctor, evaluate, info, live, simulate, track, train, weights
 from gostop_ros.errors import GostopError, one_line
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(info.info)
 app.command()(simulate.simulate)
 app.command()(doctor.doctor)
 app.add_typer(train.app, name="train")
+app.add_typer(weights.app, name="weights")
+app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:

@@ -37,7 +37,9 @@ def track(
     **given: Any,
 ) -> None:
     """Track a recording offline."""
-    read_too = [Path(given[name]) for name in ("policy", "detect_mask") if given.get(name)]
+    read_too = [
+        Path(given[name]) for name in ("policy", "weights", "detect_mask") if given.get(name)
+    ]
     check_outputs([output, video, stats, states], [recording_path, seeds, *read_too])
 
     import cv2
@@ -48,7 +50,9 @@ def track(
 
     cv2.setNumThreads(1)  # its pool costs more than it saves on images this small
     recording, points = Recording(recording_path), read_seeds(seeds) if seeds else None
-    if points is not None and len(points) > (most := given.setdefault("max_tracks", MAX_TRACKS)):
+    if points is not None and len(points) > (
+        most := given.setdefault("max_tracks", min(len(points), MAX_TRACKS))
+    ):
         raise GostopError(f"{seeds} has {len(points)} points, but max_tracks is {most}")
     refusals: list[str] = []
     with (
@@ -68,6 +72,7 @@ def track(
             points,
             lambda seed, reason: refusals.append(f"seed {seed.id} was not tracked: {reason}"),
             _watchers(files, video, states),
+            print,
         )
         if points is not None and len(refusals) == len(points):
             raise GostopError(f"no seed could be tracked; {refusals[0]}")

@@ -1,30 +1,40 @@
-"""Run an ONNX graph on the CPU."""
+"""The one interface that every back end has."""
 
-from pathlib import Path
-
-import onnxruntime
+from collections.abc import Callable
+from typing import Protocol
 
 from gostop_ros.errors import GostopError
+from gostop_ros.inference.network import Feeds, Network
 from gostop_ros.streams.data import Array
 
+Log = Callable[[str], object]
 
-class OnnxRunner:
-    """One graph in ONNX Runtime, on the calling thread."""
 
-    back_end = "ONNX Runtime (CPU)"
+class BackEndError(GostopError):
+    """A back end cannot be used here."""
 
-    def __init__(self, path: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # waking a pool costs more than these graphs do
-        graph = path.read_bytes()
-        try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise GostopError(f"{path} is not an ONNX model that can be run here") from error
-        self._output_names = [output.name for output in self._session.get_outputs()]
-        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
-    def run(self, inputs: dict[str, Array]) -> list[Array]:
-        """The graph's outputs, in its order."""
-        outputs: list[Array] = self._session.run(self._output_names, inputs)
-        return outputs
+class SlotState(Protocol):
+    """Named float32 arrays with one row for each track slot, kept where the networks run."""
+
+    def write(self, name: str, slots: Array, values: Array) -> None:
+        """Set rows of one array."""
+
+    def clear(self, slots: Array) -> None:
+        """Zero rows of every array."""
+
+
+class Runner(Protocol):
+    """A network, ready to run."""
+
+    def run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
+        """Run one row for each slot. Return the outputs that are not state."""
+
+
+class BackEnd(Protocol):
+    """ONNX Runtime on the CPU, or TensorRT or torch on a GPU."""
+
+    description: str
+
+    def load(self, *networks: Network, slots: int) -> tuple[SlotState, list[Runner]]:
+        """Make runners that share one state, with room for so many slots."""

@@ -1,1 +1,1 @@
-"""Torch modules. Only training imports them."""
+"""Torch modules, and the checkpoints and graphs that they come from and go to."""

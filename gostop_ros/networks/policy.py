@@ -1,12 +1,10 @@
 """The policy's actor, its privileged critic, and the actor's export."""
 
-import io
-import warnings
-
 import onnx
 import torch
 from torch import Tensor, nn
 
+from gostop_ros.networks.export import to_onnx
 from gostop_ros.tracking.gates.policy import STATE_NAME, STATE_SIZE
 
 
@@ -48,19 +46,16 @@ def export_actor(actor: nn.Sequential, action_logits: nn.Linear) -> bytes:
     odds.load_state_dict(
         {name: logits[1:] - logits[:1] for name, logits in action_logits.state_dict().items()}
     )
-    exported = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # its successor needs onnxscript
-        torch.onnx.export(
-            nn.Sequential(*actor, odds),
-            (torch.zeros(1, STATE_SIZE),),
-            exported,  # type: ignore[arg-type]
-            input_names=["state"],
-            output_names=["stop_log_odds"],
-            dynamic_axes={"state": {0: "batch"}, "stop_log_odds": {0: "batch"}},
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(exported.getvalue())
-    onnx.helper.set_model_props(model, {"state": STATE_NAME})
-    return bytes(model.SerializeToString())
+    actor_and_odds = nn.Sequential(*actor, odds)
+    return to_onnx(
+        actor_and_odds, {"state": (STATE_SIZE,)}, ["stop_log_odds"], {"state": STATE_NAME}
+    )
+
+
+def import_actor(graph: bytes) -> nn.Sequential:
+    """The module that `export_actor` made a graph of."""
+    width = ActorAndCritic.latent_dim_pi
+    module = nn.Sequential(*_layers(STATE_SIZE, width), nn.Linear(width, 1))
+    tensors = onnx.load_from_string(graph).graph.initializer
+    module.load_state_dict({t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in tensors})
+    return module

@@ -14,7 +14,7 @@ from sensor_msgs.srv import SetCameraInfo
 from gostop_ros.errors import GostopError, one_line
 from gostop_ros.nodes import messages
 from gostop_ros.nodes.diagnostics import ERROR, OK, PERIOD_US, WARN, DiagnosticsPublisher, Status
-from gostop_ros.nodes.ros_parameters import declare_settings, on_settings_change
+from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.camera import UsbBus
@@ -36,7 +36,7 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def __init__(self, bus: UsbBus | None = None) -> None:
         super().__init__("davis")
-        self._settings = settings = declare_settings(self, DriverSettings)
+        self._settings = settings = DriverSettings(**given_parameters(self, DriverSettings))
         libcaer_cmp.encode(EventBatch(NO_EVENTS, 0), 0)  # compile before the camera streams
         self._capture = Capture(
             settings, bus or UsbBus(), lambda text: self.get_logger().info(text)
@@ -47,7 +47,7 @@ class DriverNode(Node):  # type: ignore[misc]
         self._imu = self.create_publisher(Imu, "~/imu", 100)
         self._diagnostics = DiagnosticsPublisher(self)
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)
-        on_settings_change(self, settings, self._capture.configure)
+        declare_settings(self, settings, self._capture.configure)
         self._sent: Counter[str] = Counter()
         self._reported_at_us = steady_us()
         self._play_from_us: int | None = None if self._capture.recording else 0

@@ -12,22 +12,32 @@ from gostop_ros.parameters import Settings
 S = TypeVar("S", bound=Settings)
 
 
-def declare_settings(node: Any, kind: type[S]) -> S:
-    """Declare the parameters, and return their values."""
-    values = {}
-    for name, declared in kind.declared().items():
+def given_parameters(node: Any, kind: type[Settings]) -> dict[str, Any]:
+    """Those of the parameters that the user has set."""
+    given = {}
+    for name in kind.declared():
+        value = node.declare_parameter(name, None, ParameterDescriptor(dynamic_typing=True)).value
+        if node.has_parameter(name):
+            node.undeclare_parameter(name)
+        if value is not None:
+            given[name] = value
+    return given
+
+
+def _declare(node: Any, settings: Settings) -> None:
+    for name, declared in settings.declared().items():
         descriptor = ParameterDescriptor(
             description=declared.meaning,
             additional_constraints=declared.allowed,
             read_only=not declared.live,
             dynamic_typing=True,  # we check types, so that 5 may stand for 5.0
         )
-        values[name] = node.declare_parameter(name, declared.default, descriptor).value
-    return kind(**values)
+        node.declare_parameter(name, getattr(settings, name), descriptor, ignore_override=True)
 
 
-def on_settings_change(node: Any, settings: S, adopt: Callable[[S], None]) -> None:
-    """Call `adopt` with each valid change. If it raises, the change is refused with the reason."""
+def declare_settings(node: Any, settings: S, adopt: Callable[[S], None]) -> None:
+    """Declare the settings, and call `adopt` with each valid change. It refuses one by raising."""
+    _declare(node, settings)
 
     def on_set(parameters: list[Any]) -> Any:
         nonlocal settings

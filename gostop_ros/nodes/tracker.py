@@ -19,7 +19,7 @@ from std_srvs.srv import Trigger
 from gostop_ros.errors import GostopError
 from gostop_ros.nodes import messages
 from gostop_ros.nodes.diagnostics import ERROR, PERIOD_US, DiagnosticsPublisher
-from gostop_ros.nodes.ros_parameters import declare_settings, on_settings_change
+from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
 from gostop_ros.nodes.tracker_health import TrackerHealth
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams import libcaer_cmp
@@ -28,6 +28,7 @@ from gostop_ros.streams.data import Array
 from gostop_ros.streams.source import steady_us
 from gostop_ros.tracking.live import STALE_US, LiveTracking
 from gostop_ros.tracking.overlay import OVERLAY_RATE_HZ, draw_overlay
+from gostop_ros.tracking.presets import set_up_live
 from gostop_ros.tracking.tracks import Loss
 
 _WATCHDOG_S = 0.01
@@ -40,14 +41,11 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__("tracker")
-        settings = declare_settings(self, TrackerNodeSettings)
-        self._live = LiveTracking(settings, self._publish_tracks, self._warn)
+        given = given_parameters(self, TrackerNodeSettings)
+        setup = set_up_live(given, lambda text: self.get_logger().info(text))
+        self._live, settings = LiveTracking(setup, self._publish_tracks, self._warn), setup.settings
         libcaer_cmp.decode(b"", 0, (1, 1))  # compile before packets queue up
-        on_settings_change(self, settings, self._live.configure)
-        self.get_logger().info(
-            f"preset cpu (there is no GPU back end): tracker {settings.tracker},"
-            f" gate {self._live.gate.description}"
-        )
+        declare_settings(self, settings, self._live.configure)
         self._frame_id = ""
         self._calibration: Calibration | None = None
         self._overlay_frame_us: int | None = None

@@ -36,7 +36,9 @@ LAG = Limit(
 DECISIONS = Limit(
     "decisions", "decisions a second", 150e3, 300e3, "Lower max_tracks, or raise tick_ms."
 )
-STOPS = Limit("stops", "stops a second", 40e3, 70e3, "Lower max_tracks, or use gate policy.")
+STOPS = Limit(
+    "stops", "percent put off", 10, 50, "Lower max_tracks, or use a faster tracker or device."
+)
 WINDOWS = Limit(
     "windows",
     "percent one tick long",
@@ -92,9 +94,11 @@ class TrackerHealth:
         one_tick = np.count_nonzero(windows_ms <= live.settings.tick_ms) / max(len(windows_ms), 1)
         self._frameless_s = 0 if new.frames else self._frameless_s + seconds
         back_end = {
-            "gate": live.gate.description,
-            "tracker": f"{live.settings.tracker} in Numba (CPU)",
+            "gate": live.parts.gate.description,
+            "tracker": live.parts.tracker.description,
+            "tracks that fit": live.step_cost.tracks_that_fit,
         }
+        put_off = 100 * new.stops_put_off / max(new.stops + new.stops_put_off, 1)
         statuses = [
             self._unless_waiting(
                 EVENT_RATE.status(
@@ -123,7 +127,7 @@ class TrackerHealth:
             ),
             LAG.status(np.abs(lags_ms).max(), {"median lag ms": np.median(lags_ms)}),
             DECISIONS.status(new.decisions / seconds),
-            STOPS.status(new.stops / seconds),
+            STOPS.status(put_off, {"stops a second": new.stops / seconds}),
             WINDOWS.status(
                 100 * one_tick,
                 {"shortest ms": shortest, "median ms": median, "longest ms": longest},

@@ -1,10 +1,10 @@
 """Simulated scenes as files."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from gostop_ros.folders import cache_path
 from gostop_ros.outputs import replacing
 from gostop_ros.simulation.render import Truth, film, true_tracks
 from gostop_ros.simulation.scenes import Scene
@@ -35,11 +35,9 @@ def record_scene(
 def stand_in_recording(on_miss: Callable[[str], object]) -> Path:
     """The recording that stands in for a camera. It is rendered once, and cached."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gostop"
-    path = folder / f"sim-{hashlib.sha256(sources).hexdigest()[:12]}.aedat4"
+    path = cache_path(f"sim-{hashlib.sha256(sources).hexdigest()[:12]}.aedat4")
     if not path.exists():
         on_miss(f"rendering the simulated camera's {_STAND_IN[2]:g} s into {path}, once")
-        folder.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             record_scene(Scene(*_STAND_IN), scratch)
     return path

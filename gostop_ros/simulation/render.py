@@ -53,6 +53,7 @@ class Truth:
 
     start_us: int
     xy: Array
+    angle_and_log_scale: Array
     visible: Array
     in_view: Array  # false for good once the track has reached the border
 
@@ -77,10 +78,10 @@ def true_tracks(scene: Scene, frame: Frame, count: int) -> Truth:
         around = np.array([layer.covers(steps, corners + offset) for offset in offsets])
         corners = corners[around.all(axis=0) | ~around.any(axis=0)]
     xy = np.empty((len(corners), scene.steps - start_step, 2), np.float32)
-    visible = np.empty(xy.shape[:2], bool)
+    turns, visible = np.empty_like(xy), np.empty(xy.shape[:2], bool)
     for index, corner in enumerate(corners):
-        xy[index], visible[index] = scene.follow(corner, start_step)
+        xy[index], turns[index], visible[index] = scene.follow(corner, start_step)
     inside = ((xy >= _BORDER_PX) & (xy < np.array(scene.size) - _BORDER_PX)).all(axis=2)
     in_view = np.logical_and.accumulate(inside, axis=1)
     kept = np.argsort(-in_view.sum(axis=1), kind="stable")[:count]
-    return Truth(frame.t_us, xy[kept], visible[kept], in_view[kept])
+    return Truth(frame.t_us, xy[kept], turns[kept], visible[kept], in_view[kept])

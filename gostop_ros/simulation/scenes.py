@@ -144,8 +144,11 @@ class Scene:
         lamp = 1 + self.recipe.flicker * np.cos(2 * np.pi * 100 * step * STEP_US / 1e6)
         return image * np.float32(lamp)
 
-    def follow(self, xy: Array, start_step: int) -> tuple[Array, Array]:
-        """The exact track of an image point from `start_step` on, and where it can be seen."""
+    def follow(self, xy: Array, start_step: int) -> tuple[Array, Array, Array]:
+        """An image point's exact poses from `start_step` on.
+
+        Return its positions, its angles and log scales since the start, and where it can be seen.
+        """
         start, steps = np.array([start_step]), np.arange(start_step, self.steps)
         top = max(i for i, layer in enumerate(self.layers) if layer.covers(start, xy[None])[0])
         layer = self.layers[top]
@@ -153,4 +156,6 @@ class Scene:
         visible = ((track >= 0) & (track <= np.array(self.size) - 1)).all(axis=1)
         for above in self.layers[top + 1 :]:
             visible &= ~above.covers(steps, track)
-        return track, visible
+        turn = layer.warps[steps, :, 0] @ (1, 1j)
+        turn /= turn[0]
+        return track, np.column_stack([np.unwrap(np.angle(turn)), np.log(np.abs(turn))]), visible

@@ -7,8 +7,9 @@ import numpy as np
 from gostop_ros.errors import GostopError
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, check_sensor_size
+from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.history import LONG_AGO_US, LOOKAHEAD
-from gostop_ros.tracking.parts import make_gate, make_tracker
+from gostop_ros.tracking.parts import Parts, make_parts
 from gostop_ros.tracking.seeding import RefusalSink, Seeder
 from gostop_ros.tracking.stepping import NO_SLOTS, Lane, Sink, Stepper
 from gostop_ros.tracking.tracks import Loss, State, as_rows
@@ -21,7 +22,8 @@ class Engine:
     """Runs on event time alone: the same stream gives the same tracks, however it is cut up.
 
     `on_rows` gets the rows of a track file as they are made. `on_refusal` hears of each chosen
-    point that could not be started when its time came.
+    point that could not be started when its time came. `parts` are built from the settings
+    unless given. Without a `budget`, the engine waits for every step of the tracker.
     """
 
     def __init__(
@@ -30,15 +32,19 @@ class Engine:
         settings: TrackingSettings | None = None,
         on_rows: Sink | None = None,
         on_refusal: RefusalSink | None = None,
+        parts: Parts | None = None,
+        budget: Budget | None = None,
     ) -> None:
         check_sensor_size(*size)
         settings = settings or TrackingSettings()
-        gate, tracker = make_gate(settings), make_tracker(settings, size)
+        self._parts = parts = parts or make_parts(settings)
+        parts.check_capacity(settings)
         self.size = size
-        self.stepper = Stepper(size, round(settings.tick_ms * 1000), gate, tracker)
+        self.stepper = Stepper(size, round(settings.tick_ms * 1000), parts.gate, parts.tracker)
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
         self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
+        self._lane.budget = budget
         self.seeder = Seeder(self.stepper, self._lane, settings, on_refusal)
 
     @property
@@ -53,8 +59,8 @@ class Engine:
 
     def configure(self, settings: TrackingSettings) -> None:
         """Change the gate and `max_tracks`."""
-        if settings.gate != self.seeder.settings.gate:
-            self.stepper.gate = make_gate(settings)
+        self._parts.configure(settings)
+        self.stepper.gate = self._parts.gate
         self.seeder.settings = settings
         self.seeder.make_room(0)
 

@@ -12,6 +12,7 @@ KEPT_EVENT = np.dtype(
 )
 CAPACITY = 1 << 22  # 64 MB: a third of a second at the DAVIS346's highest rate
 LOOKAHEAD = 1 << 18  # most events in one append, and in one microsecond
+REMEMBERED = CAPACITY - 2 * LOOKAHEAD  # counted back from a reader, whatever waits unread
 SUPPORT_US = 15_000
 LONG_AGO_US = -(1 << 62)
 _HOT_STREAK = 4
@@ -52,11 +53,16 @@ class EventHistory:
     """Events by serial number. An event is `supported` if a 4-neighbour fired just before it."""
 
     def __init__(self, size: tuple[int, int]) -> None:
-        width, height = size
+        self.size = width, height = size
         self.ring = np.zeros(CAPACITY, KEPT_EVENT)
         self.counters = np.array([(0, LONG_AGO_US, 0, 0)], _COUNTERS)
         self._fired_us = np.full((height + 2, width + 2), LONG_AGO_US)
         self._streaks = np.zeros((height, width), np.uint8)
+
+    @property
+    def head(self) -> int:
+        """The serial that the next event will get."""
+        return int(self.counters.item()[0])
 
     @property
     def newest_us(self) -> int:
@@ -92,7 +98,7 @@ class EventHistory:
         return self.ring.take(serials % CAPACITY)
 
     def _search(self, t_us: int, read: int) -> tuple[int, int]:
-        oldest, times_us = max(read - (CAPACITY - 2 * LOOKAHEAD), 0), self.ring["t_us"]
+        oldest, times_us = max(read - REMEMBERED, 0), self.ring["t_us"]
         serials = range(read)
         return oldest, bisect.bisect_left(
             serials, t_us, oldest, key=lambda n: times_us[n % CAPACITY]

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gostop_ros.errors import GostopError
+from gostop_ros.inference.runner import Log
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.clock import Packet
 from gostop_ros.streams.data import Array, Frame
+from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.engine import Engine
-from gostop_ros.tracking.parts import make_gate, make_tracker
-from gostop_ros.tracking.stepping import Stepper
+from gostop_ros.tracking.presets import LiveSetup
 from gostop_ros.tracking.tracks import Loss, State
 
 STALE_US = 50_000  # of silence, after which no track is TRACKING
@@ -33,27 +34,25 @@ class Totals:
     late_frames: int = 0
     decisions: int = 0
     stops: int = 0
+    stops_put_off: int = 0
 
 
 class LiveTracking:
     """Runs one engine for each epoch, and reports its tracks at a steady rate of event time."""
 
-    def __init__(
-        self, settings: TrackerNodeSettings, on_tracks: TracksSink, log: Callable[[str], object]
-    ) -> None:
-        self.settings, self._on_tracks, self._log = settings, on_tracks, log
+    def __init__(self, setup: LiveSetup, on_tracks: TracksSink, log: Log) -> None:
+        self.settings, self.parts, self.step_cost = setup.settings, setup.parts, setup.step_cost
+        self._on_tracks, self._log, self._budget = on_tracks, log, Budget(setup.step_cost)
         self.engine: Engine | None = None
         self.epoch = 0
         self.totals = Totals()
         self._frames: deque[Frame] = deque(maxlen=8)  # they may overtake an epoch's first packet
         self._seq = self._next_report_us = 0
-        # Refuse bad settings, and compile the kernels, before any packet waits.
-        size = (64, 64)
-        self.gate = Stepper(size, 1, make_gate(settings), make_tracker(settings, size)).gate
+        self.parts.check_capacity(self.settings)
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
-        self.gate = make_gate(settings)
+        self.parts.configure(settings)
         if self.engine:
             self.engine.configure(settings)
         self.settings = settings
@@ -115,10 +114,13 @@ class LiveTracking:
 
     def _start_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
         self.end_epoch(Loss.RESET)
+        self._budget = Budget(self.step_cost)
         engine = self.engine = Engine(
             size,
             self.settings,
             on_refusal=lambda seed, why: self._log(f"point {seed.id} was not started: {why}"),
+            parts=self.parts,
+            budget=self._budget,
         )
         self.epoch = max(time.time_ns() // 1000, self.epoch + 1)  # new across restarts too
         self._next_report_us = start_us
@@ -131,7 +133,9 @@ class LiveTracking:
     def _track(self, engine: Engine, packet: Packet) -> None:
         stepper, totals = engine.stepper, self.totals
         decisions, stops, refused = stepper.decisions, stepper.stops, stepper.history.refused
+        put_off = self._budget.put_off
         engine.add_events(packet.batch)
+        totals.stops_put_off += self._budget.put_off - put_off
         totals.packets += 1
         totals.events += len(packet.batch.events)
         totals.refused_events += stepper.history.refused - refused

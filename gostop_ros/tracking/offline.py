@@ -10,11 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gostop_ros.errors import GostopError
+from gostop_ros.inference.runner import Log
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.aedat import Recording
 from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.parts import make_parts
 from gostop_ros.tracking.seeding import RefusalSink
 from gostop_ros.tracking.stepping import Sink
 
@@ -49,9 +51,12 @@ class _Run:
         on_rows: Sink,
         on_refusal: RefusalSink | None,
         watchers: Sequence[Watcher],
+        log: Log,
     ) -> None:
         self._rows: list[Array] = []
-        self.engine = Engine(recording.size, settings, self._rows.append, on_refusal)
+        self.engine = Engine(
+            recording.size, settings, self._rows.append, on_refusal, make_parts(settings, log)
+        )
         self.cpu_s, self.ids = 0.0, set[int]()
         self._on_rows, self._watchers = on_rows, watchers
         self._look_us = math.gcd(*(watcher.interval_us for watcher in watchers))
@@ -96,11 +101,12 @@ def track_recording(
     seeds: Array | None = None,
     on_refusal: RefusalSink | None = None,
     watchers: Sequence[Watcher] = (),
+    log: Log = lambda _: None,
 ) -> Stats:
     """Send a recording's track `ROW`s to `on_rows`. With `seeds`, only those points are tracked."""
     if seeds is not None:
         settings = dataclasses.replace(settings, detect=False)
-    run = _Run(recording, settings, on_rows, on_refusal, watchers)
+    run = _Run(recording, settings, on_rows, on_refusal, watchers, log)
     if seeds is not None:
         _add_seeds(run.engine, seeds, recording)
     end_us, frames = recording.end_us, 0
@@ -113,7 +119,7 @@ def track_recording(
             with run.timed() as engine:
                 engine.add_frame(item)
     if not frames:
-        raise GostopError(f"{recording.path} has no frames, and tracker align starts from one")
+        raise GostopError(f"{recording.path} has no frames, and every tracker starts from one")
     run.add_events(EventBatch(NO_EVENTS, end_us))
     with run.timed() as engine:
         engine.finish(end_us)

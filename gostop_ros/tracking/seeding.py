@@ -11,6 +11,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.data import Array, Frame
 from gostop_ros.streams.track_files import ROW
+from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.buffers import PATCH_RADIUS_PX
 from gostop_ros.tracking.detection import Detector, can_be_followed
 from gostop_ros.tracking.frames import MEMORY_US, NEVER_US, FrameStore, shows
@@ -193,7 +194,10 @@ class Seeder:
         lane = Lane.starting_at(self._free_slots(len(rows)), read, frame.t_us)
         lane.on_lost = self._lane.on_lost if chosen else None
         self._stepper.start(rows, lane.slots, frame.image, chosen)
+        lane.budget = self._lane.budget and Budget(self._lane.budget.cost)
         self._stepper.run(lane, until_us)
+        if lane.budget and self._lane.budget:
+            self._lane.budget.charge(lane.budget.spent_us)
         return lane
 
     def _join(self, lane: Lane, newer_than_us: int) -> None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gostop_ros.streams.data import NO_EVENTS, Array
+from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking import buffers
+from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.trackers import Tracker
@@ -24,6 +26,7 @@ class Lane:
     cursor: Array
     on_rows: Sink | None = None  # gets ROWs
     on_lost: Sink | None = None  # gets TRACKs
+    budget: Budget | None = None  # with none, every stop is served
 
     @classmethod
     def starting_at(cls, slots: Array, read: int, now_us: int) -> "Lane":
@@ -50,11 +53,6 @@ class Stepper:
         self.table = TrackTable(size)
         self.windows = buffers.new_windows()
         self.decisions = self.stops = 0
-        # Compile or load every kernel now, and not when the first events are waiting.
-        idle = Lane.starting_at(NO_SLOTS, 0, 0)
-        self.history.append(NO_EVENTS)
-        self.apply(idle, self.observe(idle, 0), np.empty(0, bool))
-        self.stop(idle, NO_SLOTS, 0)
 
     def start(self, seeds: Array, slots: Array, grey: Array, chosen: bool) -> None:
         """Seed slots from `ROW`s, which all bear the time of the frame `grey`."""
@@ -81,12 +79,19 @@ class Stepper:
         """Stop the masked slots, and any whose window may grow no longer."""
         now_us = lane.now_us
         slots = buffers.stopping(self.windows, asked, stop, now_us - self.gate.rule.longest_us)
-        if len(slots):
-            self.stop(lane, slots, now_us)
+        self.stop(lane, slots, now_us)
 
     def stop(self, lane: Lane, slots: Array, now_us: int) -> None:
         """Step the tracker on the slots' windows. Tracks that this loses leave the lane."""
-        estimates = self.tracker.step(slots, self.windows, now_us)
+        if lane.budget and len(slots):
+            slots, waiting = lane.budget.split(slots, self.windows, self.table.tracks, now_us)
+            if len(waiting):  # their windows stay open, and come up again at the next tick
+                self.table.tracks["state"][waiting] = State.COASTING
+                self.windows["asked_supported"][waiting] = 0
+                self.windows["asked_length_us"][waiting] = 0
+        if len(slots) == 0:
+            return
+        estimates = self.tracker.step(slots, self.windows, self.history, now_us)
         rows, any_lost = self.table.record(slots, estimates, self.windows, now_us)
         self.flush(slots, now_us)
         self.stops += len(slots)
@@ -119,3 +124,15 @@ class Stepper:
             self.apply(lane, asked, self.gate.decide(asked, self.windows, now_us))
             if now_us == until_us:
                 break
+
+
+def warm_up(gate: Gate, tracker: Tracker) -> None:
+    """Compile or load every kernel now, and not when the first events are waiting."""
+    side_px = 2 * buffers.PATCH_PX
+    stepper, slots = Stepper((side_px, side_px), 1, gate, tracker), np.zeros(1, np.int64)
+    seeds = np.array([(0, 0, side_px / 2, side_px / 2)], ROW)
+    stepper.start(seeds, slots, np.zeros((side_px, side_px), np.uint8), chosen=False)
+    stepper.history.append(NO_EVENTS)
+    lane = Lane.starting_at(slots, 0, 0)
+    stepper.observe(lane, 1)
+    stepper.apply(lane, slots, gate.decide(slots, stepper.windows, 1) | True)

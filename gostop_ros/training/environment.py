@@ -1,5 +1,6 @@
 """A Gymnasium vector environment in which every sub-environment is one track of the real engine."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -14,8 +15,9 @@ from gostop_ros.streams.data import Array
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import POLICY_RULE, STATE_SIZE, fill_states
-from gostop_ros.tracking.parts import make_tracker
+from gostop_ros.tracking.parts import make_parts, make_tracker
 from gostop_ros.tracking.stepping import Lane, Stepper
+from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.tracks import State, positions
 from gostop_ros.training.episodes import Episode
 
@@ -27,6 +29,7 @@ OBSERVATION_SIZE = STATE_SIZE + 6
 
 # The reward prices what a robot sees, in pixels of error held for one tick.
 STOP_COST_PX = 1.5
+NETWORK_STOP_COST_PX = 4.0
 LOST_COST_PX = 4.0  # and no error costs more
 REWARD_PER_PX = 0.02
 
@@ -34,8 +37,7 @@ REWARD_PER_PX = 0.02
 class _Playing:
     """Some of an episode's corners, tracked by one engine."""
 
-    def __init__(self, episode: Episode, corners: Array, ticks: int) -> None:
-        tracker = make_tracker(TrackingSettings(), episode.size)
+    def __init__(self, episode: Episode, corners: Array, ticks: int, tracker: Tracker) -> None:
         self.stepper = Stepper(episode.size, TICK_US, FixedGate(POLICY_RULE, "actions"), tracker)
         self._slots = np.arange(len(corners))
         truth, start_us = episode.truth, episode.frame.t_us
@@ -95,8 +97,20 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
     metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.DISABLED}  # type: ignore[misc]
 
     def __init__(
-        self, episodes: Sequence[Episode], scenes: int, tracks_per_scene: int, ticks: int
+        self,
+        episodes: Sequence[Episode],
+        scenes: int,
+        tracks_per_scene: int,
+        ticks: int,
+        settings: TrackingSettings | None = None,
     ) -> None:
+        settings = settings or TrackingSettings()
+        first = make_parts(dataclasses.replace(settings, gate="count:1"))  # it needs no policy
+        self._trackers = [
+            first.tracker,
+            *(make_tracker(settings, first.back_end, print) for _ in range(scenes - 1)),
+        ]
+        self._stop_cost_px = STOP_COST_PX if settings.tracker == "align" else NETWORK_STOP_COST_PX
         self._episodes, self._shape, self.ticks = episodes, (scenes, tracks_per_scene), ticks
         self.num_envs = scenes * tracks_per_scene
         self.single_observation_space = spaces.Box(-np.inf, np.inf, (OBSERVATION_SIZE,), np.float32)
@@ -114,8 +128,13 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         rng, (scenes, tracks) = self.np_random, self._shape
         drawn = [self._episodes[i] for i in rng.choice(len(self._episodes), scenes, replace=False)]
         self._playing = [
-            _Playing(episode, rng.choice(len(episode.truth.xy), tracks, replace=False), self.ticks)
-            for episode in drawn
+            _Playing(
+                episode,
+                rng.choice(len(episode.truth.xy), tracks, replace=False),
+                self.ticks,
+                tracker,
+            )
+            for episode, tracker in zip(drawn, self._trackers, strict=True)
         ]
         self._tick = 0
         return self._observe(), {}
@@ -129,7 +148,7 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         ]
         error_px, stopped = (np.concatenate(parts) for parts in zip(*outcomes, strict=True))
         self._tick += 1
-        rewards = -REWARD_PER_PX * (error_px + STOP_COST_PX * stopped)
+        rewards = -REWARD_PER_PX * (error_px + self._stop_cost_px * stopped)
         ended = np.full(self.num_envs, self._tick == self.ticks)
         info = {"error_px": error_px, "stopped": stopped}
         return self._observe(), rewards, ended, np.zeros_like(ended), info

@@ -1,5 +1,7 @@
 """Short simulated clips for the policy to practise on."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,12 +38,9 @@ def make_episode(seed: int, seconds: float) -> Episode:
     )
 
 
-def make_episodes(first_seed: int, count: int, seconds: float, least_tracks: int) -> list[Episode]:
+def make_episodes(
+    first_seed: int, count: int, seconds: float, least_tracks: int
+) -> Iterator[Episode]:
     """Film seeds from `first_seed` up, passing over scenes with too few corners."""
-    episodes: list[Episode] = []
-    seed = first_seed
-    while len(episodes) < count:
-        episode, seed = make_episode(seed, seconds), seed + 1
-        if len(episode.truth.xy) >= least_tracks:
-            episodes.append(episode)
-    return episodes
+    episodes = (make_episode(seed, seconds) for seed in itertools.count(first_seed))
+    return itertools.islice((e for e in episodes if len(e.truth.xy) >= least_tracks), count)

@@ -12,6 +12,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 
 from gostop_ros.networks.policy import ActorAndCritic, export_actor
 from gostop_ros.outputs import replacing
+from gostop_ros.settings import TrackingSettings
 from gostop_ros.training.environment import REWARD_PER_PX, TICK_US, GoStopEnv
 from gostop_ros.training.episodes import make_episodes
 from gostop_ros.training.ppo import make_ppo
@@ -67,18 +68,30 @@ class _BeforeEachRollout(BaseCallback):
         return True
 
 
-def train_policy(output: Path, plan: Plan, seed: int, report: Callable[[Validation], None]) -> None:
+def train_policy(
+    output: Path,
+    settings: TrackingSettings,
+    plan: Plan,
+    seed: int,
+    report: Callable[[Validation], None],
+) -> None:
     """Write each best policy so far to `output`, so that a run that is cut short leaves one."""
     torch.set_num_threads(1)  # the networks are too small to share out
     first_seed, seconds = (seed + 1) * _SEEDS_PER_RUN, (plan.ticks + 1) * TICK_US / 1e6
-    episodes = make_episodes(
-        first_seed, plan.scenes + plan.validation_scenes, seconds, plan.tracks_per_scene
+    episodes = list(
+        make_episodes(
+            first_seed, plan.scenes + plan.validation_scenes, seconds, plan.tracks_per_scene
+        )
     )
     env = GoStopEnv(
-        episodes[: plan.scenes], plan.scenes_per_rollout, plan.tracks_per_scene, plan.ticks
+        episodes[: plan.scenes],
+        plan.scenes_per_rollout,
+        plan.tracks_per_scene,
+        plan.ticks,
+        settings,
     )
     unseen = GoStopEnv(
-        episodes[plan.scenes :], plan.validation_scenes, plan.tracks_per_scene, plan.ticks
+        episodes[plan.scenes :], plan.validation_scenes, plan.tracks_per_scene, plan.ticks, settings
     )
     learner = make_ppo(env, seed)
     least_cost_px = np.inf

@@ -77,7 +77,7 @@ def test_track_shows_progress_on_a_terminal(recording, tmp_path):
 
 
 def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path):
-    blocked = "import sys; sys.modules.update(torch=None, rclpy=None, gostop=None, onnx=None)"
+    blocked = "import sys; sys.modules.update(torch=None, tensorrt_rtx=None, rclpy=None, gostop=None, onnx=None)"
     program = f"{blocked}; from gostop_ros.cli.main import main; main()"
     subprocess.run(
         [sys.executable, "-c", program, "track", recording, "--output", tmp_path / "t.txt"],

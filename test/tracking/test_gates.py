@@ -3,7 +3,7 @@ import pytest
 from support.clips import Clip, Run, events_of
 
 from gostop_ros.errors import GostopError
-from gostop_ros.tracking.gates.policy import SHIPPED_POLICY, PolicyGate
+from gostop_ros.tracking.gates.policy import policy_network, shipped_policy
 from gostop_ros.tracking.history import EventHistory
 
 
@@ -16,9 +16,9 @@ def test_a_count_gate_stops_at_the_first_tick_with_enough_events(clip):
     run = Run.seeded(clip, gate="count:50").to(100_000)
     stepper, counts = run.engine.stepper, []
     step = stepper.tracker.step
-    stepper.tracker.step = lambda slots, windows, now_us: (
+    stepper.tracker.step = lambda slots, windows, *rest: (
         counts.extend(windows["supported"][slots]),
-        step(slots, windows, now_us),
+        step(slots, windows, *rest),
     )[1]
     for t_us in range(101_000, 400_000, 1000):
         assert (stepper.windows["supported"][run.to(t_us).engine.slots] < 50).all()
@@ -49,16 +49,16 @@ def test_the_policy_is_called_at_most_once_a_tick(clip):
 
 def test_a_model_with_another_input_is_refused(tmp_path):
     (path := tmp_path / "other.onnx").write_bytes(
-        SHIPPED_POLICY.read_bytes().replace(b"4x4", b"8x8")
+        shipped_policy("align").read_bytes().replace(b"4x4", b"8x8")
     )
     with pytest.raises(GostopError, match="not a policy"):
-        PolicyGate(path)
+        policy_network(path)
 
 
 def test_lone_events_are_unsupported_and_hot_pixels_are_dropped():
     history = EventHistory((40, 40))
     hot = [(t_us, 30, 30, 1) for t_us in range(30_000, 60_000, 1000)]
     history.append(events_of((0, 5, 5, 1), (1000, 6, 5, 0), (20_000, 5, 6, 1), *hot))
-    kept = history.between(0, 10**6, read=history.counters["head"][0])
+    kept = history.between(0, 10**6, read=history.head)
     assert kept["supported"][:3].tolist() == [0, 1, 0]
     assert len(kept) == 3 + 4

@@ -4,17 +4,25 @@ import pytest
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.clock import Packet
 from gostop_ros.streams.data import EventBatch
+from gostop_ros.tracking.budget import StepCost
 from gostop_ros.tracking.live import LiveTracking
+from gostop_ros.tracking.parts import make_parts
+from gostop_ros.tracking.presets import LiveSetup
 from gostop_ros.tracking.tracks import Loss, State
+
+FAST = StepCost(call_us=5, track_us=10)
 
 
 class Wire:
     """Sends a clip in 1 ms packets, and keeps what is published."""
 
-    def __init__(self, clip):
+    def __init__(self, clip, cost=FAST):
+        settings = TrackerNodeSettings(max_tracks=12)
         self.clip, self.heard = clip, []
         self.live = LiveTracking(
-            TrackerNodeSettings(max_tracks=12), lambda *report: self.heard.append(report), print
+            LiveSetup(settings, make_parts(settings), cost),
+            lambda *report: self.heard.append(report),
+            print,
         )
 
     def send(self, start_ms, end_ms, first_seq=None):

@@ -3,8 +3,9 @@ import pytest
 import torch
 from support.clips import Run
 
-from gostop_ros.inference.runner import OnnxRunner
+from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.networks.policy import export_actor
+from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.gates.policy import STATE_SIZE
 from gostop_ros.training.environment import ASKED, OBSERVATION_SIZE, GoStopEnv
 from gostop_ros.training.episodes import make_episodes
@@ -15,7 +16,7 @@ from gostop_ros.training.ppo import make_ppo
 @pytest.fixture(scope="module")
 def env():
     return GoStopEnv(
-        make_episodes(0, 3, 0.21, least_tracks=4), scenes=3, tracks_per_scene=4, ticks=200
+        list(make_episodes(0, 3, 0.21, least_tracks=4)), scenes=3, tracks_per_scene=4, ticks=200
     )
 
 
@@ -54,7 +55,11 @@ def test_the_exported_policy_is_the_trained_one(env, tmp_path):
         export_actor(policy.mlp_extractor.actor, policy.action_net)
     )
     go, stop = policy.get_distribution(observations).distribution.logits.detach().numpy().T
-    (exported,) = OnnxRunner(path).run({"state": observations[:, :STATE_SIZE].numpy()})
+    (exported,) = (
+        Session("policy", path.read_bytes())
+        .run({"state": observations[:, :STATE_SIZE].numpy()})
+        .values()
+    )
     assert exported[:, 0] == pytest.approx(stop - go, abs=1e-6)
 
 
@@ -69,6 +74,6 @@ def test_a_short_training_lowers_the_cost_and_gives_a_usable_policy(tmp_path, cl
         rollouts_per_validation=6,
     )
     results = []
-    train_policy(tmp_path / "policy.onnx", plan, 0, results.append)
+    train_policy(tmp_path / "policy.onnx", TrackingSettings(), plan, 0, results.append)
     assert min(result.cost_px for result in results[1:]) < 0.9 * results[0].cost_px
     assert Run.seeded(clip, policy=str(tmp_path / "policy.onnx")).finished().scores().efa > 0.9

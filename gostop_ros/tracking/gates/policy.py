@@ -2,17 +2,19 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gostop_ros.compiled import kernel
 from gostop_ros.errors import GostopError
-from gostop_ros.inference.runner import OnnxRunner
+from gostop_ros.inference.network import Network
+from gostop_ros.inference.onnx_runtime import Session
+from gostop_ros.inference.runner import BackEnd
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import CELLS, WINDOW, AskRule
+from gostop_ros.tracking.buffers import CELLS, AskRule
 from gostop_ros.tracking.gates import LONGEST_WINDOW_US
 
-SHIPPED_POLICY = Path(__file__).parents[2] / "weights" / "policy_align.onnx"
 POLICY_RULE = AskRule(supported_events=12, length_us=8000, longest_us=LONGEST_WINDOW_US)
 STATE_NAME = "pooled_time_surface_4x4"  # stored in a policy's file, and checked on loading
 STATE_SIZE = 2 * CELLS + 5
@@ -41,20 +43,37 @@ def fill_states(slots: Array, windows: Array, now_us: int, states: Array) -> Non
         )
 
 
+def shipped_policy(tracker: str) -> Path:
+    """The learned trackers all use the policy that was trained for the compact one."""
+    name = "policy_align.onnx" if tracker == "align" else "policy_compact.onnx"
+    return Path(__file__).parents[2] / "weights" / name
+
+
+def policy_network(path: Path) -> Network:
+    """Read a policy's file."""
+    graph = path.read_bytes()
+    if Session(str(path), graph).metadata.get("state") != STATE_NAME:
+        raise GostopError(f"{path} is not a policy: make one with `gostop train policy`")
+
+    def torch_module() -> Any:
+        from gostop_ros.networks.policy import import_actor
+
+        return import_actor(graph)
+
+    return Network(path.stem, graph, torch_module, batch_sizes=(16, 64, 256))
+
+
 class PolicyGate:
     """Asks a network, in one batched call, and takes its likelier action."""
 
     rule = POLICY_RULE
 
-    def __init__(self, path: Path) -> None:
-        self._runner = OnnxRunner(path)
-        if self._runner.metadata.get("state") != STATE_NAME:
-            raise GostopError(f"{path} is not a policy: make one with `gostop train policy`")
-        self.description = f"policy {path.name} on {self._runner.back_end}"
-        self.decide(np.zeros(1, np.int64), np.zeros(1, WINDOW), 0)  # the first call is slow
+    def __init__(self, path: Path, back_end: BackEnd) -> None:
+        _, (self._runner,) = back_end.load(policy_network(path), slots=0)
+        self.description = f"policy {path.name} in {back_end.description}"
 
     def decide(self, slots: Array, windows: Array, now_us: int) -> Array:
         """Stop where the network prefers to."""
         states = np.empty((len(slots), STATE_SIZE), np.float32)
         fill_states(slots, windows, now_us, states)
-        return self._runner.run({"state": states})[0][:, 0] > 0
+        return self._runner.run({"state": states}, slots)["stop_log_odds"][:, 0] > 0

@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from gostop_ros.streams.data import Array
+from gostop_ros.tracking.history import EventHistory
 
 ESTIMATE = np.dtype(
     [
@@ -23,10 +24,13 @@ ESTIMATE = np.dtype(
 class Tracker(Protocol):
     """Holds what it knows of each feature by slot. The engine decides what a track's state is."""
 
+    description: str
+    most_tracks: int
+
     def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
         """Start the slots at points of an 8-bit frame."""
 
-    def step(self, slots: Array, windows: Array, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Use the slots' windows, which end now; return one `ESTIMATE` for each.
 
         A window starts later than the slot's last step if events were lost in between.

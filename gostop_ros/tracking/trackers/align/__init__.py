@@ -11,6 +11,7 @@ import numpy as np
 
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
+from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.trackers.align.feature import FEATURE, GAIN, TEMPLATE_CENTRE, TEMPLATE_PX
 from gostop_ros.tracking.trackers.align.step import step_features
@@ -25,8 +26,9 @@ _CORE = slice(TEMPLATE_CENTRE - 12, TEMPLATE_CENTRE + 13)
 class AlignTracker:
     """The built-in tracker. Its templates are cut once, so that tracks do not drift."""
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._size = size
+    description, most_tracks = "align in Numba on the CPU", MAX_TRACKS
+
+    def __init__(self) -> None:
         self._features = np.zeros(MAX_TRACKS, FEATURE)
 
     def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
@@ -37,7 +39,7 @@ class AlignTracker:
         by_y, by_x = np.gradient(patches, axis=(1, 2))
         slopes = np.hypot(by_x[:, _CORE, _CORE], by_y[:, _CORE, _CORE]) + 1e-6
         frame_origin = TEMPLATE_CENTRE - xy
-        frame_box = np.hstack([frame_origin, frame_origin + self._size - 1])
+        frame_box = np.hstack([frame_origin, frame_origin + grey.shape[::-1] - 1])
 
         features = np.zeros(len(slots), FEATURE)
         features["t_us"] = features["read_us"] = t_us
@@ -49,10 +51,10 @@ class AlignTracker:
         features["template"] = np.stack([patches, by_x, by_y], axis=1).reshape(len(slots), 3, -1)
         self._features[slots] = features
 
-    def step(self, slots: Array, windows: Array, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Move the slots by their windows."""
         estimates = np.empty(len(slots), ESTIMATE)
-        step_features(self._features, slots, windows, now_us, *self._size, estimates)
+        step_features(self._features, slots, windows, now_us, *history.size, estimates)
         return estimates
 
     def release(self, slots: Array) -> None:

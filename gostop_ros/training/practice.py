@@ -1,0 +1,125 @@
+"""Tracks for the compact network to practise on, in closed loop: it sees what it has steered to."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from gostop_ros.simulation.motion import STEP_US
+from gostop_ros.streams.data import Array
+from gostop_ros.tracking.history import LOOKAHEAD, REMEMBERED, EventHistory
+from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
+from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
+from gostop_ros.training.episodes import Episode
+
+_LOST_PX = 5.0
+_STEPS_WHILE_LOST = 4  # so that it learns what being lost looks like
+
+
+def as_remembered(episode: Episode) -> Episode:
+    """The episode with its events as an engine's history would keep them."""
+    history = EventHistory(episode.size)
+    for start in range(0, min(len(episode.events), REMEMBERED), LOOKAHEAD):
+        history.append(episode.events[start : start + LOOKAHEAD])
+    return dataclasses.replace(episode, events=history.ring[: history.head].copy())
+
+
+class Window(NamedTuple):
+    """The network's inputs for one window, and the truth about it."""
+
+    surface: Array
+    pose: Array
+    needed: Array  # the move that would end on the true pose
+    true_move: Array
+    visible: bool
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+class PracticeTrack:
+    """One corner of one episode, from a random time on, with a gate of random habits."""
+
+    def __init__(self, episodes: Sequence[Episode], rng: np.random.Generator) -> None:
+        self._rng, self._episode = rng, episodes[rng.integers(len(episodes))]
+        truth = self._episode.truth
+        corner = rng.integers(len(truth.xy))
+        self._last = max(int(truth.in_view[corner].sum()) - 1, 1)
+        self._visible = truth.visible[corner]
+        self.reference, first_turn = self._cut_reference(truth.xy[corner, 0])
+        self._poses = np.hstack([truth.xy[corner], truth.angle_and_log_scale[corner] + first_turn])
+        strides_px = np.linalg.norm(np.diff(self._poses, axis=0) * (1, 1, 10, 10), axis=1)
+        self._path_px = np.append(0, np.cumsum(strides_px, dtype=float))
+        self._step = int(rng.integers(0.8 * self._last + 1) * (rng.random() < 0.7))
+        self._move_px = min(rng.lognormal(np.log(1.1), 0.6), 5)
+        self._longest_steps = _log_uniform(rng, 8000, 250_000) / STEP_US
+        self._windows_left, self._lost_for = int(rng.integers(15, 70)), 0
+        self._pose = self._poses[self._step].astype(float)
+        if self._step:
+            self._kick(0.4)
+
+    @property
+    def over(self) -> bool:
+        """Whether a new track should take this one's place."""
+        return (
+            self._step >= self._last
+            or self._windows_left <= 0
+            or self._lost_for > _STEPS_WHILE_LOST
+        )
+
+    def next_window(self) -> Window:
+        """Go on until the feature has moved about as far as this track's gate likes."""
+        rng, start, events = self._rng, self._step, self._episode.events
+        if rng.random() < 0.06:
+            self._kick(_log_uniform(rng, 0.3, 3))
+        far_enough = np.searchsorted(
+            self._path_px, self._path_px[start] + self._move_px * rng.lognormal(0, 0.35)
+        )
+        steps = max(
+            min(far_enough - start, self._longest_steps * rng.uniform(0.5, 1)), rng.integers(1, 3)
+        )
+        end = self._step = min(start + int(steps), self._last)
+        start_us, end_us = (self._episode.truth.start_us + step * STEP_US for step in (start, end))
+        columns, rows = plain_crop(self._pose[:2], PATCH_PX)[:, None]
+        surface = time_surfaces(events, len(events), np.array([start_us]), end_us, columns, rows)
+        pose = self._pose - (*np.rint(self._pose[:2]), 0, 0)
+        true_move = self._poses[end] - self._poses[start]
+        return Window(
+            surface.dense()[0], pose, self._poses[end] - self._pose, true_move, self._visible[end]
+        )
+
+    def follow(self, move: Array) -> None:
+        """Take the network's answer."""
+        self._pose += move
+        error = np.abs(self._pose - self._poses[self._step])
+        is_lost = np.hypot(*error[:2]) > _LOST_PX or error[2:].max() > 0.6
+        self._lost_for = self._lost_for + 1 if is_lost else 0
+        self._windows_left -= 1
+
+    def _kick(self, size_px: float) -> None:
+        self._pose += self._rng.normal(0, size_px, 4) * (1, 1, 0.05, 0.05)
+
+    def _cut_reference(self, xy: Array) -> tuple[Array, Array]:
+        """A reference as if from an earlier frame: further off, turned, tilted, blurred, noisy."""
+        rng = self._rng
+        angle = rng.uniform(-np.pi, np.pi)
+        log_scale = rng.uniform(-0.35, 0.95) if rng.random() < 0.35 else rng.normal(0, 0.08)
+        stretch, shear = rng.normal(0, 0.13 if rng.random() < 0.35 else 0.02, 2)
+        cos, sin = np.exp(log_scale) * np.cos(angle), np.exp(log_scale) * np.sin(angle)
+        linear = np.array([[cos, -sin], [sin, cos]]) @ [[1 + stretch, shear], [shear, 1 - stretch]]
+        to_frame = np.column_stack([linear, xy - linear @ np.full(2, REFERENCE_PX // 2)])
+        frame = self._episode.frame.image.astype(np.float32)
+        if (
+            blur_px := 0.5 * np.sqrt(max(np.exp(2 * log_scale) - 1, 0)) + rng.exponential(0.2)
+        ) > 0.3:
+            frame = cv2.GaussianBlur(frame, (0, 0), blur_px).astype(np.float32)
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        grey = cv2.warpAffine(
+            frame, to_frame, (REFERENCE_PX,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE
+        )
+        toned = 255 * (np.maximum(grey, 0) / 255) ** rng.lognormal(0, 0.15) * rng.lognormal(0, 0.25)
+        noisy = np.clip(toned + rng.normal(0, _log_uniform(rng, 0.3, 4), grey.shape), 0, 255)
+        return reference_image(noisy)[None], np.array([angle, log_scale])
