@@ -68,7 +68,12 @@ class TrackingSettings(Settings):
         choices=("auto", "cpu", "tensorrt", "cuda"),
     )
     tick_ms: float = parameter(1.0, "Time between decisions.", bounds=(0.1, 50))
-    max_tracks: int = parameter(32, "Most tracks at once.", bounds=(1, MAX_TRACKS), live=True)
+    max_tracks: int = parameter(
+        32,
+        "Most tracks at once. Unless set, a live node lowers it to what its tracker keeps up with.",
+        bounds=(1, MAX_TRACKS),
+        live=True,
+    )
     detect: bool = parameter(True, "Find corners, and replace tracks that end.")
     detect_region: str = parameter(
         "", "Detect only inside x,y,width,height. Empty is the whole image.", syntax=parse_region

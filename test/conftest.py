@@ -41,3 +41,33 @@ def recording(tmp_path_factory):
     path = tmp_path_factory.mktemp("recording") / "handheld.aedat4"
     gostop("simulate", "handheld", path, "--seconds", 2, "--seed", 1)
     return path
+
+
+@pytest.fixture(scope="session")
+def look_alikes(tmp_path_factory):
+    """Checkpoints in the authors' form, with patterned weights."""
+    from support.checkpoints import write_look_alike
+
+    folder = tmp_path_factory.mktemp("checkpoints")
+    return {
+        kind: write_look_alike(kind, folder / f"{kind}.ckpt") for kind in ("blinktrack", "deep-ev")
+    }
+
+
+@pytest.fixture(scope="session")
+def networks(look_alikes, tmp_path_factory):
+    """Every graph that the package runs, by tracker."""
+    from gostop_ros.networks.weights import COMPACT, Weights
+    from gostop_ros.tracking.gates.policy import policy_network, shipped_policy
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        large = {kind: Weights(kind, path, print) for kind, path in look_alikes.items()}
+        return {
+            "policy": [policy_network(shipped_policy(COMPACT))],
+            COMPACT: [Weights.find(COMPACT, "", print).network("step")],
+            **{
+                kind: [weights.network("reference"), weights.network("step")]
+                for kind, weights in large.items()
+            },
+        }

@@ -22,7 +22,7 @@ def gpu(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check each GPU back end against the CPU, then time them all. Exit 1 if none passes, or any fails."""
+    """Check each back end against the CPU, and time them. Exit 1 if there is none, or one errs."""
     from gostop_ros.evaluation.gpu_bench import compare
     from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
     from gostop_ros.inference.runner import BackEndError

@@ -39,8 +39,8 @@ def tracker(
     output: Annotated[Path, typer.Option(help="The .safetensors file to write, for --weights.")],
     updates: Annotated[
         int, typer.Option(min=1, help="Optimiser steps, of 144 windows each.")
-    ] = 24_000,
-    scenes: Scenes = 450,
+    ] = 32_000,
+    scenes: Scenes = 640,
     seed: Seed = 0,
     compiled: Annotated[
         bool, typer.Option(help="Use torch.compile, which needs a C++ compiler.")
@@ -75,8 +75,8 @@ def policy(
 
         def report(result: Validation) -> None:
             print(
-                f"rollout {result.rollout}/{rollouts}: cost {result.cost_px:.3f} px, of which error"
-                f" {result.error_px:.3f} px; {result.stops_per_s:.0f} stops a second for each track",
+                f"rollout {result.rollout}/{rollouts}: cost {result.cost_px:.3f} px, of which"
+                f" error {result.error_px:.3f} px; {result.stops_per_s:.0f} stops a second a track",
                 flush=True,
             )
 

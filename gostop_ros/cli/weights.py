@@ -48,9 +48,8 @@ def download(
 
     kind = name.removesuffix("-kf")
     with tempfile.TemporaryDirectory(dir=cache_path("")) as folder:
-        print(
-            f"installed {weights.install(downloads.download(kind, Path(folder), mirror), kind, log)}"
-        )
+        checkpoint = downloads.download(kind, Path(folder), mirror)
+        print(f"installed {weights.install(checkpoint, kind, log)}")
 
 
 @app.command("import")

@@ -38,7 +38,7 @@ class _DeviceState:
     def __init__(self, device: torch.device) -> None:
         self.tensors: Tensors = {}
         self.device = device
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     @contextmanager
     def working(self) -> Iterator[None]:

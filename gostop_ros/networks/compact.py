@@ -18,6 +18,7 @@ _WIDTH, _FUSED, _DEEP = 16, 32, 48
 _HIDDEN = MEMORY_SIZE - 5  # the rest of the memory is the expected next move, and the log count
 _CELLS_ACROSS = 7
 _SHIFTS = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if abs(dx) + abs(dy) <= 2]
+_RIDGE = 8.0  # what no cell knows is left to the guess
 LEVER_PX = 10.0  # angles and log scales are weighed by how far they move a point at this radius
 
 
@@ -32,6 +33,16 @@ def _grid(count: int, step_px: float) -> Tensor:
     return torch.cartesian_prod(line, line).T.flip(0).contiguous()
 
 
+def whitened(certainties: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
+    """Scale each cell's vector so that its errors are of size 1 in every direction.
+
+    A certainty is a triangular matrix: its two log diagonals, and its slant. A cell on an edge
+    can thus be sure across the edge and unsure along it, whichever way the edge runs.
+    """
+    log_x, log_y, slant = certainties.split(1, 1)
+    return torch.cat([torch.exp(log_x) * along_x + slant * along_y, torch.exp(log_y) * along_y], 2)
+
+
 class Step(NamedTuple):
     """A move is x, y, angle and log scale. The last four fields are for training."""
 
@@ -40,7 +51,7 @@ class Step(NamedTuple):
     memory: Tensor
     guess: Tensor  # the move that the reference was warped by
     flows: Tensor  # for each cell, from the guess to the feature
-    log_spreads: Tensor
+    certainties: Tensor  # of the flows: see `whitened`
     expected: Tensor  # the next move
 
 
@@ -48,9 +59,10 @@ class CompactNetwork(nn.Module):
     """`pose` is the feature's offset from the patch's centre, its angle, and its log scale."""
 
     pixels: Tensor
-    cells: Tensor
     slopes: Tensor
     lever: Tensor
+    patterns: Tensor
+    identity: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,16 +78,20 @@ class CompactNetwork(nn.Module):
             _block(_FUSED, _DEEP, 3, 2),
             _block(_DEEP, _DEEP, 3, 1, 1),
         )
-        self.cell_head = nn.Conv2d(_DEEP, 4, 1)
+        self.cell_head = nn.Conv2d(_DEEP, 5, 1)
         self.summary = nn.Sequential(nn.Linear(_DEEP + 14, _HIDDEN), nn.ReLU())
         self.from_input, self.from_hidden = (nn.Linear(_HIDDEN, 3 * _HIDDEN) for _ in range(2))
         self.head = nn.Linear(_HIDDEN, 23)
         for layer in (self.modulation, self.cell_head, self.head):
             nn.init.normal_(layer.weight, std=0.01)
         difference = torch.tensor([[0.0, 0, 0], [-2, 0, 2], [0, 0, 0]])
+        x, y = _grid(_CELLS_ACROSS, 4) / LEVER_PX
+        one, zero = torch.ones_like(x), torch.zeros_like(x)
+        patterns = ([one, zero, -y, x], [zero, one, x, y])  # each cell's flow for each unit move
         constants = {
             "pixels": _grid(PATCH_PX + 2, 1),
-            "cells": _grid(_CELLS_ACROSS, 4) / LEVER_PX,
+            "patterns": torch.stack([torch.stack(axis) for axis in patterns])[None],
+            "identity": torch.eye(4, 5),
             "slopes": torch.stack([difference, difference.T])[:, None],
             "lever": torch.tensor([1, 1, LEVER_PX, LEVER_PX]),
         }
@@ -99,9 +115,9 @@ class CompactNetwork(nn.Module):
         features = self._fused(
             surface + fired, seen, torch.cat([hidden, torch.tanh(guess[:, :2])], 1)
         )
-        flows, log_spreads = self.cell_head(features).flatten(2).split(2, 1)
-        log_spreads = 3 * torch.tanh(log_spreads / 3)
-        fitted, log_certainty = self._fitted(flows, log_spreads)
+        flows, certainties = self.cell_head(features).flatten(2).split([2, 3], 1)
+        certainties = 4 * torch.tanh(certainties / 4)
+        fitted, log_certainty = self._fitted(flows, certainties)
 
         pooled = features.flatten(2).mean(2)
         count_cues = [log_count - 4, torch.tanh(log_count - last_log_count)]
@@ -116,7 +132,7 @@ class CompactNetwork(nn.Module):
         )
         expected = torch.sigmoid(carry) * move + torch.sigmoid(keep_expected - 1) * guess
         memory = torch.cat([hidden, torch.clamp(expected, -10, 10), log_count], 1)
-        return Step(move / self.lever, judgement, memory, guess, flows, log_spreads, expected)
+        return Step(move / self.lever, judgement, memory, guess, flows, certainties, expected)
 
     def _warped(self, reference: Tensor, pose: Tensor) -> Tensor:
         """The reference as the patch would see it: its two slopes, and its centred brightness."""
@@ -151,20 +167,17 @@ class CompactNetwork(nn.Module):
         )
         return features
 
-    def _fitted(self, flows: Tensor, log_spreads: Tensor) -> tuple[Tensor, Tensor]:
+    def _fitted(self, flows: Tensor, certainties: Tensor) -> tuple[Tensor, Tensor]:
         """The shift, turn and zoom that the flows give, and the log of each one's certainty."""
-        weights = torch.exp(-2 * log_spreads)
-        total = weights.sum(2, keepdim=True) + 0.05
-        shift = (weights * flows).sum(2, keepdim=True) / total
-        turning = torch.stack([-self.cells[1], self.cells[0]])
-        fitted, totals = [], [total[:, :, 0]]
-        for pattern in (turning, self.cells):
-            mean = (weights * pattern).sum(2, keepdim=True) / total
-            weighted = weights * (pattern - mean)
-            totals.append((weighted * (pattern - mean)).sum((1, 2))[:, None] + 2)
-            fitted.append((weighted * flows).sum((1, 2))[:, None] / totals[-1])
-            shift = shift - fitted[-1][:, :, None] * mean
-        return torch.cat([shift[:, :, 0], *fitted], 1), torch.log(torch.cat(totals, 1))
+        design = whitened(certainties, self.patterns[:, 0], self.patterns[:, 1])
+        measured = whitened(certainties, *flows.split(1, 1))
+        system = design @ torch.cat([design, measured], 1).transpose(1, 2) + _RIDGE * self.identity
+        pivots = []
+        for k in range(4):  # Gauss-Jordan, because no back end exports a solver
+            row, column = system[:, k : k + 1], system[:, :, k : k + 1]
+            pivots.append(row[:, :, k : k + 1])
+            system = system - (column - self.identity[:, k : k + 1]) * (row / pivots[-1])
+        return system[:, :, 4], torch.log(torch.cat(pivots, 1).flatten(1)) - 4
 
     def _remembered(self, summary: Tensor, hidden: Tensor) -> Tensor:
         """A GRU cell, written out so that every back end takes its export."""

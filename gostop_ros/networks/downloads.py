@@ -61,5 +61,6 @@ def download(kind: str, folder: Path, mirror: str = "") -> Path:
     except Exception as error:  # the hub's errors come from whichever HTTP library it uses
         cause = str(error).strip().partition("\n")[0]
         raise GostopError(
-            f"could not download {kind} ({cause}). Fetch {ORIGINS[kind]} yourself, and run `gostop weights import FILE`"
+            f"could not download {kind} ({cause}). Fetch {ORIGINS[kind]} yourself,"
+            " and run `gostop weights import FILE`"
         ) from error

@@ -1,4 +1,4 @@
-"""The tensors in the checkpoints of BlinkTrack (Shen et al.) and Deep-EV-Tracker (Messikommer et al.)."""
+"""The tensors in the checkpoints of BlinkTrack and Deep-EV-Tracker."""
 
 import zlib
 from collections.abc import Iterator

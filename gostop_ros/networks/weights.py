@@ -17,8 +17,9 @@ from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, Shapes, layout
 from gostop_ros.outputs import replacing
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.trackers.compact_layout import KIND as COMPACT
+from gostop_ros.tracking.trackers import compact_layout
 
+COMPACT = compact_layout.KIND
 SHIPPED = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"
 KINDS = ("blinktrack", "deep-ev", COMPACT)
 # Deep-EV-Tracker's tracks attend to each other, so its largest batch holds a whole benchmark's.
@@ -87,7 +88,8 @@ def read_checked(path: Path, kind: str | None, log: Log) -> tuple[str, dict[str,
     for key, shape in expected.items():
         if key not in tensors or tensors[key].shape != shape or not np.isfinite(tensors[key]).all():
             raise GostopError(
-                f"{path} is not whole {found} weights: it has no finite {key} of shape {shape}. Download it again"
+                f"{path} is not whole {found} weights: it has no finite {key} "
+                f"of shape {shape}. Download it again"
             )
     if extra := [
         key for key in tensors if key not in expected and not any(u in key for u in _UNUSED)
@@ -109,8 +111,7 @@ def install(path: Path, kind: str | None, log: Log) -> Path:
     if kind == COMPACT:
         raise GostopError(f"{COMPACT} needs no import: pass --weights {path}")
     if (target := installed_path(kind)).exists():
-        save_previous = target.with_suffix(".previous.safetensors")
-        save_previous.write_bytes(target.read_bytes())
+        target.with_suffix(".previous.safetensors").write_bytes(target.read_bytes())
     save(tensors, target)
     target.with_suffix(".sha256").write_text(_digest(target))
     return target
@@ -143,7 +144,8 @@ class Weights:
             return cls(kind, Path(named).expanduser(), log)
         if not (path := installed_path(kind)).exists():
             raise GostopError(
-                f"{kind}'s weights are not installed: run `gostop weights download {kind}`, or set weights to their file"
+                f"{kind}'s weights are not installed: run `gostop weights download {kind}`,"
+                " or set weights to their file"
             )
         return cls(kind, path, log)
 
@@ -160,7 +162,7 @@ class Weights:
         return read_checked(converted, self.kind, self.log)[1]
 
     def network(self, part: str) -> Network:
-        """The tracker's `reference` or `step`. Torch is needed only the first time, to export it."""
+        """The tracker's `reference` or `step`. Torch is needed only once, to export it."""
         graph_path = SHIPPED.with_suffix(".onnx") if self.path == SHIPPED else self._exported(part)
         return Network(
             f"{self.kind}-{part}",

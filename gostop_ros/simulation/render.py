@@ -67,10 +67,11 @@ class Truth:
         return rows
 
 
-def true_tracks(scene: Scene, frame: Frame, count: int) -> Truth:
-    """Follow up to `count` corners of `frame`. Those that stay longest in view are kept."""
+def true_tracks(scene: Scene, frame: Frame, count: int, corners: Array | None = None) -> Truth:
+    """Follow the `count` corners that stay longest in view. By default, detect them in `frame`."""
     start_step = frame.t_us // STEP_US
-    corners = Detector(scene.size).corners(frame.grey(), np.empty((0, 2)), 3 * count)
+    if corners is None:
+        corners = Detector(scene.size).corners(frame.grey(), np.empty((0, 2)), 3 * count)
     # Where two layers meet they make corners that belong to neither.
     for layer in scene.layers[1:]:
         steps = np.full(len(corners), start_step)

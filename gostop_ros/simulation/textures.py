@@ -40,21 +40,39 @@ def _draw_shape(rng: np.random.Generator, canvas: Array, radius_px: float) -> No
             )
 
 
-def surface(rng: np.random.Generator, side_px: int) -> Array:
-    """Overlapping shapes and lettering, with grain and uneven light."""
+def _printed(rng: np.random.Generator, side_px: int) -> Array:
+    """Overlapping shapes and lettering, as shades from 0 to 1."""
     canvas = np.full((2 * side_px, 2 * side_px), 128, np.uint8)  # drawn large, to anti-alias
     shapes = int(side_px**2 / np.exp(rng.uniform(np.log(60), np.log(800))))
     for radius_px in np.sort(np.minimum(12 / rng.random(shapes) ** 0.6, side_px / 2))[::-1]:
         _draw_shape(rng, canvas, radius_px)
-    shade = cv2.resize(canvas, (side_px, side_px), interpolation=cv2.INTER_AREA) / np.float32(255)
+    return cv2.resize(canvas, (side_px, side_px), interpolation=cv2.INTER_AREA) / np.float32(255)
+
+
+def _moulded(rng: np.random.Generator, side_px: int) -> Array:
+    """Long curved rims, folds and glints, whose corners are weak along one direction."""
+    shade = np.zeros((side_px, side_px), np.float32)
+    for layer in range(rng.integers(2, 5)):
+        contours = np.sort(rng.normal(0, 1.2, rng.integers(6, 20)))
+        height = clouds(rng, side_px, rng.uniform(0.2, 0.5))
+        bands = np.interp(height, contours, rng.random(len(contours)) ** rng.uniform(1, 2))
+        edge = clouds(rng, side_px, rng.uniform(0.3, 0.6)) - rng.uniform(0, 1)
+        shade += (np.clip(30 * edge, 0, 1) if layer else 1) * (bands - shade)
+    glints = clouds(rng, side_px, rng.uniform(0.7, 1.0)) - rng.uniform(1.7, 2.8)
+    return np.asarray(np.maximum(shade, np.clip(rng.uniform(1, 4) * glints, 0, 1)))
+
+
+def surface(rng: np.random.Generator, side_px: int) -> Array:
+    """A printed or a moulded surface, with grain and uneven light."""
+    shade = (_printed if rng.random() < 0.5 else _moulded)(rng, side_px)
     log_reflectance = (
-        rng.uniform(1.5, 3.5) * (shade - 0.5)
-        + rng.uniform(0.02, 0.3) * clouds(rng, side_px, rng.uniform(0.7, 1.0))
+        rng.uniform(1.5, 4.5) * shade
+        + rng.uniform(0.1, 0.55) ** 2 * clouds(rng, side_px, rng.uniform(0.7, 1.0))
         + rng.uniform(0.1, 0.5) * clouds(rng, side_px, 0.4)
     )
-    reflectance = np.exp(log_reflectance - np.percentile(log_reflectance, 97))
+    reflectance = np.exp(log_reflectance - np.percentile(log_reflectance, 96))
     sharp = np.minimum(reflectance, 1).astype(np.float32)
-    return cv2.GaussianBlur(sharp, (0, 0), rng.uniform(0.5, 1.1))  # the lens
+    return cv2.GaussianBlur(sharp, (0, 0), 0.5 + 1.3 * rng.random() ** 2)  # the lens
 
 
 def outline(rng: np.random.Generator, side_px: int) -> Array:

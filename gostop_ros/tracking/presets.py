@@ -54,16 +54,18 @@ def _set_up(preset: str, given: Mapping[str, Any], log: Log) -> LiveSetup:
     parts = make_parts(settings, log)
     cost = measure_step_cost(parts.gate, parts.tracker)
     if not cost.tracks_that_fit:
+        step_ms = (cost.call_us + cost.track_us) / 1000
         raise GostopError(
-            f"tracker {parts.tracker.description} takes {(cost.call_us + cost.track_us) / 1000:.0f} ms a step,"
-            f" but live tracking allows {LONGEST_CALL_US / 1000:g}. Use a GPU, a lighter tracker, or `gostop track`"
+            f"tracker {parts.tracker.description} takes {step_ms:.0f} ms a step, but live tracking"
+            f" allows {LONGEST_CALL_US / 1000:g}. Use a GPU, a lighter tracker, or `gostop track`"
         )
     if "max_tracks" not in given:
         settings = dataclasses.replace(
             settings, max_tracks=min(settings.max_tracks, cost.tracks_that_fit)
         )
     log(
-        f"preset {preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks. A step takes"
-        f" {cost.call_us:.0f} µs and {cost.track_us:.0f} µs a track, so {cost.tracks_that_fit} tracks fit"
+        f"preset {preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks."
+        f" A step takes {cost.call_us:.0f} µs and {cost.track_us:.0f} µs a track,"
+        f" so {cost.tracks_that_fit} tracks fit"
     )
     return LiveSetup(settings, parts, cost)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from gostop_ros.simulation.render import Truth, film, true_tracks
@@ -11,7 +12,7 @@ from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame
 
 _SIZE = (224, 168)
-_CORNERS = 32
+_CORNERS = 40
 _EXPOSURE_ALLOWANCE_S = 0.01
 
 
@@ -33,9 +34,11 @@ def make_episode(seed: int, seconds: float) -> Episode:
     events = np.concatenate(
         [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
     )
-    return Episode(
-        _SIZE, frame, events[events["t_us"] >= frame.t_us], true_tracks(scene, frame, _CORNERS)
-    )
+    # Not our detector's corners: users also choose weaker ones, and points on curved edges.
+    found = cv2.goodFeaturesToTrack(frame.image, 2 * _CORNERS, 0.01, 8, blockSize=7)
+    corners = np.empty((0, 2)) if found is None else found.reshape(-1, 2)
+    truth = true_tracks(scene, frame, _CORNERS, corners)
+    return Episode(_SIZE, frame, events[events["t_us"] >= frame.t_us], truth)
 
 
 def make_episodes(

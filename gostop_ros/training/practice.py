@@ -10,7 +10,7 @@ import numpy as np
 from gostop_ros.simulation.motion import STEP_US
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import LOOKAHEAD, REMEMBERED, EventHistory
-from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
+from gostop_ros.tracking.surfaces import BINS, CHANNELS, plain_crop, time_surfaces
 from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.training.episodes import Episode
 
@@ -44,7 +44,7 @@ class PracticeTrack:
     """One corner of one episode, from a random time on, with a gate of random habits."""
 
     def __init__(self, episodes: Sequence[Episode], rng: np.random.Generator) -> None:
-        self._rng, self._episode = rng, episodes[rng.integers(len(episodes))]
+        self._rng, self._episode = rng, episodes[int(rng.integers(len(episodes)))]
         truth = self._episode.truth
         corner = rng.integers(len(truth.xy))
         self._last = max(int(truth.in_view[corner].sum()) - 1, 1)
@@ -53,13 +53,14 @@ class PracticeTrack:
         self._poses = np.hstack([truth.xy[corner], truth.angle_and_log_scale[corner] + first_turn])
         strides_px = np.linalg.norm(np.diff(self._poses, axis=0) * (1, 1, 10, 10), axis=1)
         self._path_px = np.append(0, np.cumsum(strides_px, dtype=float))
-        self._step = int(rng.integers(0.8 * self._last + 1) * (rng.random() < 0.7))
-        self._move_px = min(rng.lognormal(np.log(1.1), 0.6), 5)
+        self._step = int(rng.integers(int(0.8 * self._last + 1)) * (rng.random() < 0.7))
+        self._move_px = min(rng.lognormal(np.log(1.2), 0.65), 5)
         self._longest_steps = _log_uniform(rng, 8000, 250_000) / STEP_US
+        self._still_for, self._noise_events = 0, _log_uniform(rng, 3, 600)
         self._windows_left, self._lost_for = int(rng.integers(15, 70)), 0
         self._pose = self._poses[self._step].astype(float)
         if self._step:
-            self._kick(0.4)
+            self._kick(0.6)
 
     @property
     def over(self) -> bool:
@@ -73,7 +74,10 @@ class PracticeTrack:
     def next_window(self) -> Window:
         """Go on until the feature has moved about as far as this track's gate likes."""
         rng, start, events = self._rng, self._step, self._episode.events
-        if rng.random() < 0.06:
+        if self._still_for or rng.random() < 0.012:
+            self._still_for = self._still_for - 1 if self._still_for else int(rng.integers(20))
+            return self._window(self._noise(), start)
+        if rng.random() < 0.08:
             self._kick(_log_uniform(rng, 0.3, 3))
         far_enough = np.searchsorted(
             self._path_px, self._path_px[start] + self._move_px * rng.lognormal(0, 0.35)
@@ -85,11 +89,22 @@ class PracticeTrack:
         start_us, end_us = (self._episode.truth.start_us + step * STEP_US for step in (start, end))
         columns, rows = plain_crop(self._pose[:2], PATCH_PX)[:, None]
         surface = time_surfaces(events, len(events), np.array([start_us]), end_us, columns, rows)
-        pose = self._pose - (*np.rint(self._pose[:2]), 0, 0)
-        true_move = self._poses[end] - self._poses[start]
+        return self._window(surface.dense()[0], start)
+
+    def _window(self, surface: Array, start: int) -> Window:
+        pose, true = self._pose - (*np.rint(self._pose[:2]), 0, 0), self._poses[self._step]
         return Window(
-            surface.dense()[0], pose, self._poses[end] - self._pose, true_move, self._visible[end]
+            surface, pose, true - self._pose, true - self._poses[start], self._visible[self._step]
         )
+
+    def _noise(self) -> Array:
+        """A window of a still spell, which may last far longer than an episode's rests do."""
+        rng, surface = self._rng, np.zeros((CHANNELS, PATCH_PX, PATCH_PX), np.float32)
+        times = np.sort(rng.random(rng.poisson(self._noise_events * rng.uniform(0.5, 1))))
+        channels = 2 * (times * BINS).astype(int) + (rng.random(len(times)) < 0.65)
+        rows, columns = rng.integers(PATCH_PX, size=(2, len(times)))
+        surface[channels, rows, columns] = times
+        return surface
 
     def follow(self, move: Array) -> None:
         """Take the network's answer."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gostop_ros.errors import GostopError
-from gostop_ros.networks.compact import CompactNetwork, Step
+from gostop_ros.networks.compact import CompactNetwork, Step, whitened
 from gostop_ros.networks.export import tracker_graph
 from gostop_ros.networks.weights import read_checked
 from gostop_ros.outputs import replacing
@@ -28,8 +28,8 @@ _RIGHT_PX = 3.0
 class Plan:
     """The size of a training run. An update takes `windows` steps of each of `tracks`."""
 
-    updates: int = 24_000
-    scenes: int = 450
+    updates: int = 32_000
+    scenes: int = 640
     seed: int = 0
     tracks: int = 48
     windows: int = 3
@@ -61,12 +61,10 @@ def _loss(
     )
     pose = 2 * torch.log1p(error_px / 1.5) + torch.log1p(turn_error_px / 1.5)
 
-    x, y, turn, zoom = (needed - step.guess).split(1, 1)
-    cell_x, cell_y = network.cells
-    flows = torch.stack([x + zoom * cell_x - turn * cell_y, y + zoom * cell_y + turn * cell_x], 1)
-    laplace = (step.flows - flows).abs().clamp(max=6) * torch.exp(
-        -step.log_spreads
-    ) + step.log_spreads
+    flows = (network.patterns * (needed - step.guess)[:, None, :, None]).sum(2)
+    misses = whitened(step.certainties, *(step.flows - flows).clamp(-6, 6).split(1, 1))
+    distances = torch.sqrt(misses.reshape(len(flows), 2, -1).square().sum(1) + 1e-3)
+    laplace = distances - step.certainties[:, :2].sum(1)
 
     still = true_move.abs().sum(1) < 0.02
     restless = still * (step.move * network.lever).abs().sum(1)
@@ -77,7 +75,7 @@ def _loss(
     log_odds, log_error = step.judgement.T
     judged = functional.binary_cross_entropy_with_logits(log_odds, right)
     sized = (error_px.detach().clamp(max=6) * torch.exp(-log_error) + log_error).mean()
-    each = pose + 0.3 * laplace.mean((1, 2)) * visible + 0.5 * restless
+    each = pose + 0.2 * laplace.mean(1) * visible + 0.5 * restless
     return each.mean() + 0.3 * surprise + 0.3 * judged + 0.05 * sized, error_px.detach()[
         visible > 0
     ]
@@ -107,7 +105,7 @@ class _Learner:
 
     def learn(self, loss: Tensor) -> None:
         self.network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
         for flat, weight in zip(self._flat, self._hidden, strict=True):
             flat.grad = None if weight.grad is None else weight.grad.flatten(1)
@@ -115,7 +113,7 @@ class _Learner:
         share = min(self.update / 50, 1, (1.01 - self.update / self.plan.updates) / 0.6)
         for optimizer in self._optimizers:
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
-            optimizer.step()
+            optimizer.step()  # type: ignore[no-untyped-call]
 
     def save(self, path: Path) -> None:
         parts = [part.state_dict() for part in (self.network, *self._optimizers)]
@@ -167,7 +165,7 @@ class _Practice:
 def train_tracker(
     output: Path, plan: Plan, report: Callable[[Progress], None], compiled: bool
 ) -> None:
-    """Write weights to `output` at every checkpoint. A run that was cut short goes on from there."""
+    """Write weights to `output` at every checkpoint. A stopped run goes on from the last."""
     torch.set_num_threads(1)
     if output.suffix != ".safetensors":
         raise GostopError(f"the output {output} must be named .safetensors")

@@ -76,11 +76,22 @@ def test_track_shows_progress_on_a_terminal(recording, tmp_path):
     assert b"Tracking" in os.read(ours, 4096)
 
 
-def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path):
-    blocked = "import sys; sys.modules.update(torch=None, tensorrt_rtx=None, rclpy=None, gostop=None, onnx=None)"
+@pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path, tracker):
+    blocked = "import sys; sys.modules.update(torch=None, tensorrt_rtx=None, rclpy=None, onnx=None)"
     program = f"{blocked}; from gostop_ros.cli.main import main; main()"
     subprocess.run(
-        [sys.executable, "-c", program, "track", recording, "--output", tmp_path / "t.txt"],
+        [
+            sys.executable,
+            "-c",
+            program,
+            "track",
+            recording,
+            "--tracker",
+            tracker,
+            "--output",
+            tmp_path / "t.txt",
+        ],
         timeout=120,
         check=True,
     )

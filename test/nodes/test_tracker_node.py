@@ -187,3 +187,20 @@ def test_the_example_prints_tracks(graph, still):
     graph.until(lambda: "feature 31 at (" in example.output)
     example.send_signal(signal.SIGHUP)
     example.wait(20)
+
+
+def test_the_gpu_preset_runs_live_with_onnx_runtime_standing_in(graph, recording):
+    tracks, _, tracker = start(graph, recording, preset="gpu", device="cpu", max_tracks=8)
+    graph.next(tracks, lambda message: len(tracking(message)) == 8)
+    back_end = values(graph.status("tracker: back end"))
+    assert back_end["tracker"] == "blinktrack-compact in ONNX Runtime on the CPU"
+    assert back_end["gate"] == "policy policy_compact.onnx in ONNX Runtime on the CPU"
+    assert "preset gpu: a 0.4 ms tick and 8 tracks" in tracker.output
+
+
+def test_a_tracker_that_is_too_slow_refuses_to_run_live(graph, look_alikes):
+    tracker = graph.start(
+        "tracker", tracker="blinktrack", weights=str(look_alikes["blinktrack"]), device="cpu"
+    )
+    assert tracker.wait(240) == 1
+    assert "but live tracking allows 10" in tracker.output

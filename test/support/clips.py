@@ -43,13 +43,14 @@ class Clip:
 class Run:
     """An engine, the clip that it is fed, and all that it has said."""
 
-    def __init__(self, clip, **settings):
+    def __init__(self, clip, budget=None, **settings):
         self.clip, self.now_us, self._rows, self.refusals = clip, 0, [np.empty(0, ROW)], {}
         self.engine = Engine(
             clip.scene.size,
             TrackingSettings(**settings),
             self._rows.append,
             lambda seed, why: self.refusals.update({seed.id: why}),
+            budget=budget,
         )
         self._frames = list(clip.frames)
 

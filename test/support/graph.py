@@ -76,6 +76,8 @@ class Graph:
         return self._processes[-1]
 
     def start(self, executable, *arguments, **parameters):
+        if executable == "tracker":  # the same on a machine with a GPU, and however busy it is
+            parameters = {"device": "cpu", "max_tracks": 32} | parameters
         return self.spawn(
             EXECUTABLES / executable, "--ros-args", *arguments, *ros_arguments(parameters)
         )

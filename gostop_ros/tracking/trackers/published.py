@@ -46,7 +46,7 @@ class KalmanFilters:
         gain = covariance[:, :, :1] / (covariance[:, :1, :1] + variance[:, None, None])
         self.means[slots] = mean + gain * (xy[:, None] - mean[:, :1])
         self._covariances[slots] = covariance - gain * covariance[:, :1]
-        return self.means[slots, 0]
+        return np.asarray(self.means[slots, 0])
 
 
 class PublishedTracker:

@@ -1,0 +1,170 @@
+"""Each back end against ONNX Runtime. With no GPU, torch's runs the same code on the CPU."""
+
+import ctypes
+import dataclasses
+import types
+
+import numpy as np
+import pytest
+import torch
+
+from gostop_ros.inference import tensorrt_engines
+from gostop_ros.inference.back_ends import open_back_end
+from gostop_ros.inference.device import DeviceBackEnd
+from gostop_ros.inference.network import PRESENT, STATE_INPUT, Sparse
+from gostop_ros.inference.onnx_runtime import OnnxRuntime, Session
+from gostop_ros.inference.runner import BackEndError
+from gostop_ros.inference.tensorrt_engines import TensorRt, build_engine, import_tensorrt
+
+CPU = torch.device("cpu")
+COMPACT = "blinktrack-compact"
+KINDS = ["policy", COMPACT, "deep-ev", "blinktrack"]
+STOPS = [[0, 2], [2], [4, 0, 2], [0]]  # tracks stop at different times, in any order
+
+
+def play(back_end, networks):
+    """Seed three slots, step them, and return all outputs."""
+    rng, slots = np.random.default_rng(1), np.array([0, 2, 4])
+
+    def feeds(network, count):
+        shapes = Session(network.name, network.onnx).row_shapes
+        made = {
+            n: rng.random((count, *s), np.float32)
+            for n, s in shapes.items()
+            if not n.startswith((STATE_INPUT, PRESENT))
+        }
+        if "surface" in made:
+            cells = np.flatnonzero(made["surface"] < 0.05)
+            made["surface"] = Sparse(
+                made["surface"].shape, cells, rng.random(len(cells), np.float32)
+            )
+        return made
+
+    # Three rows are padded to four.
+    state, runners = back_end.load(
+        *(dataclasses.replace(n, batch_sizes=(1, 2, 4)) for n in networks), slots=5
+    )
+    if len(networks) == 2:
+        runners[0].run(feeds(networks[0], 3), slots)
+    elif networks[0].name.startswith(COMPACT):
+        state.write("reference", slots, rng.random((3, 1, 63, 63), np.float32))
+    return [runners[-1].run(feeds(networks[-1], len(stop)), np.array(stop)) for stop in STOPS]
+
+
+def assert_same(results, expected):
+    for result, wanted in zip(results, expected, strict=True):
+        assert result.keys() == wanted.keys()
+        for name in wanted:
+            assert result[name] == pytest.approx(wanted[name], abs=2e-4), name
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_graph_matches_its_torch_module_over_recurrent_steps(networks, kind):
+    assert_same(play(DeviceBackEnd(CPU), networks[kind]), play(OnnxRuntime(), networks[kind]))
+
+
+@pytest.mark.parametrize("device", ["tensorrt", "cuda"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_graph_matches_on_a_gpu(networks, kind, device):
+    try:
+        back_end = open_back_end(device, print)
+    except BackEndError as reason:
+        pytest.skip(f"needs a GPU: {reason}")
+    assert_same(play(back_end, networks[kind]), play(OnnxRuntime(), networks[kind]))
+
+
+@pytest.mark.parametrize("back_end", [OnnxRuntime(), DeviceBackEnd(CPU)], ids=["host", "device"])
+def test_state_belongs_to_its_slot_however_a_call_is_split(networks, back_end):
+    (network,), rng = networks[COMPACT], np.random.default_rng(0)
+    dense = rng.random((7, 10, 31, 31), np.float32) * (rng.random((7, 10, 31, 31)) < 0.03)
+    surface = Sparse(dense.shape, np.flatnonzero(dense), dense[dense > 0])
+    state, (runner,) = back_end.load(dataclasses.replace(network, batch_sizes=(1, 3)), slots=7)
+    slots, pose = np.arange(7), np.zeros((7, 4), np.float32)
+    first, second = (
+        runner.run({"surface": surface, "pose": pose}, slots)["judgement"] for _ in range(2)
+    )
+    state.clear(slots[5:6])
+    for slot, expected in ((5, first), (5, second)):
+        alone = runner.run(
+            {"surface": surface.rows(slot, slot + 1), "pose": pose[:1]}, np.array([slot])
+        )
+        assert alone["judgement"][0] == pytest.approx(expected[slot], abs=1e-4)
+    assert first[5] != pytest.approx(second[5], abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tensorrt_builds_a_real_engine_of_each_graph(networks, kind):
+    trt = pytest.importorskip("tensorrt_rtx")
+    for network in networks[kind]:
+        assert (
+            len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network, print))
+            > len(network.onnx) / 2
+        )
+
+
+class Context:
+    """An execution context that reads and writes the same addresses, through ONNX Runtime."""
+
+    def __init__(self, plan):
+        self._session, self._shapes, self._addresses = Session("plan", plan), {}, {}
+
+    def set_input_shape(self, name, shape):
+        self._shapes[name] = shape
+
+    def set_tensor_address(self, name, memory):
+        self._addresses[name] = ctypes.cast(memory, ctypes.POINTER(ctypes.c_float))
+
+    def execute_async_v3(self, stream_handle):
+        inputs = {
+            name: np.ctypeslib.as_array(self._addresses[name], shape)
+            for name, shape in self._shapes.items()
+        }
+        for name, value in self._session.run(inputs).items():
+            np.ctypeslib.as_array(self._addresses[name], value.shape)[:] = value
+        return True
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """The TensorRT back end, with engines that are the graphs themselves."""
+
+    def deserialize(plan):
+        return (
+            None
+            if plan == b"rubbish"
+            else types.SimpleNamespace(create_execution_context=lambda: Context(plan))
+        )
+
+    real, built = import_tensorrt(), []
+    assert all(hasattr(real.IExecutionContext, name) for name in vars(Context) if name[0] != "_")
+    runtime = types.SimpleNamespace(deserialize_cuda_engine=deserialize)
+    trt = types.SimpleNamespace(
+        __name__="stand-in", __version__="11", Logger=real.Logger, Runtime=lambda _: runtime
+    )
+    monkeypatch.setattr(
+        tensorrt_engines,
+        "build_engine",
+        lambda *given: (built.append(given[2].name), given[2].onnx)[1],
+    )
+    return TensorRt(CPU, trt, print), built
+
+
+def test_an_engine_is_built_once_and_again_if_its_file_is_damaged(networks, stand_in):
+    (back_end, built), expected = stand_in, play(OnnxRuntime(), networks[COMPACT])
+    for _ in range(2):
+        assert_same(play(back_end, networks[COMPACT]), expected)
+    assert len(built) == 1
+    network = dataclasses.replace(networks[COMPACT][0], batch_sizes=(1, 2, 4))
+    (path := back_end.engine_path(network)).write_bytes(b"rubbish")
+    back_end.load(network, slots=1)
+    assert (len(built), path.read_bytes()) == (2, network.onnx)
+    back_end.description += " on another GPU"
+    assert back_end.engine_path(network) != path
+
+
+def test_an_engine_that_fails_its_check_is_neither_used_nor_cached(networks, stand_in, monkeypatch):
+    back_end, (network,) = stand_in[0], networks["policy"]
+    monkeypatch.setattr(Context, "execute_async_v3", lambda self, stream: True)
+    with pytest.raises(BackEndError, match="wrong by"):
+        back_end.load(network, slots=0)
+    assert not back_end.engine_path(network).exists()

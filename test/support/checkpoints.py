@@ -1,0 +1,38 @@
+import collections
+import os
+
+import torch
+
+from gostop_ros.networks.layouts import pattern_weights
+
+
+class Config(dict):
+    """Like the OmegaConf objects that Lightning saves."""
+
+
+class Trap:
+    """Makes a folder if it is ever really unpickled."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def write_look_alike(kind, path, edit=lambda tensors: tensors):
+    tensors = collections.OrderedDict(
+        (key, torch.tensor(value).float()) for key, value in pattern_weights(kind).items()
+    )
+    tensors["target_encoder.conv_out.0.model.1.num_batches_tracked"] = torch.tensor(7)
+    optimizer = torch.optim.Adam([torch.zeros(1, requires_grad=True)])
+    config = Config(rate=1e-4, nested=collections.defaultdict(list, a=[{1, 2}]))
+    config.parent = config
+    contents = {
+        "epoch": 3,
+        "state_dict": edit(tensors),
+        "lr_schedulers": [{"anneal_func": optimizer.zero_grad}],  # a bound method needs getattr
+        "hyper_parameters": {"optimizer": config, "trap": Trap(path.with_suffix(".sprung"))},
+    }
+    torch.save(contents, path)
+    return path
