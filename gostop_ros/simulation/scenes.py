@@ -116,17 +116,20 @@ class Scene:
         if name not in SCENE_NAMES:
             raise GostopError(f"there is no scene {name!r}: choose from {', '.join(SCENE_NAMES)}")
         rng = np.random.default_rng([seed, *name.encode()])
-        self.recipe = random_recipe(rng) if name == "random" else RECIPES[name]
+        varied = name == "random"
+        self.recipe = random_recipe(rng) if varied else RECIPES[name]
         self.seed, self.size, self.steps = seed, size, round(seconds * 1e6 / STEP_US) + 1
         centre, side_px = np.array(size) / 2, max(size) + 220
         poses = self.background_poses = path(rng, self.recipe.background, self.steps)
-        self.layers = [Layer(textures.surface(rng, side_px), None, _warps(poses, centre, side_px))]
+        self.layers = [
+            Layer(textures.surface(rng, side_px, varied), None, _warps(poses, centre, side_px))
+        ]
         for gait in self.recipe.objects:
             side_px = round(min(size) * rng.uniform(0.45, 0.65))
             home_xy = centre * rng.uniform(0.7, 1.3, 2)
             warps = _warps(path(rng, gait, self.steps), home_xy, side_px)
             self.layers.append(
-                Layer(textures.surface(rng, side_px), textures.outline(rng, side_px), warps)
+                Layer(textures.surface(rng, side_px, varied), textures.outline(rng, side_px), warps)
             )
 
     def light(self, step: int) -> Array:

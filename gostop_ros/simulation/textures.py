@@ -62,17 +62,19 @@ def _moulded(rng: np.random.Generator, side_px: int) -> Array:
     return np.asarray(np.maximum(shade, np.clip(rng.uniform(1, 4) * glints, 0, 1)))
 
 
-def surface(rng: np.random.Generator, side_px: int) -> Array:
-    """A printed or a moulded surface, with grain and uneven light."""
-    shade = (_printed if rng.random() < 0.5 else _moulded)(rng, side_px)
+def surface(rng: np.random.Generator, side_px: int, varied: bool) -> Array:
+    """A sharp printed surface, with grain and uneven light. If `varied`, maybe moulded or soft."""
+    shade = (_moulded if varied and rng.random() >= 0.5 else _printed)(rng, side_px)
     log_reflectance = (
-        rng.uniform(1.5, 4.5) * shade
+        rng.uniform(1.5, 4.5 if varied else 3) * shade
         + rng.uniform(0.1, 0.55) ** 2 * clouds(rng, side_px, rng.uniform(0.7, 1.0))
         + rng.uniform(0.1, 0.5) * clouds(rng, side_px, 0.4)
     )
     reflectance = np.exp(log_reflectance - np.percentile(log_reflectance, 96))
     sharp = np.minimum(reflectance, 1).astype(np.float32)
-    return cv2.GaussianBlur(sharp, (0, 0), 0.5 + 1.3 * rng.random() ** 2)  # the lens
+    return cv2.GaussianBlur(
+        sharp, (0, 0), 0.5 + (1.3 if varied else 0.5) * rng.random() ** 2
+    )  # the lens
 
 
 def outline(rng: np.random.Generator, side_px: int) -> Array:

@@ -85,7 +85,7 @@ def read_calibration(path: Path, size: tuple[int, int]) -> Calibration:
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise GostopError(f"{path} is too large for a camera_info YAML file")
     try:
-        fields = yaml.safe_load(path.read_bytes())
+        fields = yaml.safe_load(path.read_bytes()) or {}
         calibration = Calibration(
             size=(int(fields["image_width"]), int(fields["image_height"])),
             model=str(fields.get("distortion_model", "plumb_bob")).strip().lower(),

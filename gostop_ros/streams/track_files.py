@@ -18,6 +18,7 @@ _COLUMN_NAMES = (
     r"x|x[ _(].*",
     r"y|y[ _(].*",
 )
+_LONGEST_LINE = 10_000
 _LARGEST = (2**32 - 1, 1e11, 1e6, 1e6)
 
 
@@ -59,12 +60,14 @@ def read_table(path: Path) -> Array:
     rows: list[list[float]] = []
     order, width = [0, 1, 2, 3], 4
     for line_number, line in enumerate(lines, 1):
+        if len(line) > _LONGEST_LINE or "\0" in line:
+            raise GostopError(f"{path} line {line_number} is not a text row of: id seconds x y")
         cells = _cells(line.lstrip("# "))
         numbers = [_number(cell) for cell in cells]
         if not rows and (named := _column_order(cells)):
             order, width = named, len(cells)
             continue
-        is_title = not rows and 2 * numbers.count(None) >= len(numbers)
+        is_title = not rows and None in numbers[:2] and 2 * numbers.count(None) >= len(numbers)
         if not cells or is_title or line.lstrip().startswith("#"):
             continue
         row = [n for i in order if len(cells) == width and (n := numbers[i]) is not None]

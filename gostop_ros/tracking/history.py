@@ -39,8 +39,8 @@ def _append(events: Array, ring: Array, counters: Array, fired_us: Array, streak
         )  # fmt: skip
         supported = t_us - neighbour_us <= SUPPORT_US
         # A hot pixel fires again and again while its neighbours do not.
-        alone = (fired_us[y + one, x + one] > neighbour_us) & (not supported)
-        streak = min(streaks[y, x] + 1, _HOT_STREAK) * alone
+        alone = fired_us[y + one, x + one] > neighbour_us
+        streak = min(max(streaks[y, x] + (1 if alone else -2), 0), 2 * _HOT_STREAK)
         fired_us[y + one, x + one], streaks[y, x] = t_us, streak
         kept = ring[np.uint64(head & (CAPACITY - 1))]
         kept.t_us, kept.x, kept.y = t_us, event.x, event.y

@@ -37,9 +37,12 @@ REWARD_PER_PX = 0.02
 class _Playing:
     """Some of an episode's corners, tracked by one engine."""
 
-    def __init__(self, episode: Episode, corners: Array, ticks: int, tracker: Tracker) -> None:
+    def __init__(
+        self, episode: Episode, corners: Array, ticks: int, tracker: Tracker, first_slot: int
+    ) -> None:
         self.stepper = Stepper(episode.size, TICK_US, FixedGate(POLICY_RULE, "actions"), tracker)
-        self._slots = np.arange(len(corners))
+        self._slots = first_slot + np.arange(len(corners))
+        self._tracks = self.stepper.table.tracks[first_slot : first_slot + len(corners)]
         truth, start_us = episode.truth, episode.frame.t_us
         self._tick_ends_us = (start_us // TICK_US + 1 + np.arange(ticks + 1)) * TICK_US
         self._events = np.split(
@@ -66,7 +69,8 @@ class _Playing:
         fill_states(self._slots, stepper.windows, now_us, observations)
         error_px, lost = self._errors(tick)
         observations[:, ASKED] = 0
-        observations[self._asked, ASKED] = self._in_view[self._asked, tick]
+        asked = self._asked - self._slots[0]
+        observations[asked, ASKED] = self._in_view[asked, tick]
         observations[:, ASKED + 1] = np.log1p(self._speed_px_s[:, tick]) / 2 - 2
         observations[:, ASKED + 2] = self._visible[:, tick]
         observations[:, ASKED + 3] = error_px - 1
@@ -75,17 +79,28 @@ class _Playing:
 
     def act(self, tick: int, stop: Array) -> tuple[Array, Array]:
         """Apply the stop mask; return each track's error in pixels, and whether it was stopped."""
-        stops = self.stepper.table.tracks["stops"][: len(self._slots)]
+        stops = self._tracks["stops"]
         stops_before = stops.copy()
-        self.stepper.apply(self._lane, self._asked, stop[self._asked])
+        self.stepper.apply(self._lane, self._asked, stop[self._asked - self._slots[0]])
         scored = self._in_view[:, tick]
         return self._errors(tick)[0] * scored, (stops > stops_before) & scored
 
     def _errors(self, tick: int) -> tuple[Array, Array]:
-        tracks = self.stepper.table.tracks[: len(self._slots)]
-        error_px = np.hypot(*(positions(tracks) - self._xy[:, tick]).T)
-        lost = tracks["state"] == State.LOST
+        error_px = np.hypot(*(positions(self._tracks) - self._xy[:, tick]).T)
+        lost = self._tracks["state"] == State.LOST
         return np.where(lost, LOST_COST_PX, np.minimum(error_px, LOST_COST_PX)), lost
+
+
+def _places(settings: TrackingSettings, scenes: int, tracks: int) -> list[tuple[Tracker, int]]:
+    """Each scene's tracker and first slot. Scenes share, since a large tracker fills a GPU."""
+    parts = make_parts(dataclasses.replace(settings, gate="count:1"))  # it needs no policy yet
+    tracker, places, first_slot = parts.tracker, [], 0
+    for _ in range(scenes):
+        if first_slot + tracks > tracker.most_tracks:
+            tracker, first_slot = make_tracker(settings, parts.back_end, print), 0
+        places.append((tracker, first_slot))
+        first_slot += tracks
+    return places
 
 
 class GoStopEnv(VectorEnv[Array, Array, Array]):
@@ -105,11 +120,7 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         settings: TrackingSettings | None = None,
     ) -> None:
         settings = settings or TrackingSettings()
-        first = make_parts(dataclasses.replace(settings, gate="count:1"))  # it needs no policy
-        self._trackers = [
-            first.tracker,
-            *(make_tracker(settings, first.back_end, print) for _ in range(scenes - 1)),
-        ]
+        self._places = _places(settings, scenes, tracks_per_scene)
         self._stop_cost_px = STOP_COST_PX if settings.tracker == "align" else NETWORK_STOP_COST_PX
         self._episodes, self._shape, self.ticks = episodes, (scenes, tracks_per_scene), ticks
         self.num_envs = scenes * tracks_per_scene
@@ -132,9 +143,9 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
                 episode,
                 rng.choice(len(episode.truth.xy), tracks, replace=False),
                 self.ticks,
-                tracker,
+                *place,
             )
-            for episode, tracker in zip(drawn, self._trackers, strict=True)
+            for episode, place in zip(drawn, self._places, strict=True)
         ]
         self._tick = 0
         return self._observe(), {}

@@ -32,6 +32,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("0 1 2 3\n1 1 2\n", "line 2: expected four numbers"),
         ("0 1 2 x\n1 1 2 3\n", "line 1: expected four numbers"),
         ("0,1,5,2,3\n", "line 1: expected four numbers"),
+        ("0 1 n/a n/a\n1 1 2 3\n", "line 1: expected four numbers"),
         ("0 1 nan 3\n", "line 1: expected finite"),
         ("0.5 1 2 3\n", "whole id"),
         ("0 1700000000000000 2 3\n", "time in seconds"),

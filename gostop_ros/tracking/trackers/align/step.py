@@ -21,6 +21,7 @@ _CHANCE_SHARED_ENERGY = 4.0
 _CHANCE_EVIDENCE = 10.0
 _HEALTH_MEMORY = 1.0  # in squared events
 _FASTEST_HEALTH_CHANGE = 0.2
+_EDGE_EVENTS, _EDGE_EVIDENCE = 8, 0.5  # with less of both, a clump of noise could pass for an edge
 _FOREIGN_HEALTH = 0.65  # under this, something else is making the events
 _HELD_MEMORY_EVENTS = 600.0
 
@@ -104,7 +105,8 @@ def _step_feature(feature: Record, window: Record, now_us: int, width: int, heig
     evidence = explained + unexplained
     fit = explained / (evidence + 1e-9)
     weight = min((evidence - _CHANCE_EVIDENCE * noise) / _HEALTH_MEMORY, _FASTEST_HEALTH_CHANGE)
-    feature.health += max(weight, 0.0) * (fit - feature.health)
+    if weight > 0 and (window.supported >= _EDGE_EVENTS or evidence >= _EDGE_EVIDENCE):
+        feature.health += weight * (fit - feature.health)
 
     # Fitting noise would walk a still track away. The counts are kept instead, so that a move
     # too slow for one window still adds up.
