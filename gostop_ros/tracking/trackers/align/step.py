@@ -17,10 +17,13 @@ _FASTEST_PACE = 1.5  # more events may also come from an occluder or a lamp
 
 # Energies below are in units of one sample's noise variance.
 _MOVE_ENERGY = 20.0  # the least that a move must explain: a fit to pure noise gets to about 12
+_MOVE_FROM_REST_ENERGY = 35.0  # a long rest gives chance many tries
+_REST_US = 300_000
 _CHANCE_SHARED_ENERGY = 4.0
-_CHANCE_EVIDENCE = 10.0
+_CHANCE_EVIDENCE = 20.0
 _HEALTH_MEMORY = 1.0  # in squared events
 _FASTEST_HEALTH_CHANGE = 0.2
+_QUIET_RECOVERY = 0.1
 _EDGE_EVENTS, _EDGE_EVIDENCE = 8, 0.5  # with less of both, a clump of noise could pass for an edge
 _FOREIGN_HEALTH = 0.65  # under this, something else is making the events
 _HELD_MEMORY_EVENTS = 600.0
@@ -80,6 +83,21 @@ def _follow_lead(feature: Record, dx: float, dy: float) -> None:
 
 
 @kernel
+def _follow_health(
+    feature: Record, window: Record, noise: float, explained: float, unexplained: float
+) -> float:
+    """Move the health towards the window's fit, as far as its evidence warrants; return the fit."""
+    evidence = explained + unexplained
+    fit = explained / (evidence + 1e-9)
+    weight = min((evidence - _CHANCE_EVIDENCE * noise) / _HEALTH_MEMORY, _FASTEST_HEALTH_CHANGE)
+    if weight > 0 and (window.supported >= _EDGE_EVENTS or evidence >= _EDGE_EVIDENCE):
+        feature.health += weight * (fit - feature.health)
+    elif feature.health >= _FOREIGN_HEALTH:  # or chance would wear a still track down, bit by bit
+        feature.health += _QUIET_RECOVERY * (1 - feature.health)
+    return fit
+
+
+@kernel
 def _step_feature(feature: Record, window: Record, now_us: int, width: int, height: int) -> float:
     """Update the feature by its window. Return the share of its velocity that still holds."""
     if window.start_us > feature.read_us == feature.t_us:  # events were lost while it moved
@@ -102,15 +120,12 @@ def _step_feature(feature: Record, window: Record, now_us: int, width: int, heig
         feature, window, counts, taper, prior, swept
     )
 
-    evidence = explained + unexplained
-    fit = explained / (evidence + 1e-9)
-    weight = min((evidence - _CHANCE_EVIDENCE * noise) / _HEALTH_MEMORY, _FASTEST_HEALTH_CHANGE)
-    if weight > 0 and (window.supported >= _EDGE_EVENTS or evidence >= _EDGE_EVIDENCE):
-        feature.health += weight * (fit - feature.health)
+    fit = _follow_health(feature, window, noise, explained, unexplained)
 
     # Fitting noise would walk a still track away. The counts are kept instead, so that a move
     # too slow for one window still adds up.
-    inconclusive = explained <= _MOVE_ENERGY * noise
+    at_rest = now_us - feature.t_us > _REST_US
+    inconclusive = explained <= (_MOVE_FROM_REST_ENERGY if at_rest else _MOVE_ENERGY) * noise
     for i in range(SAMPLES):
         feature.held_counts[i] = counts[i] * np.float32(inconclusive)
     if inconclusive or max(fit, feature.health) < _FOREIGN_HEALTH:
