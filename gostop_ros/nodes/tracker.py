@@ -21,7 +21,7 @@ from gostop_ros.nodes import messages
 from gostop_ros.nodes.diagnostics import ERROR, PERIOD_US, DiagnosticsPublisher
 from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
 from gostop_ros.nodes.tracker_health import TrackerHealth
-from gostop_ros.settings import TrackerNodeSettings
+from gostop_ros.settings import MAX_TRACKS, TrackerNodeSettings
 from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.calibration import Calibration
 from gostop_ros.streams.data import Array
@@ -135,7 +135,10 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def _add_features(self, request: Any, response: Any) -> Any:
         response.epoch, t_us = self._live.epoch, messages.stamp_us(request.stamp) or None
-        for index in range(max(len(request.x), len(request.y))):
+        if (count := max(len(request.x), len(request.y))) > MAX_TRACKS:
+            response.id, response.reason = [-1], [f"a request may hold {MAX_TRACKS} points at most"]
+            return response
+        for index in range(count):
             try:
                 if len(request.x) != len(request.y):
                     raise GostopError("x and y differ in length")

@@ -12,7 +12,7 @@ from gostop_ros.streams.aedat import write_recording
 from gostop_ros.streams.data import Frame, StreamItem
 
 _TRUE_TRACKS = 30
-_STAND_IN = ("workcell", 3, 8.0)  # the scene, seed and seconds of `source:=sim`
+_STAND_IN = ("workcell", 0, 8.0)  # the scene, seed and seconds of `source:=sim`
 
 
 def record_scene(

@@ -87,6 +87,8 @@ def decode(data: bytes | memoryview, base_us: int, size: tuple[int, int]) -> Eve
     words.flags.writeable = False  # one compiled version, whatever holds the bytes
     if (room := _most_events(words)) < 0:
         raise GostopError(f"a packet has a word that is not {ENCODING}")
+    if room > MAX_PACKET_BYTES // 2:
+        raise GostopError(f"a packet may hold {MAX_PACKET_BYTES // 2} events at most")
     events = np.empty(room + 1, EVENT)
     count, end_us = _decode(words, base_us, *size, events)
     return EventBatch(events[:count], end_us)

@@ -81,6 +81,7 @@ class Seeder:
         Whatever would keep it from starting is raised at once.
         """
         self._check_inside(x, y)
+        self._check_room(len(self._waiting) + 1)
         if not self.frames.newest:
             raise GostopError("no frame has come yet")
         t_us = self.frames.newest.t_us if t_us is None else t_us
@@ -89,7 +90,6 @@ class Seeder:
         frame = self._frame_for(t_us, waiting_too=True)
         if not can_be_followed(frame.image, x, y):
             raise GostopError(_NO_TEXTURE)
-        self._check_room(len(self._waiting) + 1)
         return self.add_point(x, y, t_us)
 
     def cancel(self, loss: Loss, track_id: int | None = None) -> bool:
