@@ -1,7 +1,7 @@
 """Tracks for the compact network to practise on, in closed loop: it sees what it has steered to."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -41,9 +41,18 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 class PracticeTrack:
-    """One corner of one episode, from a random time on, with a gate of random habits."""
+    """One corner of one episode, from a random time on, with a gate of random habits.
 
-    def __init__(self, episodes: Sequence[Episode], rng: np.random.Generator) -> None:
+    Kicks teach a network to match, but also to trust weak evidence, and so to slide along edges.
+    A `lifelike` track is longer and seldom kicked, and things pass in front of it.
+    """
+
+    def __init__(
+        self, episodes: Sequence[Episode], rng: np.random.Generator, lifelike: bool
+    ) -> None:
+        self._episodes, self._lifelike = episodes, lifelike
+        self._kick_chance = 0.03 * (rng.random() < 0.35) if lifelike else 0.08
+        self._cover: Iterator[tuple[Array, Array]] = iter(())
         self._rng, self._episode = rng, episodes[int(rng.integers(len(episodes)))]
         truth = self._episode.truth
         corner = rng.integers(len(truth.xy))
@@ -57,10 +66,10 @@ class PracticeTrack:
         self._move_px = min(rng.lognormal(np.log(1.2), 0.65), 5)
         self._longest_steps = _log_uniform(rng, 8000, 250_000) / STEP_US
         self._still_for, self._noise_events = 0, _log_uniform(rng, 3, 600)
-        self._windows_left, self._lost_for = int(rng.integers(15, 70)), 0
+        self._windows_left, self._lost_for = int(rng.integers(15, 150 if lifelike else 70)), 0
         self._pose = self._poses[self._step].astype(float)
         if self._step:
-            self._kick(0.6)
+            self._kick(0.3 if lifelike else 0.6)
 
     @property
     def over(self) -> bool:
@@ -77,10 +86,14 @@ class PracticeTrack:
         if self._still_for or rng.random() < 0.012:
             self._still_for = self._still_for - 1 if self._still_for else int(rng.integers(20))
             return self._window(self._noise(), start)
-        if rng.random() < 0.08:
+        if rng.random() < self._kick_chance:
             self._kick(_log_uniform(rng, 0.3, 3))
+        cover = next(self._cover, None)
+        if not cover and self._lifelike and rng.random() < 0.006:
+            self._cover = self._passing_occluder()
+        slowness = 0.2 if cover else 1  # the occluder's events fill the windows
         far_enough = np.searchsorted(
-            self._path_px, self._path_px[start] + self._move_px * rng.lognormal(0, 0.35)
+            self._path_px, self._path_px[start] + slowness * self._move_px * rng.lognormal(0, 0.35)
         )
         steps = max(
             min(far_enough - start, self._longest_steps * rng.uniform(0.5, 1)), rng.integers(1, 3)
@@ -89,7 +102,25 @@ class PracticeTrack:
         start_us, end_us = (self._episode.truth.start_us + step * STEP_US for step in (start, end))
         columns, rows = plain_crop(self._pose[:2], PATCH_PX)[:, None]
         surface = time_surfaces(events, len(events), np.array([start_us]), end_us, columns, rows)
-        return self._window(surface.dense()[0], start)
+        window = self._window(surface.dense()[0], start)
+        if cover:
+            covered, foreign = cover
+            visible = window.visible and not covered[PATCH_PX // 2, PATCH_PX // 2]
+            return window._replace(
+                surface=np.where(covered, foreign, window.surface), visible=visible
+            )
+        return window
+
+    def _passing_occluder(self) -> Iterator[tuple[Array, Array]]:
+        """A band of another scene's events that sweeps across: where it is, and its surface."""
+        rng, other = self._rng, PracticeTrack(self._episodes, self._rng, lifelike=False)
+        bearing, (down, across) = rng.uniform(0, 2 * np.pi), np.indices((PATCH_PX, PATCH_PX))
+        along_px = np.cos(bearing) * across + np.sin(bearing) * down
+        along_px -= along_px.min()
+        width_px = rng.uniform(15, 70)
+        for front_px in np.arange(0, width_px + along_px.max(), rng.uniform(2, 6)):
+            covered = (front_px - width_px < along_px) & (along_px <= front_px)
+            yield covered, other.next_window().surface
 
     def _window(self, surface: Array, start: int) -> Window:
         pose, true = self._pose - (*np.rint(self._pose[:2]), 0, 0), self._poses[self._step]

@@ -22,6 +22,7 @@ from gostop_ros.training.practice import PracticeTrack, Window, as_remembered
 _FIRST_SCENE_SEED = 50_000  # clear of the policy's
 _SEEDS_PER_RUN = 100_000
 _RIGHT_PX = 3.0
+_LIFELIKE_FROM = 0.7  # of the run
 
 
 @dataclass(frozen=True)
@@ -136,15 +137,16 @@ class _Practice:
 
     def __init__(self, episodes: Sequence[Episode], count: int, rng: np.random.Generator) -> None:
         self._episodes, self._rng = episodes, rng
-        self._tracks = [PracticeTrack(episodes, rng) for _ in range(count)]
+        self._tracks = [PracticeTrack(episodes, rng, lifelike=False) for _ in range(count)]
         self._memory = torch.zeros(count, MEMORY_SIZE)
 
-    def play(self, network: CompactNetwork, windows: int) -> tuple[Tensor, Tensor]:
+    def play(self, network: CompactNetwork, windows: int, lifelike: bool) -> tuple[Tensor, Tensor]:
         losses, errors_px, last, memory = [], [], None, self._memory
         for _ in range(windows):
             going_on = torch.tensor([[not track.over] for track in self._tracks])
             self._tracks = [
-                PracticeTrack(self._episodes, self._rng) if t.over else t for t in self._tracks
+                PracticeTrack(self._episodes, self._rng, lifelike) if t.over else t
+                for t in self._tracks
             ]
             each = [track.next_window() for track in self._tracks]
             window = Window(*(np.array(field, np.float32) for field in zip(*each, strict=True)))  # type: ignore[arg-type]
@@ -182,7 +184,8 @@ def train_tracker(
     practice = _Practice(episodes, plan.tracks, np.random.default_rng([plan.seed, learner.update]))
     losses, errors_px = [], []
     while learner.update < plan.updates:
-        loss, error_px = practice.play(learner.network, plan.windows)
+        lifelike = learner.update >= _LIFELIKE_FROM * plan.updates
+        loss, error_px = practice.play(learner.network, plan.windows, lifelike)
         learner.learn(loss)
         losses.append(loss.item())
         errors_px.append(error_px)

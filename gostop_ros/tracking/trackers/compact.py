@@ -12,30 +12,46 @@ from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
+from gostop_ros.tracking.trackers.stillness import HELD, add_windows
 
-_HEALTH_BIAS = 1.0  # on the log odds: kicks and occluders make training more doubtful than life
+_HOLD_BELOW = 0.5  # the chance that the track is right; under it, something else makes the events
+_HEALTH_WEIGHT = 0.3  # of each step: single judgements err both ways
+_FIRST_VARIANCE_PX2 = 0.01
+_RESTING_PX_S = 5.0
+_REST_US = 600_000  # through shorter pauses the network sees every window, and misses no start
 
 
 @kernel
 def _take(
-    poses: Array, slots: Array, moves: Array, judgements: Array, lengths_us: Array, estimates: Array
+    estimates: Array, slots: Array, moves: Array, judgements: Array, lengths_us: Array
 ) -> None:
     for index, slot in enumerate(slots):
-        pose, move, estimate = poses[slot], moves[index], estimates[index]
-        for i in range(4):
-            pose[i] += move[i]
-        estimate.x, estimate.y, estimate.angle_rad, estimate.log_scale = (
-            pose[0],
-            pose[1],
-            pose[2],
-            pose[3],
-        )
-        length_s = max(lengths_us[index], 1) / 1e6
-        estimate.vx_px_s, estimate.vy_px_s = move[0] / length_s, move[1] / length_s
-        estimate.health = 1 / (1 + np.exp(-judgements[index, 0] - _HEALTH_BIAS))
+        estimate, move = estimates[slot], moves[index]
+        right = 1 / (1 + np.exp(-judgements[index, 0]))
+        estimate.health += _HEALTH_WEIGHT * (right - estimate.health)
         estimate.covariance_px2[0, 0] = estimate.covariance_px2[1, 1] = np.exp(
             2 * judgements[index, 1]
         )
+        if right >= _HOLD_BELOW:
+            length_s = max(lengths_us[index], 1) / 1e6
+            estimate.x, estimate.y = estimate.x + move[0], estimate.y + move[1]
+            estimate.angle_rad, estimate.log_scale = (
+                estimate.angle_rad + move[2],
+                estimate.log_scale + move[3],
+            )
+            estimate.vx_px_s, estimate.vy_px_s = move[0] / length_s, move[1] / length_s
+
+
+@kernel
+def _patch_poses(estimates: Array, slots: Array) -> tuple[Array, Array]:
+    """The positions, and the poses as the network takes them: from the patch's centre."""
+    xy, poses = np.empty((2, len(slots))), np.empty((len(slots), 4), np.float32)
+    for index, slot in enumerate(slots):
+        estimate, pose = estimates[slot], poses[index]
+        xy[0, index], xy[1, index] = estimate.x, estimate.y
+        pose[0], pose[1] = estimate.x - np.rint(estimate.x), estimate.y - np.rint(estimate.y)
+        pose[2], pose[3] = estimate.angle_rad, estimate.log_scale
+    return xy, poses
 
 
 class CompactTracker:
@@ -48,7 +64,10 @@ class CompactTracker:
         self._state, (self._runner,) = back_end.load(
             weights.network("step"), slots=self.most_tracks
         )
-        self._poses = np.zeros((self.most_tracks, 4))
+        self._estimates = np.zeros(self.most_tracks, ESTIMATE)
+        self._moved_us = np.zeros(self.most_tracks, np.int64)
+        self._held = np.zeros(self.most_tracks, HELD)
+        self._advance(np.zeros(1, np.int64), EventHistory((1, 1)), 1)  # the first call is slow
 
     def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
         """Cut each slot's reference from the frame."""
@@ -56,20 +75,31 @@ class CompactTracker:
         references = np.array([[cv2.getRectSubPix(image, size, centre)] for centre in xy.tolist()])
         self._state.clear(slots)
         self._state.write("reference", slots, references)
-        self._poses[slots] = np.pad(xy, ((0, 0), (0, 2)))
+        seeded = np.zeros(len(slots), ESTIMATE)
+        (seeded["x"], seeded["y"]), seeded["health"] = xy.T, 1
+        seeded["covariance_px2"] = _FIRST_VARIANCE_PX2 * np.eye(2)
+        self._estimates[slots], self._held["events"][slots] = seeded, 0
+        self._moved_us[slots] = t_us
 
     def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Move the slots by their windows."""
-        poses, starts_us = self._poses[slots], windows["start_us"][slots]
-        columns, rows = plain_crop(poses[:, 0], PATCH_PX), plain_crop(poses[:, 1], PATCH_PX)
-        surface = time_surfaces(history.ring, history.head, starts_us, now_us, columns, rows)
-        poses[:, :2] -= np.rint(poses[:, :2])
-        outputs = self._runner.run({"surface": surface, "pose": poses.astype(np.float32)}, slots)
-        estimates = np.zeros(len(slots), ESTIMATE)
-        _take(
-            self._poses, slots, outputs["move"], outputs["judgement"], now_us - starts_us, estimates
+        vx_px_s, vy_px_s = self._estimates["vx_px_s"], self._estimates["vy_px_s"]
+        self._moved_us[slots[np.hypot(vx_px_s[slots], vy_px_s[slots]) > _RESTING_PX_S]] = now_us
+        was_moving = now_us - self._moved_us[slots] < _REST_US
+        vx_px_s[slots] = vy_px_s[slots] = 0
+        if len(moving := slots[add_windows(self._held, slots, windows, was_moving, now_us)]):
+            self._advance(moving, history, now_us)
+        return self._estimates.take(slots)
+
+    def _advance(self, slots: Array, history: EventHistory, now_us: int) -> None:
+        (xs, ys), poses = _patch_poses(self._estimates, slots)
+        starts_us, crops = (
+            self._held["start_us"][slots],
+            (plain_crop(xs, PATCH_PX), plain_crop(ys, PATCH_PX)),
         )
-        return estimates
+        surface = time_surfaces(history.ring, history.head, starts_us, now_us, *crops)
+        outputs = self._runner.run({"surface": surface, "pose": poses}, slots)
+        _take(self._estimates, slots, outputs["move"], outputs["judgement"], now_us - starts_us)
 
     def release(self, slots: Array) -> None:
         """Nothing is held that the next `seed` does not overwrite."""
