@@ -29,7 +29,7 @@ OBSERVATION_SIZE = STATE_SIZE + 6
 
 # The reward prices what a robot sees, in pixels of error held for one tick.
 STOP_COST_PX = 1.5
-NETWORK_STOP_COST_PX = 4.0
+NETWORK_STOP_COST_PX = 2.0
 LOST_COST_PX = 4.0  # and no error costs more
 REWARD_PER_PX = 0.02
 
