@@ -9,7 +9,7 @@ from gostop_ros.streams.data import Array
 TRACKER_SHARE = 0.5  # of real time; the rest is for packets, the policy and publishing
 LONGEST_CALL_US = 10_000
 _SAVINGS_US = 20_000  # what a quiet spell may save up for a burst: the most lag that one can cause
-_STEPS_PER_TRACK_HZ = 100
+_STEPS_PER_TRACK_HZ = 125
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,10 @@ class StepCost:
 
     @property
     def tracks_that_fit(self) -> int:
-        """How many moving tracks the budget keeps up with, if they stop four at a time."""
+        """How many moving tracks the budget keeps up with, if they stop two at a time."""
         if self.call_us + self.track_us > LONGEST_CALL_US:
             return 0
-        step_us = self.track_us + self.call_us / 4
+        step_us = self.track_us + self.call_us / 2
         return max(int(1e6 * TRACKER_SHARE / (_STEPS_PER_TRACK_HZ * step_us)), 1)
 
 

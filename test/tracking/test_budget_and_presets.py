@@ -94,7 +94,7 @@ def test_the_gpu_preset_takes_the_official_weights_once_they_are_installed():
 
 def test_max_tracks_is_sized_to_the_tracker_unless_given(machine):
     machine(cost=StepCost(0, 1000))
-    assert presets.set_up_live({}, print).settings.max_tracks == 5
+    assert presets.set_up_live({}, print).settings.max_tracks == 4
     assert presets.set_up_live({"max_tracks": 9}, print).settings.max_tracks == 9
     machine(cost=StepCost(0, 300_000))
     with pytest.raises(GostopError, match="takes 300 ms a step"):

@@ -15,7 +15,7 @@ from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, 
 from gostop_ros.tracking.trackers.stillness import HELD, add_windows
 
 _HOLD_BELOW = 0.5  # the chance that the track is right; under it, something else makes the events
-_HEALTH_WEIGHT = 0.3  # of each step: single judgements err both ways
+_HEALTH_WEIGHT = 0.12  # of each step: single judgements err both ways
 _FIRST_VARIANCE_PX2 = 0.01
 _RESTING_PX_S = 5.0
 _REST_US = 600_000  # through shorter pauses the network sees every window, and misses no start
@@ -23,17 +23,17 @@ _REST_US = 600_000  # through shorter pauses the network sees every window, and 
 
 @kernel
 def _take(
-    estimates: Array, slots: Array, moves: Array, judgements: Array, lengths_us: Array
+    estimates: Array, slots: Array, moves: Array, judgements: Array, held: Array, now_us: int
 ) -> None:
     for index, slot in enumerate(slots):
         estimate, move = estimates[slot], moves[index]
         right = 1 / (1 + np.exp(-judgements[index, 0]))
-        estimate.health += _HEALTH_WEIGHT * (right - estimate.health)
-        estimate.covariance_px2[0, 0] = estimate.covariance_px2[1, 1] = np.exp(
-            2 * judgements[index, 1]
-        )
+        if held[slot].telling:  # noise says nothing of whether a track is right
+            estimate.health += _HEALTH_WEIGHT * (right - estimate.health)
+            variance_px2 = np.exp(2 * judgements[index, 1])
+            estimate.covariance_px2[0, 0] = estimate.covariance_px2[1, 1] = variance_px2
         if right >= _HOLD_BELOW:
-            length_s = max(lengths_us[index], 1) / 1e6
+            length_s = max(now_us - held[slot].start_us, 1) / 1e6
             estimate.x, estimate.y = estimate.x + move[0], estimate.y + move[1]
             estimate.angle_rad, estimate.log_scale = (
                 estimate.angle_rad + move[2],
@@ -87,7 +87,7 @@ class CompactTracker:
         self._moved_us[slots[np.hypot(vx_px_s[slots], vy_px_s[slots]) > _RESTING_PX_S]] = now_us
         was_moving = now_us - self._moved_us[slots] < _REST_US
         vx_px_s[slots] = vy_px_s[slots] = 0
-        if len(moving := slots[add_windows(self._held, slots, windows, was_moving, now_us)]):
+        if len(moving := add_windows(self._held, slots, windows, was_moving, now_us)):
             self._advance(moving, history, now_us)
         return self._estimates.take(slots)
 
@@ -99,7 +99,7 @@ class CompactTracker:
         )
         surface = time_surfaces(history.ring, history.head, starts_us, now_us, *crops)
         outputs = self._runner.run({"surface": surface, "pose": poses}, slots)
-        _take(self._estimates, slots, outputs["move"], outputs["judgement"], now_us - starts_us)
+        _take(self._estimates, slots, outputs["move"], outputs["judgement"], self._held, now_us)
 
     def release(self, slots: Array) -> None:
         """Nothing is held that the next `seed` does not overwrite."""

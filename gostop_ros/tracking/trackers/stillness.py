@@ -12,7 +12,15 @@ from gostop_ros.streams.data import Array
 from gostop_ros.tracking.buffers import PATCH_PX
 from gostop_ros.tracking.history import SUPPORT_US
 
-HELD = np.dtype([("start_us", "i8"), ("events", "i8"), ("signed", "f4", (PATCH_PX, PATCH_PX))])
+HELD = np.dtype(
+    [
+        ("start_us", "i8"),
+        ("events", "i8"),
+        ("telling", "?"),
+        ("signed", "f4", (PATCH_PX, PATCH_PX)),
+    ],
+    align=True,
+)
 
 _EDGE_SIGMAS = 4.0
 _MOST_HELD_EVENTS = 400  # more noise than this would drown the move that ends the rest
@@ -44,9 +52,10 @@ def _is_busy(window: Record, now_us: int) -> bool:
 def add_windows(held: Array, slots: Array, windows: Array, was_moving: Array, now_us: int) -> Array:
     """Add each window to the quiet ones before it, so that a slow creep still shows in the end.
 
-    Return which slots may be moving. Their events since `start_us` are then to be stepped on.
+    Return the slots to step, on their events since `start_us`: those that were moving, and those
+    whose events are `telling`, which is to say more than noise.
     """
-    moving = np.empty(len(slots), np.bool_)
+    stepping, count = np.empty(len(slots), np.int64), 0
     for index, slot in enumerate(slots):
         quiet, window = held[slot], windows[slot]
         too_old = window.start_us - quiet.start_us > _LONGEST_HELD_US
@@ -54,6 +63,9 @@ def add_windows(held: Array, slots: Array, windows: Array, was_moving: Array, no
             quiet.start_us, quiet.events = window.start_us, 0
             quiet.signed[:] = 0
         quiet.signed[:] += window.signed[:PATCH_PX, :PATCH_PX]
-        moving[index] = was_moving[index] or _is_busy(window, now_us) or _shows_edges(quiet.signed)
-        quiet.events = 0 if moving[index] else quiet.events + window.events
-    return moving
+        quiet.telling = _is_busy(window, now_us) or _shows_edges(quiet.signed)
+        quiet.events += window.events
+        if quiet.telling or was_moving[index]:
+            stepping[count], quiet.events = slot, 0
+            count += 1
+    return stepping[:count]
