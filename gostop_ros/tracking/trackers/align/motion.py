@@ -11,9 +11,9 @@ from gostop_ros.tracking.trackers.align.small_matrices import transformed
 
 _VELOCITY_NOISE = (20_000.0, 20_000.0, 20.0, 3.0)  # px/s, px/s, rad/s and 1/s, for each √s
 _POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
-_POSE_VARIANCE_PER_PX = 20.0  # moves are measured with a bias, which only fresh fits undo
-_GAIN_NOISE = 0.02
-_LARGEST_SURPRISE_PX = 1.5  # a wider prior lets noise push a track along an edge
+_POSE_VARIANCE_PER_PX = 100.0  # moves are measured with a bias, which only fresh fits undo
+_GAIN_NOISE = 0.04
+_LARGEST_SURPRISE_PX = 2.0  # a wider prior lets noise push a track along an edge
 _VELOCITY_MEMORY_US = 30_000
 _LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast thresholds of 1 to 0.08
 
