@@ -14,4 +14,6 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: F) -> F:
     """Compile on first use, and cache on disk. Nothing checks a kernel's indices."""
-    return cast(F, njit(cache=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    # Without inlining, fresh and cached kernels link callees that round differently.
+    compile_ = njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
+    return cast(F, compile_(function))
