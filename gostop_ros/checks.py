@@ -13,7 +13,8 @@ from gostop_ros.evaluation.metrics import score
 from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEndError
 from gostop_ros.settings import DriverSettings
-from gostop_ros.simulation.render import film, true_tracks
+from gostop_ros.simulation.motion import STEP_US
+from gostop_ros.simulation.render import film_whole, true_tracks
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.calibration import read_calibration, saved_path
 from gostop_ros.streams.camera import (
@@ -77,16 +78,13 @@ def check_all(
 
 def _check_tracking() -> Finding:
     scene = Scene("handheld", 0, 0.5, (160, 120))
-    items, rows = list(film(scene)), list[Array]()
-    frame = next(item for item in items if isinstance(item, Frame))
+    (events, (frame, *_)), rows = film_whole(scene), list[Array]()
     truth = true_tracks(scene, frame, 8).rows()
     engine = Engine(scene.size, on_rows=rows.append)
     for track_id, t_us, x, y in truth[truth["t_us"] == frame.t_us].tolist():
         engine.seeder.add_point(x, y, t_us, track_id)
     engine.add_frame(frame)
-    for item in items:
-        if isinstance(item, EventBatch):
-            engine.add_events(item)
+    engine.add_events(EventBatch(events, (scene.steps - 1) * STEP_US))
     error_px = score(as_table(truth), as_table(*rows)).median_error_px or float("inf")
     detail = f"align and {engine.stepper.gate.description}; {error_px:.2f} px on a simulated clip"
     return Finding(OK if error_px < 1 else FAIL, "tracking", detail)

@@ -8,7 +8,15 @@ import numpy as np
 from gostop_ros.simulation.motion import STEP_US
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.sensor import Sensor
-from gostop_ros.streams.data import IMU_SAMPLE, Array, EventBatch, Frame, ImuBatch, StreamItem
+from gostop_ros.streams.data import (
+    EVENT,
+    IMU_SAMPLE,
+    Array,
+    EventBatch,
+    Frame,
+    ImuBatch,
+    StreamItem,
+)
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.detection import Detector
 
@@ -45,6 +53,13 @@ def film(scene: Scene) -> Iterator[StreamItem]:
             yield EventBatch(np.concatenate(events, dtype=events[0].dtype), t_us)
             yield _imu(scene, np.arange(step, step - len(events), -2)[::-1])
             events = []
+
+
+def film_whole(scene: Scene) -> tuple[Array, list[Frame]]:
+    """All of a short scene's events, and its frames."""
+    items = list(film(scene))
+    events = [item.events for item in items if isinstance(item, EventBatch)]
+    return np.concatenate(events, dtype=EVENT), [item for item in items if isinstance(item, Frame)]
 
 
 @dataclass(frozen=True)

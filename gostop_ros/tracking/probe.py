@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gostop_ros.simulation.render import film
+from gostop_ros.simulation.render import film_whole
 from gostop_ros.simulation.scenes import Scene
-from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame
+from gostop_ros.streams.data import Array, Frame
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
 from gostop_ros.tracking.gates import Gate
@@ -24,11 +24,8 @@ _TIMED_BATCH = 16
 
 @functools.cache
 def _clip() -> tuple[Frame, Array]:
-    items = list(film(Scene("handheld", 1, 0.16, _SIZE)))
-    events = np.concatenate(
-        [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
-    )
-    return next(item for item in items if isinstance(item, Frame)), events
+    events, frames = film_whole(Scene("handheld", 1, 0.16, _SIZE))
+    return frames[0], events
 
 
 class Probe:

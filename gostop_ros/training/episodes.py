@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.simulation.render import Truth, film_whole, true_tracks
 from gostop_ros.simulation.scenes import Scene
-from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame
+from gostop_ros.streams.data import Array, Frame
 
 _SIZE = (224, 168)
 _CORNERS = 40
@@ -29,11 +29,7 @@ class Episode:
 def make_episode(seed: int, seconds: float) -> Episode:
     """Film the `random` scene of a seed."""
     scene = Scene("random", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIZE)
-    items = list(film(scene))
-    frame = next(item for item in items if isinstance(item, Frame))
-    events = np.concatenate(
-        [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
-    )
+    events, (frame, *_) = film_whole(scene)
     # Not our detector's corners: users also choose weaker ones, and points on curved edges.
     found = cv2.goodFeaturesToTrack(frame.image, 2 * _CORNERS, 0.01, 8, blockSize=7)
     corners = np.empty((0, 2)) if found is None else found.reshape(-1, 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gostop_ros.evaluation.metrics import score
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.simulation.render import Truth, film_whole, true_tracks
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.data import EVENT, EventBatch, Frame
 from gostop_ros.streams.track_files import ROW, as_table
@@ -25,11 +25,7 @@ class Clip:
     @classmethod
     def of(cls, name, seed, seconds, size=(200, 150), tracks=10):
         scene = Scene(name, seed, seconds, size)
-        items = list(film(scene))
-        frames = [item for item in items if isinstance(item, Frame)]
-        events = np.concatenate(
-            [item.events for item in items if isinstance(item, EventBatch)], dtype=EVENT
-        )
+        events, frames = film_whole(scene)
         return cls(scene, events, frames, true_tracks(scene, frames[0], tracks))
 
     def between(self, start_us, end_us):
