@@ -1,7 +1,9 @@
 """Scenes: a background and objects over it, each on its own path, and the camera that sees them."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -23,6 +25,7 @@ class Recipe:
     objects: tuple[Gait, ...] = ()
     sensor: SensorModel = dataclasses.field(default_factory=SensorModel)
     flicker: float = 0.0  # amplitude of a 100 Hz lamp, as a share of the light
+    tilt_rad: float = 0.0  # how far the background may lean away from the camera
 
 
 _WHIP = Gait(reach=(55, 45, 0.25, 0.06), move_s=(0.035, 0.1), rest_s=(0.05, 0.4))
@@ -33,7 +36,7 @@ RECIPES = {
     ),
     "pan": Recipe(Gait()),
     "handheld": Recipe(Gait(move_s=(0.4, 1.5), shake_px=5)),
-    "approach": Recipe(Gait((20, 20, 1.0, 0.6), (0.6, 1.5))),
+    "approach": Recipe(Gait((20, 20, 1.0, 0.92), (0.6, 1.5)), tilt_rad=0.9),
     "spin": Recipe(STILL, (Gait((10, 10, 2.5, 0), (0.3, 0.9)),)),
     "whip": Recipe(_WHIP),
     "occluder": Recipe(
@@ -62,10 +65,10 @@ def random_recipe(rng: np.random.Generator) -> Recipe:
             shake_px,
         )
 
-    contrast = log_uniform(0.16, 0.42)
+    contrast = log_uniform(0.12, 0.55)
     sensor = SensorModel(
         on_contrast=contrast,
-        off_contrast=contrast * log_uniform(0.8, 1.25),
+        off_contrast=contrast * log_uniform(0.7, 1.4),
         mismatch=rng.uniform(0.05, 0.2),
         bandwidth_hz=log_uniform(120, 2500),
         dark_level=log_uniform(0.015, 0.06),
@@ -76,7 +79,8 @@ def random_recipe(rng: np.random.Generator) -> Recipe:
         frame_noise=log_uniform(0.7, 3),
     )
     objects = (gait(),) if rng.random() < 0.25 else ()
-    return Recipe(gait(), objects, sensor, rng.uniform(0.04, 0.14) * (rng.random() < 0.12))
+    flicker = rng.uniform(0.04, 0.14) * (rng.random() < 0.12)
+    return Recipe(gait(), objects, sensor, flicker, rng.uniform(0, 0.7) * (rng.random() < 0.2))
 
 
 @dataclass(frozen=True)
@@ -107,11 +111,26 @@ def _warps(poses: Array, home_xy: Array, side_px: int) -> Array:
     return np.stack([columns.real, columns.imag], axis=1)
 
 
+def _tilted(rng: np.random.Generator, warps: Array, centre_xy: Array, tilt_rad: float) -> Array:
+    """Foreshorten a layer about the image's centre, along one direction and by turns."""
+    lean = path(rng, Gait((1, 0, 0, 0), (0.6, 1.5), (0, 0.2)), len(warps))[:, 0]
+    shortening = 1 - np.cos(tilt_rad * np.sqrt(np.abs(lean)))
+    bearing = rng.uniform(0, np.pi)
+    along = np.array([np.cos(bearing), np.sin(bearing)])
+    about_centre = warps - np.outer(centre_xy, (0, 0, 1))
+    return np.asarray(warps - shortening[:, None, None] * (np.outer(along, along) @ about_centre))
+
+
 class Scene:
-    """The light on the sensor at every step of `STEP_US`."""
+    """The light on the sensor at every step of `STEP_US`. Half of its surfaces show `photos`."""
 
     def __init__(
-        self, name: str, seed: int, seconds: float, size: tuple[int, int] = DAVIS346_SIZE
+        self,
+        name: str,
+        seed: int,
+        seconds: float,
+        size: tuple[int, int] = DAVIS346_SIZE,
+        photos: Sequence[Path] = (),
     ) -> None:
         if name not in SCENE_NAMES:
             raise GostopError(f"there is no scene {name!r}: choose from {', '.join(SCENE_NAMES)}")
@@ -121,16 +140,21 @@ class Scene:
         self.seed, self.size, self.steps = seed, size, round(seconds * 1e6 / STEP_US) + 1
         centre, side_px = np.array(size) / 2, max(size) + 220
         poses = self.background_poses = path(rng, self.recipe.background, self.steps)
-        self.layers = [
-            Layer(textures.surface(rng, side_px, varied), None, _warps(poses, centre, side_px))
-        ]
+
+        def texture(side_px: int) -> Array:
+            if photos and rng.random() < 0.5:
+                return textures.photographed(rng, side_px, photos[rng.integers(len(photos))])
+            return textures.surface(rng, side_px, varied)
+
+        background, warps = texture(side_px), _warps(poses, centre, side_px)
+        if self.recipe.tilt_rad:
+            warps = _tilted(rng, warps, centre, self.recipe.tilt_rad)
+        self.layers = [Layer(background, None, warps)]
         for gait in self.recipe.objects:
             side_px = round(min(size) * rng.uniform(0.45, 0.65))
             home_xy = centre * rng.uniform(0.7, 1.3, 2)
             warps = _warps(path(rng, gait, self.steps), home_xy, side_px)
-            self.layers.append(
-                Layer(textures.surface(rng, side_px, varied), textures.outline(rng, side_px), warps)
-            )
+            self.layers.append(Layer(texture(side_px), textures.outline(rng, side_px), warps))
 
     def light(self, step: int) -> Array:
         """The image at one step, as float32."""
@@ -159,6 +183,6 @@ class Scene:
         visible = ((track >= 0) & (track <= np.array(self.size) - 1)).all(axis=1)
         for above in self.layers[top + 1 :]:
             visible &= ~above.covers(steps, track)
-        turn = layer.warps[steps, :, 0] @ (1, 1j)
+        turn = layer.warps[steps, :, :2] @ (1, -1j) @ (1, 1j)  # the part that is a similarity
         turn /= turn[0]
         return track, np.column_stack([np.unwrap(np.angle(turn)), np.log(np.abs(turn))]), visible

@@ -1,10 +1,12 @@
 """Procedural surfaces: reflectance from 0 to 1, as float32."""
 
 import string
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from gostop_ros.errors import GostopError
 from gostop_ros.streams.data import Array
 
 
@@ -75,6 +77,19 @@ def surface(rng: np.random.Generator, side_px: int, varied: bool) -> Array:
     return cv2.GaussianBlur(
         sharp, (0, 0), 0.5 + (1.3 if varied else 0.5) * rng.random() ** 2
     )  # the lens
+
+
+def photographed(rng: np.random.Generator, side_px: int, path: Path) -> Array:
+    """A square from a photograph, with its gamma undone."""
+    encoded = np.fromfile(path, np.uint8)
+    photo = cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE) if len(encoded) else None
+    if photo is None:
+        raise GostopError(f"{path} cannot be read as a photograph")
+    cut_px = max(round(min(photo.shape) * rng.uniform(0.5, 1)), 1)
+    top, left = (rng.integers(side - cut_px + 1) for side in photo.shape)
+    cut = (photo[top : top + cut_px, left : left + cut_px] / np.float32(255)) ** 2.2
+    square = cv2.resize(cut, (side_px, side_px), interpolation=cv2.INTER_AREA)
+    return cv2.GaussianBlur(square, (0, 0), rng.uniform(0.5, 1))  # the lens
 
 
 def outline(rng: np.random.Generator, side_px: int) -> Array:
