@@ -143,7 +143,7 @@ class Scene:
 
         def texture(side_px: int) -> Array:
             if photos and rng.random() < 0.5:
-                return textures.photographed(rng, side_px, photos[rng.integers(len(photos))])
+                return textures.photographed(rng, side_px, photos[int(rng.integers(len(photos)))])
             return textures.surface(rng, side_px, varied)
 
         background, warps = texture(side_px), _warps(poses, centre, side_px)

@@ -36,6 +36,11 @@ class Budget:
         self._credit_us = float(_SAVINGS_US)
         self._now_us: int | None = None
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether work that can wait should wait."""
+        return self._credit_us < _SAVINGS_US / 2
+
     def charge(self, time_us: float) -> None:
         """Pay for time that was spent elsewhere."""
         self._credit_us -= time_us

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gostop_ros.compiled import kernel
+from gostop_ros.compiled import Record, kernel
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import CAPACITY
@@ -20,6 +20,7 @@ WINDOW = np.dtype(
         ("left", "i8"),
         ("top", "i8"),
         ("start_us", "i8"),
+        ("deadline_us", "i8"),  # it ends by then, whatever the gate says
         ("events", "i8"),
         ("supported", "i8"),
         ("supported_on", "i8"),
@@ -31,6 +32,7 @@ WINDOW = np.dtype(
     ],
     align=True,
 )
+NO_DEADLINE_US = 1 << 62
 CURSOR = np.dtype([("read", "i8"), ("now_us", "i8")])  # the next event's serial; the last tick
 
 # A gate that said go is asked again once the window has changed by this much.
@@ -52,18 +54,22 @@ def new_windows() -> Array:
 
 
 @kernel
+def open_window(window: Record, track: Record, t_us: int) -> None:
+    """Flush a window, and start it anew around its track."""
+    window.left, window.top = round(track.x) - PATCH_RADIUS_PX, round(track.y) - PATCH_RADIUS_PX
+    window.start_us, window.deadline_us = t_us, NO_DEADLINE_US
+    window.events = window.supported = window.supported_on = 0
+    window.asked_supported = window.asked_length_us = 0
+    window.cell_supported[:] = 0
+    window.cell_time_sum_us[:] = 0
+    window.signed[:] = 0
+
+
+@kernel
 def open_windows(windows: Array, slots: Array, tracks: Array, t_us: int) -> None:
-    """Flush the slots' windows, and start them anew around their tracks."""
+    """Open the slots' windows."""
     for slot in slots:
-        window = windows[slot]
-        window.left = round(tracks[slot].x) - PATCH_RADIUS_PX
-        window.top = round(tracks[slot].y) - PATCH_RADIUS_PX
-        window.start_us = t_us
-        window.events = window.supported = window.supported_on = 0
-        window.asked_supported = window.asked_length_us = 0
-        window.cell_supported[:] = 0
-        window.cell_time_sum_us[:] = 0
-        window.signed[:] = 0
+        open_window(windows[slot], tracks[slot], t_us)
 
 
 @kernel
@@ -148,7 +154,8 @@ def run_ticks(
             long_enough_us = min(
                 max(ask_length_us, _LENGTH_GROWTH * window.asked_length_us), longest_us
             )
-            if window.supported >= enough_events or length_us >= long_enough_us:
+            changed = window.supported >= enough_events or length_us >= long_enough_us
+            if changed or end_us >= window.deadline_us:
                 window.asked_supported, window.asked_length_us = window.supported, length_us
                 due[count] = slot
                 count += 1
@@ -156,10 +163,10 @@ def run_ticks(
 
 
 @kernel
-def stopping(windows: Array, asked: Array, stop: Array, overdue_from_us: int) -> Array:
-    """The asked slots that the mask stops, or whose windows began by `overdue_from_us`."""
+def stopping(windows: Array, asked: Array, stop: Array, now_us: int, longest_us: int) -> Array:
+    """The asked slots that the mask stops, or whose windows may grow no longer."""
     slots, count = np.empty(len(asked), np.int64), 0
     for index, slot in enumerate(asked):
-        slots[count] = slot
-        count += stop[index] or windows[slot].start_us <= overdue_from_us
+        window, slots[count] = windows[slot], slot
+        count += stop[index] or now_us >= min(window.start_us + longest_us, window.deadline_us)
     return slots[:count]

@@ -11,6 +11,8 @@ from gostop_ros.streams.data import Array
 
 _BORDER_PX = 12
 _BLOCK_PX = 7
+_EVENT_BLOCK_PX = 11
+_EVENT_CONTRAST = 0.3
 _LEAST_SPACING_PX = 5
 _SHARE_OF_BEST = 0.02
 # Root mean square of log brightness's slope, per pixel, along the weaker direction.
@@ -21,10 +23,14 @@ _CHOSEN_PATCH_PX = 25
 _LOG_LEVELS = np.log(np.arange(256, dtype=np.float32) + 40)  # the offset calms dark noise
 
 
+def _weaker_slope(image: Array, block_px: int) -> Array:
+    return np.asarray(np.sqrt(np.maximum(cv2.cornerMinEigenVal(image, block_px), 0)) / 2)
+
+
 def corner_strength(grey: Array) -> Array:
     """For each pixel, the slope of log brightness along its neighbourhood's weaker direction."""
     log_image = cv2.GaussianBlur(cv2.LUT(grey, _LOG_LEVELS), (3, 3), 0)
-    return np.asarray(np.sqrt(np.maximum(cv2.cornerMinEigenVal(log_image, _BLOCK_PX), 0)) / 2)
+    return _weaker_slope(log_image, _BLOCK_PX)
 
 
 def allowed_area(size: tuple[int, int], region: str, mask_path: str) -> Array:
@@ -48,15 +54,27 @@ def allowed_area(size: tuple[int, int], region: str, mask_path: str) -> Array:
     return inner
 
 
+def event_corner_strength(events: Array, size: tuple[int, int]) -> Array:
+    """Like `corner_strength`, for the change that `KEPT_EVENT`s show."""
+    events, (width, height) = events[events["supported"] != 0], size
+    pixels = events["y"].astype(np.int64) * width + events["x"]
+    counts = np.bincount(pixels, 2.0 * events["on"] - 1, width * height).astype(np.float32)
+    change = cv2.GaussianBlur(np.clip(counts, -3, 3).reshape(height, width), (0, 0), 1.3)
+    return _weaker_slope(_EVENT_CONTRAST * change, _EVENT_BLOCK_PX)
+
+
 class Detector:
-    """Shi-Tomasi corners of log brightness, which is what makes events."""
+    """Shi-Tomasi corners of log brightness, or of its change."""
 
     def __init__(self, size: tuple[int, int], region: str = "", mask_path: str = "") -> None:
         self._allowed = allowed_area(size, region, mask_path)
 
     def corners(self, grey: Array, taken_xy: Array, total: int) -> Array:
-        """The strongest corners that bring `taken_xy` up to `total`, all well apart."""
-        strength = corner_strength(grey)
+        """A frame's strongest corners that bring `taken_xy` up to `total`, all well apart."""
+        return self.peaks(corner_strength(grey), taken_xy, total)
+
+    def peaks(self, strength: Array, taken_xy: Array, total: int) -> Array:
+        """The same, from a map of corner strength."""
         floor = max(_LEAST_SLOPE, np.sqrt(_SHARE_OF_BEST) * strength[self._allowed].max())
         peaks = (strength >= cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength >= floor)
         ys, xs = np.nonzero(peaks & self._allowed)

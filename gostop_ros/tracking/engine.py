@@ -8,6 +8,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, check_sensor_size
 from gostop_ros.tracking.budget import Budget
+from gostop_ros.tracking.catching_up import CatchingUp
 from gostop_ros.tracking.history import LONG_AGO_US, LOOKAHEAD
 from gostop_ros.tracking.parts import Parts, make_parts
 from gostop_ros.tracking.seeding import RefusalSink, Seeder
@@ -45,7 +46,8 @@ class Engine:
         self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
         self._lane.budget = budget
-        self.seeder = Seeder(self.stepper, self._lane, settings, on_refusal)
+        self._catching_up = CatchingUp(self.stepper, self._lane)
+        self.seeder = Seeder(self._catching_up, settings, on_refusal)
 
     @property
     def now_us(self) -> int:
@@ -75,6 +77,7 @@ class Engine:
     def add_events(self, batch: EventBatch) -> None:
         """Take events, and run every tick that ends by the batch's time or its last event's."""
         history, events = self.stepper.history, batch.events
+        self.seeder.note_start(int(events["t_us"][0]) if len(events) else batch.t_us)
         while len(events) > LOOKAHEAD:
             history.append(events[:LOOKAHEAD])
             self._run(history.newest_us)
@@ -94,7 +97,7 @@ class Engine:
         if t_us - history.newest_us > _BRIDGED_GAP_US:
             self.stepper.end(lane, lane.slots, Loss.EVENTS_MISSED)
         history.close_before(t_us)
-        self.seeder.events_from_us = history.newest_us
+        self._catching_up.events_from_us = history.newest_us
         slots, lane.slots = lane.slots, NO_SLOTS
         self.stepper.run(lane, history.newest_us)
         lane.slots = slots
@@ -119,13 +122,13 @@ class Engine:
         self.stepper.finish(self._lane, end_us)
         tracks = self.stepper.table.tracks[self.slots]
         if self._lane.on_rows:
-            self._lane.on_rows(as_rows(tracks[tracks["measured_us"] < end_us], end_us))
+            self._lane.on_rows(as_rows(tracks[tracks["known_us"] < end_us], end_us))
 
     def report(self) -> Array:
         """The living `TRACK`s as of now, then, once each, those lost since the last report."""
         tracks = self.stepper.table.tracks.take(self.slots)
         speed_px_s = np.hypot(tracks["vx_px_s"], tracks["vy_px_s"]) + _CREEP_PX_S
-        unseen_px = speed_px_s * (self.now_us - tracks["measured_us"]) / 1e6
+        unseen_px = speed_px_s * (self.now_us - tracks["known_us"]) / 1e6
         tracks["sigma_px"] = np.hypot(tracks["sigma_px"], unseen_px / 2)
         if self._lost:
             tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)

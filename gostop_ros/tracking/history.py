@@ -1,7 +1,5 @@
 """A bounded ring of recent events, each marked as signal or as likely noise."""
 
-import bisect
-
 import numpy as np
 
 from gostop_ros.compiled import kernel
@@ -47,6 +45,24 @@ def _append(events: Array, ring: Array, counters: Array, fired_us: Array, streak
         kept.on, kept.supported = event.on != 0, supported
         head += streak < _HOT_STREAK
     counters[0].head, counters[0].newest_us, counters[0].tied = head, newest_us, tied
+
+
+@kernel
+def _first_from(ring: Array, oldest: int, newest: int, t_us: int) -> int:
+    while oldest < newest:
+        middle = (oldest + newest) // 2
+        if ring[middle & (CAPACITY - 1)].t_us < t_us:
+            oldest = middle + 1
+        else:
+            newest = middle
+    return oldest
+
+
+@kernel
+def serials_between(ring: Array, head: int, start_us: int, end_us: int) -> tuple[int, int]:
+    """The range of the remembered events in a span of time."""
+    end = _first_from(ring, max(head - CAPACITY, 0), head, end_us)
+    return _first_from(ring, max(end - REMEMBERED, 0), end, start_us), end
 
 
 class EventHistory:
@@ -98,8 +114,5 @@ class EventHistory:
         return self.ring.take(serials % CAPACITY)
 
     def _search(self, t_us: int, read: int) -> tuple[int, int]:
-        oldest, times_us = max(read - REMEMBERED, 0), self.ring["t_us"]
-        serials = range(read)
-        return oldest, bisect.bisect_left(
-            serials, t_us, oldest, key=lambda n: times_us[n % CAPACITY]
-        )
+        oldest = max(read - REMEMBERED, 0)
+        return oldest, _first_from(self.ring, oldest, read, t_us)

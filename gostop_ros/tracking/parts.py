@@ -16,6 +16,7 @@ from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
 from gostop_ros.tracking.trackers.published import PublishedTracker
+from gostop_ros.tracking.trackers.refereed import RefereedTracker
 
 
 @dataclass
@@ -55,10 +56,6 @@ def make_gate(settings: TrackingSettings, back_end: BackEnd) -> Gate:
 
 def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tracker:
     """The tracker of `settings.tracker`, and never another."""
-    if settings.frames == "none":
-        raise GostopError(
-            f"tracker {settings.tracker} starts from a frame: use frames all or first"
-        )
     if settings.tracker == "align":
         if settings.weights:
             raise GostopError(
@@ -66,9 +63,12 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tra
             )
         return AlignTracker()
     weights = Weights.find(settings.tracker.removesuffix("-kf"), settings.weights, log)
-    if weights.kind == COMPACT:
-        return CompactTracker(weights, back_end)
-    return PublishedTracker(weights, back_end, filtered=settings.tracker.endswith("-kf"))
+    network: Tracker = (
+        CompactTracker(weights, back_end)
+        if weights.kind == COMPACT
+        else PublishedTracker(weights, back_end, filtered=settings.tracker.endswith("-kf"))
+    )
+    return RefereedTracker(network)
 
 
 def make_parts(settings: TrackingSettings, log: Log = lambda _: None) -> Parts:

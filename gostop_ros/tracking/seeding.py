@@ -1,4 +1,4 @@
-"""Start tracks in a past frame, and bring them up to the present."""
+"""Start chosen and detected tracks, from frames or from events alone."""
 
 import dataclasses
 import itertools
@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from gostop_ros.errors import GostopError
-from gostop_ros.settings import MAX_TRACKS, TrackingSettings
+from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.data import Array, Frame
 from gostop_ros.streams.track_files import ROW
-from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.buffers import PATCH_RADIUS_PX
-from gostop_ros.tracking.detection import Detector, can_be_followed
+from gostop_ros.tracking.catching_up import CatchingUp
+from gostop_ros.tracking.detection import can_be_followed
+from gostop_ros.tracking.finding import Finder
+from gostop_ros.tracking.frame_help import FrameHelp
 from gostop_ros.tracking.frames import MEMORY_US, NEVER_US, FrameStore, shows
-from gostop_ros.tracking.history import LONG_AGO_US
-from gostop_ros.tracking.stepping import Lane, Stepper
-from gostop_ros.tracking.tracks import Loss, State, as_rows, fresh_tracks, positions
+from gostop_ros.tracking.stepping import Lane
+from gostop_ros.tracking.tracks import Loss, State, fresh_tracks, positions
 
-_DETECTION_INTERVAL_US = 100_000
 _FRAME_WAIT_US = 500_000  # how long a chosen point waits for a frame at or after its time
 _STILL_PATCH_EVENTS = 40
 _NO_TEXTURE = "there is no corner or texture around it"
@@ -47,25 +47,28 @@ class Seeder:
 
     def __init__(
         self,
-        stepper: Stepper,
-        lane: Lane,
+        catching_up: CatchingUp,
         settings: TrackingSettings,
         on_refusal: RefusalSink | None,
     ) -> None:
         self.settings = settings
         self.frames = FrameStore(round(settings.frame_delay_ms * 1000))
-        self.events_from_us = LONG_AGO_US  # no track can catch up across a gap before this
-        self._stepper, self._lane, self._on_refusal = stepper, lane, on_refusal
-        self._detector = Detector(stepper.size, settings.detect_region, settings.detect_mask)
+        self._catching_up, self._on_refusal = catching_up, on_refusal
+        self._stepper, self._lane = catching_up.stepper, catching_up.lane
+        self._finder = Finder(self._stepper, self._lane, settings)
+        self._help = FrameHelp(catching_up) if settings.frames == "all" else None
         self._waiting: list[Seed] = []  # in time order
         self._next_id = 0
-        self._next_detection_us = LONG_AGO_US if settings.detect else NEVER_US
 
     @property
     def next_due_us(self) -> int:
         """When there is next something to start."""
         seed_due_us = self._due_us(self._waiting[0]) if self._waiting else NEVER_US
-        return min(self.frames.next_due_us, seed_due_us)
+        return min(self.frames.next_due_us, seed_due_us, self._finder.events_due_us)
+
+    def note_start(self, t_us: int) -> None:
+        """The stream has begun, by this time."""
+        self._finder.note_start(t_us)
 
     def add_point(self, x: float, y: float, t_us: int, track_id: int | None = None) -> int:
         """Track the point that is at (x, y) at `t_us`, which may be yet to come; return its id."""
@@ -76,19 +79,20 @@ class Seeder:
         return seed.id
 
     def add_point_now(self, x: float, y: float, t_us: int | None = None) -> int:
-        """Like `add_point`, for a point in a frame that has come (by default, the newest).
+        """Like `add_point`, for a time that has come: by default, the newest frame's, or now.
 
         Whatever would keep it from starting is raised at once.
         """
         self._check_inside(x, y)
         self._check_room(len(self._waiting) + 1)
-        if not self.frames.newest:
-            raise GostopError("no frame has come yet")
-        t_us = self.frames.newest.t_us if t_us is None else t_us
+        if t_us is None:
+            shown = self._frame_for(self._lane.now_us, waiting_too=True) and self.frames.newest
+            t_us = shown.t_us if shown else self._lane.now_us
         if not -MEMORY_US <= t_us - self._lane.now_us <= _FRAME_WAIT_US:
             raise GostopError(f"its image is not one of the last {MEMORY_US / 1e6:g} s")
         frame = self._frame_for(t_us, waiting_too=True)
-        if not can_be_followed(frame.image, x, y):
+        self._check_events(frame.t_us if frame else t_us)
+        if frame and not can_be_followed(frame.image, x, y):
             raise GostopError(_NO_TEXTURE)
         return self.add_point(x, y, t_us)
 
@@ -109,9 +113,16 @@ class Seeder:
         """Start what is due by `due_us`, and run it up to `until_us`, where the lane stands."""
         frames = self.frames.take_due(due_us)
         self._start_points(lambda seed: self._due_us(seed) <= due_us, until_us)
-        for frame in frames:
-            if frame.t_us >= self._next_detection_us and self._serial_at(frame) is not None:
-                self._detect(frame, until_us)
+        for frame in frames if self.settings.frames != "none" else ():
+            if self._help:
+                self._help.use(frame)
+            if self._catching_up.can_start_at(frame.t_us):
+                corners = self._finder.in_frame(frame, self.settings.max_tracks)
+                self._start_detected(corners, frame.t_us, frame.image, until_us)
+        if self._finder.events_due_us <= due_us:
+            corners, t_us = self._finder.in_events(self.settings.max_tracks)
+            if self._catching_up.can_start_at(t_us):
+                self._start_detected(corners, t_us, None, until_us)
 
     def start_remaining(self, end_us: int) -> None:
         """The stream has ended: wait for no more frames."""
@@ -119,28 +130,32 @@ class Seeder:
         self._start_points(lambda _: True, end_us)
 
     def _due_us(self, seed: Seed) -> int:
-        wait_us = 0 if self.frames.reach(seed.t_us) else self.frames.delay_us + _FRAME_WAIT_US
-        return seed.t_us + wait_us
+        if self.settings.frames == "none" or self.frames.reach(seed.t_us):
+            return seed.t_us
+        frames_come = self._finder.frames_may_come(seed.t_us)
+        return seed.t_us + self.frames.delay_us + _FRAME_WAIT_US * frames_come
 
     def _start_points(self, is_due: Callable[[Seed], bool], until_us: int) -> None:
         due = list(itertools.takewhile(is_due, self._waiting))
         del self._waiting[: len(due)]
         for t_us, group in itertools.groupby(due, lambda seed: seed.t_us):
             seeds = list(group)
-            self._emit(_rows(seeds))
+            self._catching_up.emit(_rows(seeds))
+            frame = self._frame_for(t_us)
             try:
-                frame = self._frame_for(t_us)
+                self._check_events(frame.t_us if frame else t_us)
                 self._check_room(len(seeds))
             except GostopError as reason:
                 self._refuse(seeds, str(reason))
                 continue
-            blank = [seed for seed in seeds if not can_be_followed(frame.image, seed.x, seed.y)]
+            blank = [s for s in seeds if frame and not can_be_followed(frame.image, s.x, s.y)]
             self._refuse(blank, _NO_TEXTURE)
             seeds = [seed for seed in seeds if seed not in blank]
             self.make_room(len(seeds))
-            if seeds and len(in_frame := self._moved_to(frame, seeds)):
-                lane = self._catch_up(in_frame, frame, until_us, chosen=True)
-                self._join(lane, newer_than_us=t_us)
+            rows = self._moved_to(frame, seeds) if frame and seeds else _rows(seeds)
+            if len(rows):
+                side = self._start(rows, frame.image if frame else None, until_us, chosen=True)
+                self._catching_up.join(side, newer_than_us=t_us)
 
     def _moved_to(self, frame: Frame, seeds: list[Seed]) -> Array:
         """Where the seeds are in a frame, as `ROW`s. Those that cannot be placed are refused."""
@@ -150,9 +165,9 @@ class Seeder:
         if shows(frame, t_us):
             return rows
         if frame.t_us < t_us:  # see how the same place moves from the frame to the seed's time
-            trial = self._catch_up(rows, frame, t_us, chosen=False)
+            trial = self._catching_up.start(rows, frame.image, t_us, chosen=False)
             self._stepper.finish(trial, t_us)
-            tracks = self._stepper.table.tracks[self._free_slots(len(rows))]
+            tracks = self._stepper.table.tracks[self._catching_up.free_slots(len(rows))]
             self._stepper.end(trial, trial.slots, Loss.REMOVED)
             placed = tracks["state"] == State.TRACKING
             for axis in "xy":
@@ -167,61 +182,34 @@ class Seeder:
         self._refuse(unplaced, "it moved between its time and the nearest frame's")
         return rows[placed]
 
-    def _detect(self, frame: Frame, until_us: int) -> None:
-        if self.settings.frames == "first":
-            self._next_detection_us = NEVER_US
-        if len(self._lane.slots) >= self.settings.max_tracks:
-            return
-        self._next_detection_us = max(self._next_detection_us, frame.t_us + _DETECTION_INTERVAL_US)
-        taken_xy = self._stepper.table.positions_at(self._lane.slots, frame.t_us)
-        corners = self._detector.corners(frame.image, taken_xy, self.settings.max_tracks)
+    def _start_detected(self, corners: Array, t_us: int, grey: Array | None, until_us: int) -> None:
         if len(corners) == 0:
             return
         rows = np.empty(len(corners), ROW)
-        rows["id"], rows["t_us"] = self._next_id + np.arange(len(rows)), frame.t_us
+        rows["id"], rows["t_us"] = self._next_id + np.arange(len(rows)), t_us
         rows["x"], rows["y"] = corners.T
         self._next_id += len(rows)
-        lane = self._catch_up(rows, frame, until_us, chosen=False)
+        side = self._start(rows, grey, until_us, chosen=False)
         # A corner that fails at once is dropped before anyone hears of it.
-        tracks = self._stepper.table.tracks[lane.slots]
-        self._stepper.end(lane, lane.slots[tracks["state"] != State.TRACKING], Loss.POOR_FIT)
-        self._emit(rows[np.isin(rows["id"], tracks["id"][tracks["state"] == State.TRACKING])])
-        self._join(lane, newer_than_us=frame.t_us)
+        tracks = self._stepper.table.tracks[side.slots]
+        failed = tracks["state"] != State.TRACKING
+        self._stepper.end(side, side.slots[failed], Loss.POOR_FIT)
+        self._catching_up.emit(rows[np.isin(rows["id"], tracks["id"][~failed])])
+        self._catching_up.join(side, newer_than_us=t_us)
 
-    def _catch_up(self, rows: Array, frame: Frame, until_us: int, chosen: bool) -> Lane:
-        read = self._serial_at(frame)
-        assert read is not None, "callers check that the frame's events are remembered"
-        lane = Lane.starting_at(self._free_slots(len(rows)), read, frame.t_us)
-        lane.on_lost = self._lane.on_lost if chosen else None
-        self._stepper.start(rows, lane.slots, frame.image, chosen)
-        lane.budget = self._lane.budget and Budget(self._lane.budget.cost)
-        self._stepper.run(lane, until_us)
-        if lane.budget and self._lane.budget:
-            self._lane.budget.charge(lane.budget.spent_us)
-        return lane
+    def _start(self, rows: Array, grey: Array | None, until_us: int, chosen: bool) -> Lane:
+        if self._help and grey is not None:
+            self._help.remember(self._catching_up.free_slots(len(rows)), rows, grey)
+        return self._catching_up.start(rows, grey, until_us, chosen)
 
-    def _join(self, lane: Lane, newer_than_us: int) -> None:
-        """The steps of catching up give no rows, because they were made after their time."""
-        tracks = self._stepper.table.tracks[lane.slots]
-        moved = (tracks["state"] == State.TRACKING) & (tracks["measured_us"] > newer_than_us)
-        self._emit(as_rows(tracks[moved], self._lane.now_us))
-        self._lane.slots = np.concatenate([self._lane.slots, lane.slots])
-
-    def _free_slots(self, count: int) -> Array:
-        return np.setdiff1d(np.arange(MAX_TRACKS), self._lane.slots, assume_unique=True)[:count]
-
-    def _serial_at(self, frame: Frame) -> int | None:
-        if frame.t_us < self.events_from_us:
-            return None
-        return self._stepper.history.first_from(frame.t_us, self._lane.read)
-
-    def _frame_for(self, t_us: int, waiting_too: bool = False) -> Frame:
+    def _frame_for(self, t_us: int, waiting_too: bool = False) -> Frame | None:
         frame = self.frames.frame_for(t_us, waiting_too)
-        if not frame or abs(frame.t_us - t_us) > _FRAME_WAIT_US:
-            raise GostopError(f"there is no frame within {_FRAME_WAIT_US / 1e6:g} s of its time")
-        if self._serial_at(frame) is None:
-            raise GostopError("the events since its frame are not all at hand")
-        return frame
+        near = frame and abs(frame.t_us - t_us) <= _FRAME_WAIT_US
+        return frame if near and self.settings.frames != "none" else None
+
+    def _check_events(self, t_us: int) -> None:
+        if not self._catching_up.can_start_at(t_us):
+            raise GostopError("the events since its time are not all at hand")
 
     def _check_inside(self, x: float, y: float) -> None:
         width, height = self._stepper.size
@@ -244,7 +232,3 @@ class Seeder:
             tracks = fresh_tracks(_rows(seeds), chosen=True)
             tracks["state"], tracks["loss"] = State.LOST, loss
             self._lane.on_lost(tracks)
-
-    def _emit(self, rows: Array) -> None:
-        if self._lane.on_rows:
-            self._lane.on_rows(rows)

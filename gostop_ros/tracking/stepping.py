@@ -1,7 +1,7 @@
 """The tick: observe, then apply a stop mask."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from gostop_ros.tracking import buffers
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.history import EventHistory
-from gostop_ros.tracking.trackers import Tracker
-from gostop_ros.tracking.tracks import Loss, State, TrackTable, positions
+from gostop_ros.tracking.table import TrackTable
+from gostop_ros.tracking.trackers import Tracker, at_rest
+from gostop_ros.tracking.tracks import Loss, State, positions
 
 NO_SLOTS = np.empty(0, np.int64)
 Sink = Callable[[Array], None]
@@ -27,6 +28,7 @@ class Lane:
     on_rows: Sink | None = None  # gets ROWs
     on_lost: Sink | None = None  # gets TRACKs
     budget: Budget | None = None  # with none, every stop is served
+    others: Array = field(default_factory=NO_SLOTS.copy)  # tracks elsewhere, to serve as neighbours
 
     @classmethod
     def starting_at(cls, slots: Array, read: int, now_us: int) -> "Lane":
@@ -54,10 +56,10 @@ class Stepper:
         self.windows = buffers.new_windows()
         self.decisions = self.stops = 0
 
-    def start(self, seeds: Array, slots: Array, grey: Array, chosen: bool) -> None:
-        """Seed slots from `ROW`s, which all bear the time of the frame `grey`."""
+    def start(self, seeds: Array, slots: Array, grey: Array | None, chosen: bool) -> None:
+        """Seed slots from `ROW`s, which all bear the time of the frame `grey`, if there is one."""
         t_us = int(seeds["t_us"][0])
-        self.table.start(slots, seeds, chosen)
+        self.table.start(slots, seeds, chosen, blind=grey is None)
         self.tracker.seed(slots, positions(seeds), grey, t_us)
         self.flush(slots, t_us)
 
@@ -78,7 +80,7 @@ class Stepper:
     def apply(self, lane: Lane, asked: Array, stop: Array) -> None:
         """Stop the masked slots, and any whose window may grow no longer."""
         now_us = lane.now_us
-        slots = buffers.stopping(self.windows, asked, stop, now_us - self.gate.rule.longest_us)
+        slots = buffers.stopping(self.windows, asked, stop, now_us, self.gate.rule.longest_us)
         self.stop(lane, slots, now_us)
 
     def stop(self, lane: Lane, slots: Array, now_us: int) -> None:
@@ -92,8 +94,12 @@ class Stepper:
         if len(slots) == 0:
             return
         estimates = self.tracker.step(slots, self.windows, self.history, now_us)
-        rows, any_lost = self.table.record(slots, estimates, self.windows, now_us)
-        self.flush(slots, now_us)
+        all_slots = np.concatenate([lane.slots, lane.others]) if len(lane.others) else lane.slots
+        rows, misplaced, any_lost = self.table.record(
+            all_slots, slots, estimates, self.windows, now_us
+        )
+        if len(misplaced[0]):
+            self.tracker.place(*misplaced, now_us)
         self.stops += len(slots)
         if lane.on_rows:
             lane.on_rows(rows)
@@ -136,3 +142,4 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     lane = Lane.starting_at(slots, 0, 0)
     stepper.observe(lane, 1)
     stepper.apply(lane, slots, gate.decide(slots, stepper.windows, 1) | True)
+    tracker.place(slots, at_rest(positions(seeds)), 1)

@@ -9,7 +9,7 @@ import numpy as np
 from gostop_ros.compiled import kernel
 from gostop_ros.inference.network import Sparse
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import CAPACITY, REMEMBERED
+from gostop_ros.tracking.history import CAPACITY, serials_between
 
 BINS = 5
 CHANNELS = 2 * BINS
@@ -34,17 +34,6 @@ def published_crop(centres_px: Array, patch_px: int, side_px: int) -> Array:
 
 
 @kernel
-def _first_from(ring: Array, oldest: int, newest: int, t_us: int) -> int:
-    while oldest < newest:
-        middle = (oldest + newest) // 2
-        if ring[middle & (CAPACITY - 1)].t_us < t_us:
-            oldest = middle + 1
-        else:
-            newest = middle
-    return oldest
-
-
-@kernel
 def _runs(crop: Array) -> Array:
     """Patch pixels runs[i] to runs[i + 1] read the sensor's pixel crop[0] + i."""
     runs = np.zeros(crop[-1] - crop[0] + 2, np.int64)
@@ -64,12 +53,11 @@ def _cut(
         np.empty(len(starts_us) * size, np.float32),
     )
     entries, count = np.full(size, -1, np.int32), 0  # each cell's place in the output
-    end = _first_from(ring, max(head - CAPACITY, 0), head, end_us)
     for index, start_us in enumerate(starts_us):
         across, down, first = _runs(columns[index]), _runs(rows[index]), count
         left, top, length_us = columns[index, 0], rows[index, 0], max(end_us - start_us, 1)
         width, height = np.uint64(len(across) - 1), np.uint64(len(down) - 1)
-        for serial in range(_first_from(ring, max(end - REMEMBERED, 0), end, start_us), end):
+        for serial in range(*serials_between(ring, head, start_us, end_us)):
             event = ring[np.uint64(serial & (CAPACITY - 1))]
             x, y = event.x - left, event.y - top
             if (np.uint64(x) < width) & (np.uint64(y) < height):

@@ -69,6 +69,27 @@ class Run:
         self.to(int(self.clip.events["t_us"][-1]) + 1).engine.finish(self.now_us)
         return self
 
+    def watched(self):
+        """What is reported every 10 ms, beside the truth."""
+        truth, samples = self.clip.truth, []
+        for t_us in range(100_000, int(self.clip.events["t_us"][-1]), 10_000):
+            step = (t_us - truth.start_us) // 500
+            for track in self.to(t_us).engine.report():
+                track_id = track["id"]
+                error_px = np.hypot(*(truth.xy[track_id, step] - (track["x"], track["y"])))
+                if truth.in_view[track_id, step]:
+                    samples.append(
+                        (
+                            track_id,
+                            t_us,
+                            track["state"],
+                            track["sigma_px"],
+                            error_px,
+                            truth.visible[track_id, step],
+                        )
+                    )
+        return np.rec.fromrecords(samples, names="id,t_us,state,sigma_px,error_px,visible")
+
     @property
     def rows(self):
         return np.concatenate(self._rows)

@@ -11,13 +11,16 @@ ESTIMATE = np.dtype(
     [
         ("x", "f8"),
         ("y", "f8"),
-        ("angle_rad", "f8"),
-        ("log_scale", "f8"),
+        ("warp", "f8", (2, 2)),  # from the patch as it was seeded to the patch now
         ("vx_px_s", "f8"),
         ("vy_px_s", "f8"),
-        ("covariance_px2", "f8", (2, 2)),
+        ("sigma_px", "f8"),  # along the worst direction
         ("health", "f8"),  # 1 while the feature explains its patch's events, 0 when it does not
-    ]
+        ("visibility", "f8"),  # the same for the feature's own surroundings: it may be half covered
+        ("following", "?"),  # the last events that said anything bore this pose out
+        ("blind", "?"),  # it has no frame, and has not yet moved far enough to learn its looks
+    ],
+    align=True,
 )
 
 
@@ -27,8 +30,8 @@ class Tracker(Protocol):
     description: str
     most_tracks: int
 
-    def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
-        """Start the slots at points of an 8-bit frame."""
+    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
+        """Start the slots at points of an 8-bit frame, or with none from events alone."""
 
     def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Use the slots' windows, which end now; return one `ESTIMATE` for each.
@@ -36,5 +39,17 @@ class Tracker(Protocol):
         A window starts later than the slot's last step if events were lost in between.
         """
 
+    def place(self, slots: Array, estimates: Array, t_us: int) -> None:
+        """Go on from `ESTIMATE`s that neighbours or a frame gave, for the next windows' start."""
+
     def release(self, slots: Array) -> None:
         """Forget the slots."""
+
+
+def at_rest(xy: Array) -> Array:
+    """The `ESTIMATE`s of features that were just seeded."""
+    estimates = np.zeros(len(xy), ESTIMATE)
+    estimates["x"], estimates["y"] = xy.T
+    estimates["warp"], estimates["sigma_px"] = np.eye(2), 0.1
+    estimates["health"] = estimates["visibility"] = estimates["following"] = 1
+    return estimates

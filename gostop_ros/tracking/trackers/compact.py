@@ -10,47 +10,52 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
-from gostop_ros.tracking.trackers import ESTIMATE
+from gostop_ros.tracking.trackers import ESTIMATE, at_rest
 from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.tracking.trackers.stillness import HELD, add_windows
 
 _HOLD_BELOW = 0.5  # the chance that the track is right; under it, something else makes the events
 _HEALTH_WEIGHT = 0.12  # of each step: single judgements err both ways
-_FIRST_VARIANCE_PX2 = 0.01
 _RESTING_PX_S = 5.0
 _REST_US = 600_000  # through shorter pauses the network sees every window, and misses no start
 
 
 @kernel
 def _take(
-    estimates: Array, slots: Array, moves: Array, judgements: Array, held: Array, now_us: int
+    estimates: Array,
+    turns: Array,
+    slots: Array,
+    moves: Array,
+    judgements: Array,
+    held: Array,
+    now_us: int,
 ) -> None:
     for index, slot in enumerate(slots):
         estimate, move = estimates[slot], moves[index]
         right = 1 / (1 + np.exp(-judgements[index, 0]))
         if held[slot].telling:  # noise says nothing of whether a track is right
             estimate.health += _HEALTH_WEIGHT * (right - estimate.health)
-            variance_px2 = np.exp(2 * judgements[index, 1])
-            estimate.covariance_px2[0, 0] = estimate.covariance_px2[1, 1] = variance_px2
-        if right >= _HOLD_BELOW:
+            estimate.sigma_px = np.exp(judgements[index, 1])
+        estimate.following = right >= _HOLD_BELOW
+        if estimate.following:
             length_s = max(now_us - held[slot].start_us, 1) / 1e6
             estimate.x, estimate.y = estimate.x + move[0], estimate.y + move[1]
-            estimate.angle_rad, estimate.log_scale = (
-                estimate.angle_rad + move[2],
-                estimate.log_scale + move[3],
-            )
+            turns[slot] += complex(move[3], move[2])
+            turn = np.exp(turns[slot])
+            estimate.warp[0, 0] = estimate.warp[1, 1] = turn.real
+            estimate.warp[0, 1], estimate.warp[1, 0] = -turn.imag, turn.imag
             estimate.vx_px_s, estimate.vy_px_s = move[0] / length_s, move[1] / length_s
 
 
 @kernel
-def _patch_poses(estimates: Array, slots: Array) -> tuple[Array, Array]:
+def _patch_poses(estimates: Array, turns: Array, slots: Array) -> tuple[Array, Array]:
     """The positions, and the poses as the network takes them: from the patch's centre."""
     xy, poses = np.empty((2, len(slots))), np.empty((len(slots), 4), np.float32)
     for index, slot in enumerate(slots):
         estimate, pose = estimates[slot], poses[index]
         xy[0, index], xy[1, index] = estimate.x, estimate.y
         pose[0], pose[1] = estimate.x - np.rint(estimate.x), estimate.y - np.rint(estimate.y)
-        pose[2], pose[3] = estimate.angle_rad, estimate.log_scale
+        pose[2], pose[3] = turns[slot].imag, turns[slot].real
     return xy, poses
 
 
@@ -65,20 +70,24 @@ class CompactTracker:
             weights.network("step"), slots=self.most_tracks
         )
         self._estimates = np.zeros(self.most_tracks, ESTIMATE)
+        self._turns = np.zeros(self.most_tracks, complex)  # log scale + i angle
         self._moved_us = np.zeros(self.most_tracks, np.int64)
         self._held = np.zeros(self.most_tracks, HELD)
         self._advance(np.zeros(1, np.int64), EventHistory((1, 1)), 1)  # the first call is slow
 
-    def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
+    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Cut each slot's reference from the frame."""
+        assert grey is not None, "a network starts from a frame"
         image, size = reference_image(grey), (REFERENCE_PX, REFERENCE_PX)
         references = np.array([[cv2.getRectSubPix(image, size, centre)] for centre in xy.tolist()])
         self._state.clear(slots)
         self._state.write("reference", slots, references)
-        seeded = np.zeros(len(slots), ESTIMATE)
-        (seeded["x"], seeded["y"]), seeded["health"] = xy.T, 1
-        seeded["covariance_px2"] = _FIRST_VARIANCE_PX2 * np.eye(2)
-        self._estimates[slots], self._held["events"][slots] = seeded, 0
+        self.place(slots, at_rest(xy), t_us)
+
+    def place(self, slots: Array, estimates: Array, t_us: int) -> None:
+        """Go on from the estimates, less their tilt."""
+        self._estimates[slots], self._held["events"][slots] = estimates, 0
+        self._turns[slots] = np.log(estimates["warp"] @ (1, -1j) @ (1, 1j) / 2)
         self._moved_us[slots] = t_us
 
     def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
@@ -92,14 +101,15 @@ class CompactTracker:
         return self._estimates.take(slots)
 
     def _advance(self, slots: Array, history: EventHistory, now_us: int) -> None:
-        (xs, ys), poses = _patch_poses(self._estimates, slots)
+        (xs, ys), poses = _patch_poses(self._estimates, self._turns, slots)
         starts_us, crops = (
             self._held["start_us"][slots],
             (plain_crop(xs, PATCH_PX), plain_crop(ys, PATCH_PX)),
         )
         surface = time_surfaces(history.ring, history.head, starts_us, now_us, *crops)
         outputs = self._runner.run({"surface": surface, "pose": poses}, slots)
-        _take(self._estimates, slots, outputs["move"], outputs["judgement"], self._held, now_us)
+        moves, judgements = outputs["move"], outputs["judgement"]
+        _take(self._estimates, self._turns, slots, moves, judgements, self._held, now_us)
 
     def release(self, slots: Array) -> None:
         """Nothing is held that the next `seed` does not overwrite."""

@@ -9,9 +9,10 @@ from gostop_ros.networks.weights import Weights
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.surfaces import published_crop, time_surfaces
-from gostop_ros.tracking.trackers import ESTIMATE
+from gostop_ros.tracking.trackers import at_rest
+from gostop_ros.tracking.tracks import positions
 
-_NOMINAL_VARIANCE_PX2 = 1.0  # neither network says how far off it may be
+_NOMINAL_SIGMA_PX = 1.0  # neither network says how far off it may be
 _VARIANCE_POWER = np.log(0.1) / np.log(0.9)
 _PROCESS_NOISE = np.array([[0.25, 0.5], [0.5, 1.0]])  # for each update, however long
 
@@ -72,16 +73,21 @@ class PublishedTracker:
             np.zeros(self.most_tracks, int),
         )
 
-    def seed(self, slots: Array, xy: Array, grey: Array, t_us: int) -> None:
+    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Encode each slot's reference, once."""
+        assert grey is not None, "a network starts from a frame"
         margin = self._patch_px  # what lies outside the image is zero
         padded = np.pad(grey, margin).astype(np.float32) / 255
         columns, rows = (crop + margin for crop in self._crops(xy, grey.shape[::-1]))
         self._state.clear(slots)
         self._encoder.run({"patch": padded[rows[:, None, :, None], columns[:, None, None]]}, slots)
-        self._xy[slots], self._stepped_us[slots] = xy, t_us
+        self.place(slots, at_rest(xy), t_us)
+
+    def place(self, slots: Array, estimates: Array, t_us: int) -> None:
+        """Go on from the estimates' positions."""
+        self._xy[slots], self._stepped_us[slots] = positions(estimates), t_us
         if self._filters:
-            self._filters.start(slots, xy)
+            self._filters.start(slots, self._xy[slots])
 
     def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Move the slots by their windows."""
@@ -100,10 +106,9 @@ class PublishedTracker:
         if self._filters:
             xy = self._filters.update(slots, xy, variance, elapsed_s)
         self._xy[slots], self._stepped_us[slots] = xy, now_us
-        estimates = np.zeros(len(slots), ESTIMATE)
-        estimates["x"], estimates["y"] = xy.T
+        estimates = at_rest(xy)
         estimates["vx_px_s"], estimates["vy_px_s"] = (xy - before).T / elapsed_s
-        estimates["covariance_px2"] = _NOMINAL_VARIANCE_PX2 * np.eye(2)
+        estimates["sigma_px"] = _NOMINAL_SIGMA_PX
         estimates["health"] = 1 / (1 + variance)
         return estimates
 

@@ -6,16 +6,28 @@ import numpy as np
 
 from gostop_ros.compiled import Record, kernel
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.trackers.align.feature import GAIN, JOINT, POSE, SOLVED, STATE, VELOCITY
-from gostop_ros.tracking.trackers.align.small_matrices import transformed
+from gostop_ros.tracking.small_matrices import transformed
+from gostop_ros.tracking.trackers.align.feature import (
+    GAIN,
+    JOINT,
+    ON_EXCESS,
+    POSE,
+    SOLVED,
+    STATE,
+    TILT,
+    VELOCITY,
+)
 
 _VELOCITY_NOISE = (20_000.0, 20_000.0, 20.0, 3.0)  # px/s, px/s, rad/s and 1/s, for each √s
 _POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
 _POSE_VARIANCE_PER_PX = 100.0  # moves are measured with a bias, which only fresh fits undo
 _GAIN_NOISE = 0.04
+_ON_EXCESS_NOISE = 0.005
+_TILT_NOISE = 0.008  # for each √px moved
+_TILT_NOISE_PER_ZOOM = 0.05  # for each √ of log scale: a camera that closes in also leans
 _LARGEST_SURPRISE_PX = 2.0  # a wider prior lets noise push a track along an edge
 _VELOCITY_MEMORY_US = 30_000
-_LOG_GAIN_BOUNDS = (math.log(1 / 1.0), math.log(1 / 0.08))  # contrast thresholds of 1 to 0.08
+_LOG_GAIN_BOUNDS = (math.log(1 / 1.3), math.log(1 / 0.08))  # contrast thresholds of 1.3 to 0.08
 
 
 @kernel
@@ -53,6 +65,10 @@ def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array
         covariance[velocity, end] += density * elapsed_s**2 / 2
         covariance[velocity, velocity] += density * elapsed_s
     covariance[POSE + GAIN, POSE + GAIN] += _GAIN_NOISE**2
+    covariance[POSE + ON_EXCESS, POSE + ON_EXCESS] += _ON_EXCESS_NOISE**2
+    zoom = abs(mean[POSE + 3] - mean[3])
+    for tilt in range(POSE + TILT, SOLVED):
+        covariance[tilt, tilt] += _TILT_NOISE**2 * feature.move_px + _TILT_NOISE_PER_ZOOM**2 * zoom
     return mean, covariance
 
 

@@ -1,5 +1,7 @@
 """Algebra on matrices so small that calling BLAS would cost more than the sums do."""
 
+import math
+
 import numpy as np
 
 from gostop_ros.compiled import kernel
@@ -42,3 +44,21 @@ def sweep(matrix: Array, pivots: int) -> None:
                 matrix[i, k] = 0
                 for j in range(columns):
                     matrix[i, j] -= factor * matrix[k, j]
+
+
+@kernel
+def times_inverse(left: Array, right: Array) -> tuple[float, float, float, float]:
+    """The entries of L R⁻¹, row by row, for 2 x 2 matrices."""
+    scale = 1 / (right[0, 0] * right[1, 1] - right[0, 1] * right[1, 0])
+    return (
+        scale * (left[0, 0] * right[1, 1] - left[0, 1] * right[1, 0]),
+        scale * (left[0, 1] * right[0, 0] - left[0, 0] * right[0, 1]),
+        scale * (left[1, 0] * right[1, 1] - left[1, 1] * right[1, 0]),
+        scale * (left[1, 1] * right[0, 0] - left[1, 0] * right[0, 1]),
+    )
+
+
+@kernel
+def worst_sigma(xx: float, xy: float, yy: float) -> float:
+    """A 2 x 2 covariance's standard deviation along its worst direction."""
+    return math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy))
