@@ -109,7 +109,7 @@ def check_camera(settings: DriverSettings, bus: UsbBus) -> Iterator[Finding]:
         yield from _check_streams(camera, settings)
         path = Path(settings.calibration or saved_path(camera.name)).expanduser()
         if settings.calibration or path.exists():
-            read_calibration(path, camera.size)
+            read_calibration(path, camera.size, [camera.name])
             yield Finding(OK, "calibration", str(path))
         else:
             yield Finding(NOTE, "calibration", f"none at {path}; tracks will be in pixels only")

@@ -9,16 +9,20 @@ from pathlib import Path
 from gostop_ros.errors import GostopError
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | str | None] = (), folders: bool = False
+) -> None:
     """Refuse outputs that cannot be written, or that would replace an input or one another."""
-    taken = {path.resolve(): "an input" for path in inputs if path}
+    taken = {Path(path).expanduser().resolve(): "an input" for path in inputs if path}
     for path in filter(None, outputs):
-        if _is_device(path):
+        if _is_device(path) and not folders:
             continue
         if path.resolve() in taken:
             raise GostopError(f"cannot write {path}: it is also {taken[path.resolve()]}")
-        if path.is_dir():
-            raise GostopError(f"cannot write {path}: it is a folder")
+        if folders and any(other.is_relative_to(path.resolve()) for other in taken):
+            raise GostopError(f"cannot write {path}: it holds an input")
+        if path.exists() and path.is_dir() != folders:
+            raise GostopError(f"cannot write {path}: it is {'not ' * folders}a folder")
         if not os.access(path.resolve().parent, os.W_OK):
             raise GostopError(f"cannot write {path}: its folder is missing or read-only")
         taken[path.resolve()] = "another output"
@@ -29,13 +33,16 @@ def _is_device(path: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
     """Give a scratch path of the same name, which takes `path`'s place if the block succeeds."""
-    check_outputs([path])
+    check_outputs([path], folders=folder)
     if _is_device(path):  # such as /dev/null, which a rename would destroy
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix=".gostop-", dir=path.resolve().parent) as folder:
-        scratch = Path(folder, path.name)
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".gostop-", dir=target.parent) as scratch_folder:
+        scratch = Path(scratch_folder, path.name or target.name)
         yield scratch
-        scratch.replace(path.resolve())
+        if folder and target.exists():  # a rename replaces only an empty folder
+            target.rename(f"{scratch}.old")
+        scratch.replace(target)

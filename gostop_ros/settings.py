@@ -40,6 +40,11 @@ def parse_bias(text: str) -> tuple[int, ...]:
     return _whole_numbers(text, "coarse,fine (0 to 7, 0 to 255)", (7, 255))
 
 
+def parse_size(text: str) -> tuple[int, ...]:
+    """Read `WIDTHxHEIGHT`; empty text gives no numbers."""
+    return _whole_numbers(re.sub("[xX\u00d7]", ",", text), "WIDTHxHEIGHT in pixels", (9999, 9999))
+
+
 def _bias(meaning: str) -> Any:
     return parameter(
         "", f"{meaning}, as coarse,fine. Empty keeps the maker's value.",
@@ -82,7 +87,9 @@ class TrackingSettings(Settings):
         "", "Image file of the sensor's size. Detect only where it is not black."
     )
     frames: str = parameter(
-        "all", "Frames that tracks may start from. first uses only the first, or the seeds' own.",
+        "all",
+        "Frames to use. all also corrects and re-finds tracks; first uses only the first, or the"
+        " seeds' own; none uses events alone.",
         choices=("all", "first", "none"),
     )  # fmt: skip
     frame_delay_ms: float = parameter(
@@ -108,14 +115,32 @@ class TrackerNodeSettings(TrackingSettings):
 
 
 @dataclass(frozen=True)
+class InputSettings(Settings):
+    """What a recording may not say of itself."""
+
+    events_topic: str = parameter(
+        "", "The topic, AEDAT4 camera or HDF5 group of the events, where there are several."
+    )
+    image_topic: str = parameter("", "A bag's topic of the frames, where there are several.")
+    size: str = parameter(
+        "", "The sensor's WIDTHxHEIGHT, for text, HDF5 and NumPy files.", syntax=parse_size
+    )
+    time_unit: str = parameter(
+        "auto", "Unit of the times in text, HDF5 and NumPy files.",
+        choices=("auto", "s", "ms", "us", "ns"),
+    )  # fmt: skip
+    calibration: str = parameter("", "Calibration file. Empty uses the recording's own, if any.")
+
+
+@dataclass(frozen=True)
 class DriverSettings(Settings):
     """The driver node's parameters."""
 
-    source: str = parameter("camera", "camera, sim, or the path of an .aedat4 recording.")
+    source: str = parameter("camera", "camera, sim, or the path of a recording.")
     loop: bool = parameter(False, "Start a recording again at its end. sim always loops.")
     serial: str = parameter("", "Serial number of the camera. Empty takes the first DAVIS found.")
     calibration: str = parameter(
-        "", "camera_info YAML file. Empty uses the one saved for this serial, if there is one."
+        "", "Calibration file. Empty uses the one saved for this serial, if there is one."
     )
     frame_id: str = parameter("davis_optical_frame", "Frame of events, images and tracks.")
     imu_frame_id: str = parameter("davis_imu_frame", "Frame of the IMU samples.")

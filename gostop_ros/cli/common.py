@@ -4,9 +4,10 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -14,6 +15,16 @@ from rich.progress import Progress
 
 from gostop_ros.parameters import Parameter
 
+if TYPE_CHECKING:
+    from gostop_ros.streams.recording import Recording
+
+InputArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="INPUT",
+        help="A ROS bag, an AEDAT4, HDF5, NumPy or text file, or a data set's sequence folder.",
+    ),
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -56,6 +67,21 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(label, total=total)
         yield lambda done: progress.update(task, completed=done)
+
+
+@contextmanager
+def reading(label: str, recording: "Recording") -> Iterator[Callable[[int], None]]:
+    """Show progress by a recording's time, and afterwards what had to be passed over in it."""
+    total_us = recording.end_us - recording.start_us if sys.stderr.isatty() else 1  # costs a pass
+    with progress_bar(label, total_us) as advance:
+        yield lambda t_us: advance(t_us - recording.start_us)
+    warn(recording.warnings())
+
+
+def warn(lines: Iterable[str]) -> None:
+    """Say what went wrong without ending the run."""
+    for line in lines:
+        log(f"warning: {line}")
 
 
 def log(text: str) -> None:

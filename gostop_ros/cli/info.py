@@ -1,38 +1,42 @@
 """`gostop info`."""
 
-from pathlib import Path
-from typing import Annotated
+import dataclasses
+from typing import Any
 
-import typer
+from gostop_ros.cli.common import InputArgument, JsonFlag, log, show, warn, with_flags
+from gostop_ros.settings import InputSettings
 
-from gostop_ros.cli.common import JsonFlag, show
 
-
-def info(
-    recording_path: Annotated[Path, typer.Argument(metavar="INPUT", help="An .aedat4 recording.")],
-    as_json: JsonFlag = False,
-) -> None:
+@with_flags(InputSettings.declared())
+def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any) -> None:
     """Say what a recording holds."""
-    from gostop_ros.streams.aedat import Recording
-    from gostop_ros.streams.data import EventBatch, Frame
+    import numpy as np
 
-    recording = Recording(recording_path)
-    counts, end_us = (
-        dict.fromkeys(("events", "on_events", "frames", "imu_samples"), 0),
-        recording.end_us,
-    )
+    from gostop_ros.streams.data import EventBatch, Frame
+    from gostop_ros.streams.inputs import open_recording
+
+    recording = open_recording(recording_path, InputSettings(**given), log)
+    counts = dict.fromkeys(("events", "on_events", "frames", "imu_samples"), 0)
+    end_us = recording.start_us
     for item in recording.items():
-        end_us = max(end_us, item.t_us)
+        end_us = item.t_us
         if isinstance(item, EventBatch):
             counts["events"] += len(item.events)
-            counts["on_events"] += int(item.events["on"].sum())
+            counts["on_events"] += int(np.count_nonzero(item.events["on"]))
         elif isinstance(item, Frame):
             counts["frames"] += 1
         else:
             counts["imu_samples"] += len(item.samples)
-    width, height = recording.size
-    span = {"start_s": recording.start_us / 1e6, "duration_s": (end_us - recording.start_us) / 1e6}
-    show(
-        {"camera": recording.camera_name, "width": width, "height": height, **counts, **span},
-        as_json,
-    )
+    damage = dataclasses.asdict(recording.damage)
+    del damage["first_fault"]
+    figures = {
+        "camera": recording.camera_name,
+        "width": recording.size[0],
+        "height": recording.size[1],
+        **counts,
+        "start_s": recording.start_us / 1e6,
+        "duration_s": (end_us - recording.start_us) / 1e6,
+        "calibration": recording.calibration.model if recording.calibration else None,
+    }
+    warn(recording.warnings())
+    show(figures | {name: count for name, count in damage.items() if count or as_json}, as_json)

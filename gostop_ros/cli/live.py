@@ -85,12 +85,12 @@ def live(
 def _prepare_source(source: str) -> None:
     """Refuse a bad recording, and render the simulator's, before any node is started."""
     from gostop_ros.simulation.recordings import stand_in_recording
-    from gostop_ros.streams.aedat import Recording
+    from gostop_ros.streams.inputs import open_recording
 
     if source == "sim":
         stand_in_recording(lambda text: print(text, flush=True))
     elif source != "camera":
-        Recording(Path(source).expanduser())
+        open_recording(source)
 
 
 @contextmanager

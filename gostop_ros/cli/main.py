@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from gostop_ros.cli import bench, doctor, evaluate, info, live, simulate, track, train, weights
+from gostop_ros.cli import (
+    bench,
+    convert,
+    doctor,
+    evaluate,
+    info,
+    live,
+    simulate,
+    track,
+    train,
+    weights,
+)
 from gostop_ros.errors import GostopError, one_line
 
 app = typer.Typer(
@@ -17,6 +28,7 @@ app.command()(track.track)
 app.command()(live.live)
 app.command("eval")(evaluate.evaluate)
 app.command()(info.info)
+app.command()(convert.convert)
 app.command()(simulate.simulate)
 app.command()(doctor.doctor)
 app.add_typer(train.app, name="train")

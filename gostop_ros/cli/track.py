@@ -2,27 +2,27 @@
 
 import dataclasses
 import json
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import progress_bar, with_flags
+from gostop_ros.cli.common import InputArgument, log, reading, warn, with_flags
 from gostop_ros.errors import GostopError
 from gostop_ros.outputs import check_outputs, replacing
-from gostop_ros.settings import MAX_TRACKS, TrackerNodeSettings, TrackingSettings
+from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
 
 if TYPE_CHECKING:
     from gostop_ros.tracking.offline import Watcher
 
 _VIDEO_ZOOM = 2
+_INPUT_FLAGS = {k: v for k, v in InputSettings.declared().items() if k != "calibration"}
 
 
-@with_flags(TrackingSettings.declared())
+@with_flags(TrackingSettings.declared() | _INPUT_FLAGS)
 def track(
-    recording_path: Annotated[Path, typer.Argument(metavar="INPUT", help="An .aedat4 recording.")],
+    recording_path: InputArgument,
     output: Annotated[Path, typer.Option(help="Track file to write: rows of id seconds x y.")],
     seeds: Annotated[
         Path | None, typer.Option(help="Track only each id's first point in this file.")
@@ -37,37 +37,28 @@ def track(
     **given: Any,
 ) -> None:
     """Track a recording offline."""
-    read_too = [
-        Path(given[name]) for name in ("policy", "weights", "detect_mask") if given.get(name)
-    ]
-    check_outputs([output, video, stats, states], [recording_path, seeds, *read_too])
-
     import cv2
 
-    from gostop_ros.streams.aedat import Recording
-    from gostop_ros.streams.track_files import read_seeds, write_rows
-    from gostop_ros.tracking.offline import track_recording
+    from gostop_ros.streams.inputs import input_files, open_recording
+    from gostop_ros.streams.track_files import write_rows
+    from gostop_ros.tracking.offline import files_read, seeds_for, track_recording
 
+    inputs = [*input_files(recording_path), seeds, *files_read(given)]
+    check_outputs([output, video, stats, states], inputs)
     cv2.setNumThreads(1)  # its pool costs more than it saves on images this small
-    recording, points = Recording(recording_path), read_seeds(seeds) if seeds else None
-    if points is not None and len(points) > (
-        most := given.setdefault("max_tracks", min(len(points), MAX_TRACKS))
-    ):
-        raise GostopError(f"{seeds} has {len(points)} points, but max_tracks is {most}")
+    recording = open_recording(recording_path, InputSettings.picked_from(given), log)
+    points = seeds_for(recording, seeds, given) if seeds else None
     refusals: list[str] = []
-    with (
-        ExitStack() as files,
-        progress_bar("Tracking", recording.end_us - recording.start_us) as advance,
-    ):
+    with ExitStack() as files, reading("Tracking", recording) as advance:
         tracks_file = files.enter_context(files.enter_context(replacing(output)).open("w"))
 
         def on_rows(rows: Any) -> None:
             write_rows(tracks_file, rows)
-            advance(rows["t_us"].max(initial=0) - recording.start_us)
+            advance(rows["t_us"].max(initial=0))
 
         cost = track_recording(
             recording,
-            TrackingSettings(**given),
+            TrackingSettings.picked_from(given),
             on_rows,
             points,
             lambda seed, reason: refusals.append(f"seed {seed.id} was not tracked: {reason}"),
@@ -80,8 +71,7 @@ def track(
             files.enter_context(replacing(stats)).write_text(
                 json.dumps(dataclasses.asdict(cost), indent=2)
             )
-    for refusal in refusals:
-        print(f"warning: {refusal}", file=sys.stderr)
+    warn(refusals)
     print(
         f"wrote {output}: {cost.tracks} tracks over {cost.recording_s:.2f} s,"
         f" in {cost.tracking_cpu_s:.2f} s of CPU"

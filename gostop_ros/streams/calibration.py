@@ -1,8 +1,9 @@
-"""A camera's intrinsics, and ROS's camera_info YAML file."""
+"""A camera's intrinsics, and the files that hold them."""
 
 import math
 import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,11 @@ import yaml
 
 from gostop_ros.errors import GostopError
 from gostop_ros.outputs import replacing
+from gostop_ros.streams.calibration_formats import MATRICES, read_cameras
 from gostop_ros.streams.data import Array
 
 _COEFFICIENT_COUNTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
-_MATRICES = {  # each field's name in the file, and its number of rows
-    "k": ("camera_matrix", 3),
-    "d": ("distortion_coefficients", 1),
-    "r": ("rectification_matrix", 3),
-    "p": ("projection_matrix", 3),
-}
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
-_LARGEST_FILE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -80,27 +75,50 @@ def saved_path(camera_name: str) -> Path:
     return ros_home / "camera_info" / (re.sub(r"[^\w-]", "_", camera_name) + ".yaml")
 
 
-def read_calibration(path: Path, size: tuple[int, int]) -> Calibration:
-    """Read a camera_info YAML file that must fit a sensor."""
-    if path.stat().st_size > _LARGEST_FILE_BYTES:
-        raise GostopError(f"{path} is too large for a camera_info YAML file")
+def from_camera_info(message: Any) -> Calibration | None:
+    """A CameraInfo's calibration, if it has one. ROS 1 names its matrices in capitals."""
+    names = "kdrp" if hasattr(message, "k") else "KDRP"
+    k, *others = (tuple(map(float, getattr(message, name))) for name in names)
+    size, model = (message.width, message.height), message.distortion_model or "plumb_bob"
+    return Calibration(size, model, k, *others) if k[0] else None
+
+
+def split_camera(path: Path) -> tuple[Path, str]:
+    """The file and the camera of `FILE#CAMERA`."""
+    name, _, camera = path.name.rpartition("#")
+    return (path.with_name(name), camera) if name and not path.exists() else (path, "")
+
+
+def read_calibration(
+    path: Path,
+    size: tuple[int, int],
+    sensor_names: Iterable[str] = (),
+    log: Callable[[str], object] = lambda _: None,
+) -> Calibration:
+    """Read a calibration that must fit a sensor.
+
+    Of several cameras, take the one that `FILE#CAMERA` names; else the one that has the sensor's
+    name or namespace; else the first of its size.
+    """
+    path, wanted = split_camera(path)
     try:
-        fields = yaml.safe_load(path.read_bytes()) or {}
-        calibration = Calibration(
-            size=(int(fields["image_width"]), int(fields["image_height"])),
-            model=str(fields.get("distortion_model", "plumb_bob")).strip().lower(),
-            **{
-                name: tuple(map(float, fields[key]["data"])) for name, (key, _) in _MATRICES.items()
-            },
-        )
+        cameras = read_cameras(path, size)
+        listed = ", ".join(names[0] for names, _ in cameras)
+        if not (cameras := [(names, f) for names, f in cameras if wanted in ("", *names)]):
+            raise GostopError(f"it has no camera {wanted}; it has {listed or 'none'}")
+        own = {name.strip("/") for name in sensor_names} - {""}
+        cameras = [
+            (names, fields)
+            for names, fields in cameras
+            if own & {*names, *(name.rpartition("/")[0] for name in names)}
+        ] or cameras
+        (names, fields), *others = [c for c in cameras if c[1]["size"] == size] or cameras[:1]
+        calibration = Calibration(**fields)
         calibration.check_fits(size)
-    except KeyError as missing:
-        raise GostopError(f"{path} is not a camera_info YAML file: it has no {missing}") from None
-    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())[:120]
-        raise GostopError(f"{path} is not a camera_info YAML file: {cause}") from None
     except GostopError as error:
         raise GostopError(f"{path}: {error}") from None
+    if others:
+        log(f"{path} has {listed}: taking {names[0]}. Name another as {path}#{others[0][0][0]}")
     return calibration
 
 
@@ -112,7 +130,7 @@ def write_calibration(path: Path, camera_name: str, calibration: Calibration) ->
         "camera_name": camera_name,
         "distortion_model": calibration.model,
     }
-    for name, (key, rows) in _MATRICES.items():
+    for name, (key, rows) in MATRICES.items():
         data = list(getattr(calibration, name))
         fields[key] = {"rows": rows, "cols": len(data) // rows, "data": data}
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,16 +6,18 @@ from pathlib import Path
 from gostop_ros.errors import GostopError
 from gostop_ros.settings import DriverSettings
 from gostop_ros.simulation.recordings import stand_in_recording
-from gostop_ros.streams.aedat import Recording
 from gostop_ros.streams.calibration import (
     Calibration,
     read_calibration,
     saved_path,
+    split_camera,
     write_calibration,
 )
 from gostop_ros.streams.camera import Camera, CameraUnavailableError, UsbBus
 from gostop_ros.streams.clock import Packet, Stamper
 from gostop_ros.streams.data import Frame, ImuBatch
+from gostop_ros.streams.inputs import open_recording
+from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.source import Playback, Source, SourceEndedError, steady_us
 
 _RETRY_US = 500_000
@@ -39,11 +41,12 @@ class Capture:
         self._camera_name, self._retry_at_us = "", 0
         self.recording: Recording | None = None
         if settings.calibration:
-            Path(settings.calibration).expanduser().stat()  # fail now, not when a camera comes
+            # Fail now, not when a camera comes.
+            split_camera(Path(settings.calibration).expanduser())[0].stat()
         if settings.source == "sim":
-            self.recording = Recording(stand_in_recording(log))
+            self.recording = open_recording(stand_in_recording(log))
         elif settings.source != "camera":
-            self.recording = Recording(Path(settings.source).expanduser())
+            self.recording = open_recording(settings.source, log=log)
         self._open()
 
     def poll(self, host_clock_us: Callable[[], int]) -> list[Frame | ImuBatch | Packet]:
@@ -57,6 +60,8 @@ class Capture:
         except SourceEndedError as reason:
             self.source = None
             if self.recording:
+                for line in self.recording.warnings():
+                    self._log(line)
                 self.ended = not (self.settings.loop or self.settings.source == "sim")
             else:
                 self.reconnects += 1
@@ -92,12 +97,7 @@ class Capture:
             self._report(str(reason))
             return
         if source.name != self._camera_name:
-            path = Path(self.settings.calibration or saved_path(source.name)).expanduser()
-            self.calibration = (
-                read_calibration(path, source.size)
-                if self.settings.calibration or path.exists()
-                else None
-            )
+            self.calibration = self._first_calibration(source)
         if self.problem or source.name != self._camera_name:
             self._log("streaming {}, {} x {} px".format(source.name, *source.size))
         self.source, self.stamper, self.problem, self._camera_name = (
@@ -107,6 +107,16 @@ class Capture:
             source.name,
         )
         self._retry_at_us = 0 if self.recording else self._retry_at_us
+
+    def _first_calibration(self, source: Source) -> Calibration | None:
+        """The one given; else a recording's own; else the one saved under the camera's name."""
+        given = self.settings.calibration
+        if not given and self.recording and self.recording.calibration:
+            return self.recording.calibration
+        path = Path(given or saved_path(source.name)).expanduser()
+        if given or path.exists():
+            return read_calibration(path, source.size, [source.name], self._log)
+        return None
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:

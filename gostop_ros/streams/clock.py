@@ -1,12 +1,12 @@
 """Put a sensor's streams on the host's clock, and cut its events into packets."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from gostop_ros.streams.data import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, StreamItem
 from gostop_ros.streams.libcaer_cmp import LONGEST_SPAN_US
+from gostop_ros.streams.order import shifted
 
 _ENVELOPE_US = 1_000_000
 _DEAD_BAND_US = 200  # so that a sensor on the host's own crystal gets one constant offset
@@ -67,12 +67,41 @@ class Packet:
     batch: EventBatch
 
 
+class Cutter:
+    """Numbers packets that join up in time, and keeps each within the wire's limits."""
+
+    def __init__(self, start_us: int) -> None:
+        self._seq, self.sent_to_us = 0, start_us
+
+    def skip(self, t_us: int) -> None:
+        """Go on at a later time, leaving out a number as a lost packet would."""
+        self._seq, self.sent_to_us = self._seq + 1, t_us
+
+    def cut(self, rest: EventBatch) -> list[Packet]:
+        """The next packet, or a few if the batch is large."""
+        packets = []
+        while True:
+            count, end_us = len(rest.events), rest.t_us
+            if end_us > self.sent_to_us + LONGEST_SPAN_US:
+                end_us = self.sent_to_us + LONGEST_SPAN_US
+                count = int(np.searchsorted(rest.events["t_us"], end_us, side="right"))
+            if count > _MOST_PACKET_EVENTS:
+                count, end_us = _MOST_PACKET_EVENTS, int(rest.events["t_us"][_MOST_PACKET_EVENTS])
+            packets.append(
+                Packet(self._seq, self.sent_to_us, EventBatch(rest.events[:count], end_us))
+            )
+            self._seq, self.sent_to_us = self._seq + 1, end_us
+            if count == len(rest.events) and end_us == rest.t_us:
+                return packets
+            rest = EventBatch(rest.events[count:], rest.t_us)
+
+
 class Stamper:
     """Everything that happens to a source's items between reading and publishing."""
 
     def __init__(self) -> None:
         self.clock: HostClock | None = None
-        self._seq = self._sent_to_us = 0
+        self._cutter = Cutter(0)
 
     def stamp(self, items: list[StreamItem], host_us: int) -> list[Frame | ImuBatch | Packet]:
         """Move one read's items to the host's clock. Its events become one packet, or a few."""
@@ -84,38 +113,17 @@ class Stamper:
         end_us = max(batch.t_us for batch in batches)
         newest_us = max(item.t_us for item in items if not isinstance(item, Frame))
         if not (self.clock and self.clock.observe(newest_us, host_us)):
-            self.clock, self._seq = HostClock(newest_us, host_us), 0
+            self.clock = HostClock(newest_us, host_us)
             # What came with a jump may be from either side of it.
             events = events[np.abs(events["t_us"] - newest_us) < _JUMP_US]
-            self._sent_to_us = int(events["t_us"].min(initial=end_us)) + self.clock.offset_us
-        offset_us = self.clock.offset_us
-        others = [_shifted(item, offset_us) for item in items if not isinstance(item, EventBatch)]
-        # An event that comes after its time was closed is kept, and stamped a little late.
-        events["t_us"] = np.maximum.accumulate(
-            np.maximum(events["t_us"] + offset_us, self._sent_to_us)
-        )
-        end_us = int(events["t_us"].max(initial=max(end_us + offset_us, self._sent_to_us)))
-        return [*others, *self._packets(EventBatch(events, end_us))]
-
-    def _packets(self, rest: EventBatch) -> list[Packet]:
-        packets = []
-        while True:
-            end_us = min(rest.t_us, self._sent_to_us + LONGEST_SPAN_US)
-            count = int(np.searchsorted(rest.events["t_us"], end_us, side="right"))
-            if count > _MOST_PACKET_EVENTS:
-                count, end_us = _MOST_PACKET_EVENTS, int(rest.events["t_us"][_MOST_PACKET_EVENTS])
-            packets.append(
-                Packet(self._seq, self._sent_to_us, EventBatch(rest.events[:count], end_us))
+            self._cutter = Cutter(int(events["t_us"].min(initial=end_us)) + self.clock.offset_us)
+        elif any(batch.after_gap for batch in batches if len(batch.events)):
+            self._cutter.skip(
+                max(int(events["t_us"][0]) + self.clock.offset_us, self._cutter.sent_to_us)
             )
-            self._seq, self._sent_to_us = self._seq + 1, end_us
-            if count == len(rest.events) and end_us == rest.t_us:
-                return packets
-            rest = EventBatch(rest.events[count:], rest.t_us)
-
-
-def _shifted(item: Frame | ImuBatch, offset_us: int) -> Frame | ImuBatch:
-    if isinstance(item, Frame):
-        return dataclasses.replace(item, t_us=item.t_us + offset_us)
-    samples = item.samples.copy()
-    samples["t_us"] += offset_us
-    return ImuBatch(samples, item.t_us + offset_us)
+        offset_us, sent_to_us = self.clock.offset_us, self._cutter.sent_to_us
+        others = [shifted(item, offset_us) for item in items if not isinstance(item, EventBatch)]
+        # An event that comes after its time was closed is kept, and stamped a little late.
+        events["t_us"] = np.maximum.accumulate(np.maximum(events["t_us"] + offset_us, sent_to_us))
+        end_us = int(events["t_us"].max(initial=max(end_us + offset_us, sent_to_us)))
+        return [*others, *self._cutter.cut(EventBatch(events, end_us))]

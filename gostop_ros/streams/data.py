@@ -16,14 +16,20 @@ EVENT = np.dtype([("t_us", "i8"), ("x", "i2"), ("y", "i2"), ("on", "i1")], align
 IMU_SAMPLE = np.dtype([("t_us", "i8"), ("accel_m_s2", "f8", 3), ("gyro_rad_s", "f8", 3)])
 NO_EVENTS = np.empty(0, EVENT)
 MAX_SIDE_PX = 2048  # libcaer_cmp has 11 bits for a coordinate
+MAX_PACKET_BYTES = 1 << 24
+MAX_PACKET_EVENTS = 1 << 23
 
 
 @dataclass(frozen=True)
 class EventBatch:
-    """Events in time order. No later batch holds an event from before `t_us`."""
+    """Events in time order. No later batch holds an event from before `t_us`.
+
+    `after_gap` says that events were lost between the batch before and this one's first event.
+    """
 
     events: Array
     t_us: int
+    after_gap: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,19 @@ class ImuBatch:
 
 
 StreamItem = EventBatch | Frame | ImuBatch
+
+
+def start_of(item: StreamItem) -> int:
+    """The earliest time that an item covers."""
+    if isinstance(item, Frame):
+        return item.t_us - item.exposure_us // 2
+    rows = item.events if isinstance(item, EventBatch) else item.samples
+    return int(rows["t_us"][0]) if len(rows) else item.t_us
+
+
+def batch_of(events: Array, t_us: int = 0) -> EventBatch:
+    """A batch that ends with its last event, or at `t_us` if there is none."""
+    return EventBatch(events, int(events["t_us"][-1]) if len(events) else t_us)
 
 
 def check_sensor_size(width: int, height: int) -> None:

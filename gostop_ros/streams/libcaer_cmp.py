@@ -3,12 +3,11 @@
 import numpy as np
 
 from gostop_ros.compiled import kernel
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import EVENT, Array, EventBatch
+from gostop_ros.streams.data import Array, EventBatch
+from gostop_ros.streams.words import event_room, words_of
 
 ENCODING = "libcaer_cmp"
 LONGEST_SPAN_US = (1 << 24) - 1
-MAX_PACKET_BYTES = 1 << 24
 
 _TIME_HIGH, _TIME_LOW, _ADDR_X, _ADDR_Y, _VECT_BASE_Y, _VECT_8 = range(6)
 
@@ -79,16 +78,7 @@ def _decode(words: Array, base_us: int, width: int, height: int, events: Array) 
 
 def decode(data: bytes | memoryview, base_us: int, size: tuple[int, int]) -> EventBatch:
     """Decode a packet, leaving out events that lie outside the sensor."""
-    if len(data) % 2 or len(data) > MAX_PACKET_BYTES:
-        raise GostopError(
-            f"a packet has {len(data)} bytes: expected an even number up to {MAX_PACKET_BYTES}"
-        )
-    words = np.frombuffer(data, "<u2")
-    words.flags.writeable = False  # one compiled version, whatever holds the bytes
-    if (room := _most_events(words)) < 0:
-        raise GostopError(f"a packet has a word that is not {ENCODING}")
-    if room > MAX_PACKET_BYTES // 2:
-        raise GostopError(f"a packet may hold {MAX_PACKET_BYTES // 2} events at most")
-    events = np.empty(room + 1, EVENT)
+    words = words_of(data, "<u2")
+    events = event_room(_most_events(words), ENCODING)
     count, end_us = _decode(words, base_us, *size, events)
     return EventBatch(events[:count], end_us)

@@ -1,6 +1,7 @@
 """What the driver reads from: a camera, or a recording played at its own pace."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from gostop_ros.errors import GostopError
 from gostop_ros.settings import DriverSettings
-from gostop_ros.streams.aedat import Recording
-from gostop_ros.streams.data import NO_EVENTS, EventBatch, StreamItem
+from gostop_ros.streams.data import NO_EVENTS, EventBatch, StreamItem, start_of
+from gostop_ros.streams.recording import Recording
 
 
 class SourceEndedError(GostopError):
@@ -51,6 +52,8 @@ class Playback:
         self.read_at_us = 0
         self._ahead: list[StreamItem] = []  # frames and IMU samples
         self._events, self._read_to_us, self._exhausted = NO_EVENTS, recording.start_us, False
+        self._gaps_us: deque[tuple[int, int]] = deque()  # where events were lost
+        self._in_gap = False
 
     def read(self) -> list[StreamItem]:
         """All that is due."""
@@ -61,11 +64,16 @@ class Playback:
             self._offset_us = self._start_us - self.read_at_us
         now_us = self.read_at_us + self._offset_us
         self._read_past(now_us)
+        if self._in_gap and now_us <= self._gaps_us[0][1]:
+            return []  # empty packets would claim that nothing moved
+        if after_gap := self._in_gap:
+            self._gaps_us.popleft()
+        self._in_gap = bool(self._gaps_us) and self._gaps_us[0][0] < now_us
         due = [item for item in self._ahead if item.t_us <= now_us]
         self._ahead = [item for item in self._ahead if item.t_us > now_us]
         split = np.searchsorted(self._events["t_us"], now_us)
         events, self._events = self._events[:split], self._events[split:]
-        return [*due, EventBatch(events, now_us)]
+        return [*due, EventBatch(events, now_us, after_gap)]
 
     def apply(self, settings: DriverSettings) -> None:
         """A recording has nothing to set."""
@@ -78,6 +86,8 @@ class Playback:
                 self._exhausted = True
             elif isinstance(item, EventBatch):
                 self._events = np.concatenate([self._events, item.events], dtype=NO_EVENTS.dtype)
+                if item.after_gap:
+                    self._gaps_us.append((self._read_to_us, start_of(item)))
                 self._read_to_us = item.t_us
             else:
                 self._ahead.append(item)

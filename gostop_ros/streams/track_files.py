@@ -1,15 +1,20 @@
 """Track, truth and seed files: text rows of `id seconds x y`."""
 
+import array
 import csv
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
 from gostop_ros.errors import GostopError
 from gostop_ros.streams.data import Array
+
+if TYPE_CHECKING:
+    from gostop_ros.streams.recording import Recording
 
 ROW = np.dtype([("id", "i8"), ("t_us", "i8"), ("x", "f8"), ("y", "f8")])
 _COLUMN_NAMES = (
@@ -19,6 +24,8 @@ _COLUMN_NAMES = (
     r"y|y[ _(].*",
 )
 _LONGEST_LINE = 10_000
+_STATUSES = (1, 0, -1, -2)  # of a fifth column, as in MultiTrack; 1 is visible
+_SEED_TIME_SLACK_US = 100_000  # a frame may be exposed before a recording's first event
 _LARGEST = (2**32 - 1, 1e11, 1e6, 1e6)
 
 
@@ -51,32 +58,49 @@ def _column_order(header: list[str]) -> list[int] | None:
     return None if -1 in order else order
 
 
-def read_table(path: Path) -> Array:
-    """Read float64 columns of id, seconds, x and y. Titles and a header may come first."""
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+                if len(line) == _LONGEST_LINE or "\0" in line:
+                    raise GostopError(f"{path} line {number} is not a text row of: id seconds x y")
+                yield number, line.rstrip("\n")
     except UnicodeDecodeError:
         raise GostopError(f"{path} is not UTF-8 text; expected rows of: id seconds x y") from None
-    rows: list[list[float]] = []
-    order, width = [0, 1, 2, 3], 4
-    for line_number, line in enumerate(lines, 1):
-        if len(line) > _LONGEST_LINE or "\0" in line:
-            raise GostopError(f"{path} line {line_number} is not a text row of: id seconds x y")
+
+
+def _read(path: Path) -> Array:
+    """Columns of id, seconds, x, y, whether it is visible, and the line's number."""
+    rows, order, width = array.array("d"), [0, 1, 2, 3], 0
+    for line_number, line in _lines(path):
         cells = _cells(line.lstrip("# "))
         numbers = [_number(cell) for cell in cells]
         if not rows and (named := _column_order(cells)):
             order, width = named, len(cells)
             continue
         is_title = not rows and None in numbers[:2] and 2 * numbers.count(None) >= len(numbers)
-        if not cells or is_title or line.lstrip().startswith("#"):
+        if not any(cells) or is_title or line.lstrip().startswith("#"):
             continue
-        row = [n for i in order if len(cells) == width and (n := numbers[i]) is not None]
+        # With commas between the columns, a fifth is more likely half of a decimal number.
+        has_status = not width and len(cells) == 5 and numbers[4] in _STATUSES and "," not in line
+        fits = has_status or len(cells) == (width or 4)
+        row = [n for i in order if fits and (n := numbers[i]) is not None]
         if problem := _row_problem(row):
             raise GostopError(f"{path} line {line_number}: {problem}, but found {line[:80]!r}")
-        rows.append(row)
+        rows.extend([*row, not has_status or numbers[4] == 1, line_number])
     if not rows:
         raise GostopError(f"{path} has no rows of: id seconds x y")
-    return np.array(rows)
+    return np.frombuffer(rows).reshape(-1, 6)
+
+
+def read_table(path: Path) -> Array:
+    """Read float64 columns of id, seconds, x and y. Titles and a header may come first."""
+    return _read(path)[:, :4]
+
+
+def read_truth(path: Path) -> Array:
+    """`read_table`'s columns, and a fifth: 1 unless the file says that the point is hidden."""
+    return _read(path)[:, :5]
 
 
 def _row_problem(row: list[float]) -> str:
@@ -91,17 +115,43 @@ def _row_problem(row: list[float]) -> str:
     return ""
 
 
-def read_seeds(path: Path) -> Array:
-    """Each id's earliest row, as `ROW`s. A truth file therefore serves as seeds."""
-    table = np.unique(read_table(path), axis=0)  # sorted by id, then by time
-    first = np.unique(table[:, 0], return_index=True)[1]
-    for index in first[first + 1 < len(table)]:
-        if (table[index, :2] == table[index + 1, :2]).all():
-            raise GostopError(f"{path} gives id {table[index, 0]:.0f} two positions at one time")
+def read_seeds(path: Path, recording: "Recording | None" = None) -> Array:
+    """Each id's earliest row, as `ROW`s, so a truth file serves. They must lie in `recording`."""
+    table = _read(path)
+    table = table[np.lexsort(table.T[1::-1])]  # by id, then by time, then by line
+    _, first, owner = np.unique(table[:, 0], return_index=True, return_inverse=True)
+    same = table[:, 1:4] == table[first[owner], 1:4]
+    for index in np.flatnonzero(same[:, 0] & ~same.all(axis=1))[:1]:
+        raise GostopError(
+            f"{path} line {table[index, 5]:.0f} gives id {table[index, 0]:.0f} two positions at"
+            f" one time; the other is on line {table[first[owner[index]], 5]:.0f}"
+        )
     seeds = np.empty(len(first), ROW)
-    seeds["id"], seconds, seeds["x"], seeds["y"] = table[first].T
+    seeds["id"], seconds, seeds["x"], seeds["y"], _, line_numbers = table[first].T
     seeds["t_us"] = np.rint(seconds * 1e6)
+    if recording and (misplaced := misplaced_seed(seeds, recording)):
+        raise GostopError(f"{path} line {line_numbers[misplaced[0]]:.0f}: {misplaced[1]}")
     return seeds
+
+
+def misplaced_seed(seeds: Array, recording: "Recording") -> tuple[int, str] | None:
+    """The index of a seed that lies outside the image or the recording, and what to say of it."""
+    (width, height), start_us = recording.size, recording.start_us
+    needed_us = int(seeds["t_us"].max(initial=start_us)) - _SEED_TIME_SLACK_US
+    reached = any(item.t_us >= needed_us for item in recording.items())
+    last_us = math.inf if reached else recording.end_us + _SEED_TIME_SLACK_US
+    for index, (track_id, t_us, x, y) in enumerate(seeds.tolist()):
+        if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
+            return (
+                index,
+                f"seed {track_id} at ({x:g}, {y:g}) is outside the {width} x {height} image",
+            )
+        if not start_us - _SEED_TIME_SLACK_US <= t_us <= last_us:
+            return index, (
+                f"seed {track_id} is at {t_us / 1e6:.6f} s, but the recording runs from"
+                f" {start_us / 1e6:.6f} to {recording.end_us / 1e6:.6f} s"
+            )
+    return None
 
 
 def write_rows(file: TextIO, rows: Array) -> None:

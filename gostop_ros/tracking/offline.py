@@ -3,24 +3,24 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gostop_ros.errors import GostopError
 from gostop_ros.inference.runner import Log
-from gostop_ros.settings import TrackingSettings
-from gostop_ros.streams.aedat import Recording
-from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame
-from gostop_ros.streams.track_files import ROW
+from gostop_ros.settings import MAX_TRACKS, TrackingSettings
+from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, start_of
+from gostop_ros.streams.recording import Recording
+from gostop_ros.streams.track_files import ROW, misplaced_seed, read_seeds
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.parts import make_parts
 from gostop_ros.tracking.seeding import RefusalSink
 from gostop_ros.tracking.stepping import Sink
-
-_SEED_TIME_SLACK_US = 100_000  # a frame's exposure may begin before a recording's first event
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,11 @@ class _Run:
 
     def add_events(self, batch: EventBatch) -> None:
         events = batch.events
+        if batch.after_gap:
+            with self.timed() as engine:
+                engine.skip(resumed_us := start_of(batch))
+            if self._watchers:
+                self._next_look_us = (resumed_us // self._look_us + 1) * self._look_us
         while self._next_look_us <= batch.t_us:
             look_us, self._next_look_us = (
                 int(self._next_look_us),
@@ -108,18 +113,17 @@ def track_recording(
         settings = dataclasses.replace(settings, detect=False)
     run = _Run(recording, settings, on_rows, on_refusal, watchers, log)
     if seeds is not None:
-        _add_seeds(run.engine, seeds, recording)
-    end_us, frames = recording.end_us, 0
-    for item in recording.items() if recording.has_frames else ():
-        end_us = max(end_us, item.t_us)
+        if misplaced := misplaced_seed(seeds, recording):
+            raise GostopError(misplaced[1])
+        add_seeds(run.engine, seeds)
+    end_us = recording.start_us
+    for item in recording.items():
+        end_us = item.t_us
         if isinstance(item, EventBatch):
             run.add_events(item)
         elif isinstance(item, Frame):
-            frames += 1
             with run.timed() as engine:
                 engine.add_frame(item)
-    if not frames:
-        raise GostopError(f"{recording.path} has no frames, and every tracker starts from one")
     run.add_events(EventBatch(NO_EVENTS, end_us))
     with run.timed() as engine:
         engine.finish(end_us)
@@ -134,15 +138,20 @@ def track_recording(
     )
 
 
-def _add_seeds(engine: Engine, seeds: Array, recording: Recording) -> None:
-    start_us, end_us = recording.start_us, recording.end_us
+def add_seeds(engine: Engine, seeds: Array) -> None:
+    """Give an engine `ROW`s to track, each from its own time and under its own id."""
     for track_id, t_us, x, y in seeds.tolist():
-        if not start_us - _SEED_TIME_SLACK_US <= t_us <= end_us + _SEED_TIME_SLACK_US:
-            raise GostopError(
-                f"seed {track_id} is at {t_us / 1e6:.6f} s, but the recording runs from"
-                f" {start_us / 1e6:.6f} to {end_us / 1e6:.6f} s"
-            )
-        try:
-            engine.seeder.add_point(x, y, t_us, track_id)
-        except GostopError as error:
-            raise GostopError(f"seed {track_id} at {error}") from None
+        engine.seeder.add_point(x, y, t_us, track_id)
+
+
+def seeds_for(recording: Recording, path: Path, given: dict[str, Any]) -> Array:
+    """Read a recording's seeds. Unless `given` has `max_tracks`, it is set to their number."""
+    seeds = read_seeds(path, recording)
+    if len(seeds) > (most := given.setdefault("max_tracks", min(len(seeds), MAX_TRACKS))):
+        raise GostopError(f"{path} has {len(seeds)} points, but max_tracks is {most}")
+    return seeds
+
+
+def files_read(given: Mapping[str, Any]) -> list[str]:
+    """The files that the given parameters name."""
+    return [given.get(name, "") for name in ("policy", "weights", "detect_mask", "calibration")]

@@ -104,7 +104,7 @@ def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path, tracker):
         (None, "No such file"),
         (b"", "is empty"),
         (b"PK\3\4 a zip", "not an AEDAT4"),
-        ("cut", "damaged or cut short"),
+        ("cut", "cut short within its header"),
     ],
 )
 def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
@@ -112,7 +112,7 @@ def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
 ):
     bad, output = tmp_path / "bad.aedat4", tmp_path / "tracks.txt"
     if content is not None:
-        bad.write_bytes(recording.read_bytes()[:100_000] if content == "cut" else content)
+        bad.write_bytes(recording.read_bytes()[:100] if content == "cut" else content)
     output.write_text("precious")
     for command in (["track", bad, "--output", output], ["info", bad], ["live", "--source", bad]):
         line = refusal(*command)

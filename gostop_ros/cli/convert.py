@@ -1,0 +1,31 @@
+"""`gostop convert`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gostop_ros.cli.common import InputArgument, log, reading, with_flags
+from gostop_ros.outputs import check_outputs
+from gostop_ros.settings import InputSettings
+
+
+@with_flags(InputSettings.declared())
+def convert(
+    recording_path: InputArgument,
+    output: Annotated[
+        Path, typer.Argument(help="A ROS 2 bag folder, or a file named .mcap or .aedat4.")
+    ],
+    **given: Any,
+) -> None:
+    """Write a recording as a ROS 2 bag (MCAP), or as AEDAT4."""
+    from gostop_ros.streams import conversion
+    from gostop_ros.streams.inputs import input_files, open_recording
+
+    settings = InputSettings(**given)
+    inputs: list[Path | str] = [*input_files(recording_path), settings.calibration]
+    check_outputs([output], inputs, folders=conversion.is_folder_output(output))
+    recording = open_recording(recording_path, settings, log)
+    with reading("Converting", recording) as advance:
+        conversion.convert(recording, output, advance)
+    print(f"wrote {output}")

@@ -1,0 +1,145 @@
+"""Serialised ROS messages of events, from a bag or a subscription. No object is made per event."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+from gostop_ros.errors import GostopError
+from gostop_ros.streams import evt3, fixed_width, libcaer_cmp
+from gostop_ros.streams.clock import Packet
+from gostop_ros.streams.data import NO_EVENTS, EventBatch, batch_of, check_sensor_size, start_of
+
+PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
+PACKET_TYPES = (PACKET_TYPE, "event_array_msgs/msg/EventArray")
+ARRAY_TYPES = ("dvs_msgs/msg/EventArray", "dv_ros2_msgs/msg/EventArray")
+EVENT_TYPES = PACKET_TYPES + ARRAY_TYPES
+PACKET_DEFINITION = """\
+std_msgs/Header header
+uint32 height
+uint32 width
+uint64 seq
+uint64 time_base
+string encoding
+bool is_bigendian
+uint8[] events
+"""
+ENCODINGS = (libcaer_cmp.ENCODING, *fixed_width.KERNELS, evt3.ENCODING)
+LAST_STAMP_US = (1 << 31) * 1_000_000 - libcaer_cmp.LONGEST_SPAN_US
+
+_LITTLE_ENDIAN_CDR = b"\0\1"
+_SAME_CLOCK_US = 1_000_000
+
+
+class _Fields:
+    """Reads a message's fields in turn. CDR aligns each to its own size; ROS 1 does not."""
+
+    def __init__(self, data: bytes | memoryview, ros1: bool) -> None:
+        if not ros1 and data[:2] != _LITTLE_ENDIAN_CDR:
+            raise GostopError("a message is not little-endian CDR")
+        self._data, self._ros1, self._at = memoryview(data)[4:], ros1, 0  # or ROS 1's header.seq
+
+    def numbers(self, codes: str, alignment: int) -> tuple[Any, ...]:
+        self._at += 0 if self._ros1 else -self._at % alignment
+        return struct.unpack(codes, self.take(struct.calcsize(codes)))
+
+    def sized(self) -> memoryview:
+        return self.take(self.numbers("<I", 4)[0])
+
+    def text(self) -> str:
+        return bytes(self.sized()[:200]).rstrip(b"\0").decode(errors="replace")
+
+    def take(self, count: int) -> memoryview:
+        start, self._at = self._at, self._at + count
+        if self._at > len(self._data):
+            raise GostopError("a message is shorter than its fields")
+        return self._data[start : self._at]
+
+    def rest(self) -> memoryview:
+        return self._data[self._at :]
+
+
+@dataclass(frozen=True)
+class EventMessage:
+    """A decoded message. `header_us` is its header's, or 0 where that is no host time."""
+
+    packet: Packet
+    size: tuple[int, int]
+    frame_id: str
+    header_us: int
+
+
+class EventDecoder:
+    """Decodes one topic's messages, in order. Types without a sequence number are counted."""
+
+    def __init__(self, message_type: str = PACKET_TYPE, ros1: bool = False) -> None:
+        self._is_array, self._ros1 = message_type in ARRAY_TYPES, ros1
+        self._seq = -1
+        self._evt3, self._evt3_broken = evt3.Decoder(), True
+        self._evt3_offset_us: int | None = None
+
+    def decode(self, data: bytes | memoryview) -> EventMessage:
+        """Decode the next message, or refuse it."""
+        self._seq += self._is_array
+        fields = _Fields(data, self._ros1)
+        (seconds, nanoseconds), frame_id = fields.numbers("<iI", 4), fields.text()
+        header_us, size = seconds * 1_000_000 + nanoseconds // 1000, fields.numbers("<II", 4)[::-1]
+        check_sensor_size(*size)
+        if self._is_array:
+            (count,) = fields.numbers("<I", 4)
+            batch = batch_of(fixed_width.decode_array(fields.rest(), count, self._ros1))
+            start_us, header_us = start_of(batch), 0  # dv-ros2 stamps seconds as nanoseconds
+        else:
+            start_us, batch = self._packet(fields, size, header_us)
+        if not 0 <= batch.t_us < LAST_STAMP_US:
+            raise GostopError(f"a packet's time, {batch.t_us} µs, is no ROS time")
+        return EventMessage(Packet(self._seq, start_us, batch), size, frame_id, header_us)
+
+    def _packet(
+        self, fields: _Fields, size: tuple[int, int], header_us: int
+    ) -> tuple[int, EventBatch]:
+        (seq, base_ns), encoding = fields.numbers("<QQ", 8), fields.text()
+        fields.take(1)  # is_bigendian: no driver sets it, and no decoder reads it
+        payload = fields.sized()
+        if encoding not in ENCODINGS:
+            raise GostopError(
+                f"events are encoded as {encoding[:40]!r}, not {', '.join(ENCODINGS)}"
+            )
+        if encoding == evt3.ENCODING:
+            batch = self._evt3_batch(payload, size, seq - self._seq in (0, 1), header_us)
+        elif base_ns >= 1000 * LAST_STAMP_US:
+            raise GostopError(f"a packet's time base, {base_ns} ns, is past any ROS time")
+        elif encoding == libcaer_cmp.ENCODING:
+            batch = libcaer_cmp.decode(payload, base_ns // 1000, size)
+        else:
+            batch = batch_of(fixed_width.decode(encoding, payload, base_ns))
+        self._seq = seq
+        return base_ns // 1000 if encoding == libcaer_cmp.ENCODING else start_of(batch), batch
+
+    def _evt3_batch(
+        self, payload: memoryview, size: tuple[int, int], unbroken: bool, header_us: int
+    ) -> EventBatch:
+        """evt3 has no time base, so its clock is set by the header at which it starts."""
+        if not unbroken:
+            self._evt3, self._evt3_broken = evt3.Decoder(), True
+        events = self._evt3.decode(payload, size)
+        if (now_us := self._evt3.now_us) is None:
+            return EventBatch(NO_EVENTS, 0)
+        if self._evt3_broken or self._evt3_offset_us is None:
+            offset_us = header_us - start_of(batch_of(events, now_us))
+            if self._evt3_offset_us is not None:  # keep the clock, but count the wraps missed
+                half_us = evt3.WRAP_US // 2
+                error_us = (offset_us - self._evt3_offset_us + half_us) % evt3.WRAP_US - half_us
+                offset_us -= error_us if abs(error_us) < _SAME_CLOCK_US else 0
+            self._evt3_offset_us, self._evt3_broken = offset_us, False
+        events["t_us"] += self._evt3_offset_us
+        return batch_of(events, now_us + self._evt3_offset_us)
+
+
+def is_timeless(batch: EventBatch) -> bool:
+    """Whether a decoded packet had neither an event nor a time."""
+    return not batch.t_us and not len(batch.events)
+
+
+def stamp_us(stamp: Any) -> int:
+    """A ROS time in microseconds."""
+    return int(stamp.sec * 1_000_000 + stamp.nanosec // 1000)

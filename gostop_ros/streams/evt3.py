@@ -1,0 +1,79 @@
+"""Prophesee's `evt3` encoding: 16-bit words, whose meaning carries over from packet to packet."""
+
+import numpy as np
+
+from gostop_ros.compiled import kernel
+from gostop_ros.streams.data import Array
+from gostop_ros.streams.words import event_room, words_of
+
+ENCODING = "evt3"
+WRAP_US = 1 << 24
+
+_ADDR_Y, _ADDR_X, _VECT_BASE_X, _VECT_12, _VECT_8, _TIME_LOW, _TIME_HIGH = 0, 2, 3, 4, 5, 6, 8
+_UNKNOWN_CODES = 1 << 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 13  # the rest are triggers and markers
+_NO_TIME, _HIGH_ONLY, _TIMED = range(3)
+_STEP_BACK = 256  # of the high word, about 1 s. A longer step back is the clock's wrap
+
+
+@kernel
+def _most_events(words: Array) -> int:
+    """Room enough for the packet's events, or -1 if it has a word that is not understood."""
+    count = codes = np.int64(0)
+    for index in range(len(words)):
+        code, mask = np.int64(words[index] >> 12), np.int64(words[index] & 0xFFF)
+        mask = (mask & 0x555) + (mask >> 1 & 0x555)
+        mask = (mask & 0x333) + (mask >> 2 & 0x333)
+        bits = (mask & 0xF) + (mask >> 4 & 0xF) + (mask >> 8)
+        count += (code == _ADDR_X) + bits * ((code == _VECT_12) | (code == _VECT_8))
+        codes |= 1 << code
+    return -1 if codes & _UNKNOWN_CODES else int(count)
+
+
+@kernel
+def _decode(words: Array, state: Array, width: int, height: int, events: Array) -> int:
+    """`events` has one spare element, so that every word may write before it is known to count."""
+    timing, high, low, y, base_x, base_on = state
+    count = 0
+    for index in range(len(words)):
+        code, payload = np.int64(words[index] >> 12), np.int64(words[index] & 0xFFF)
+        low = payload if code == _TIME_LOW else low
+        timing = _TIMED if (code == _TIME_LOW) & (timing == _HIGH_ONLY) else timing
+        y = payload & 0x7FF if code == _ADDR_Y else y
+        event, x, row_counts = events[np.uint64(count)], payload & 0x7FF, y < height
+        row_counts &= timing == _TIMED
+        event.t_us, event.x, event.y, event.on = high << 12 | low, x, y, payload >> 11
+        count += (code == _ADDR_X) & (x < width) & row_counts
+        if code == _TIME_HIGH:
+            step = ((payload - high + _STEP_BACK) & 0xFFF) - _STEP_BACK
+            high = payload if timing == _NO_TIME else high + step
+            timing = max(timing, _HIGH_ONLY)
+        elif code == _VECT_BASE_X:
+            base_x, base_on = x, payload >> 11
+        elif code in (_VECT_12, _VECT_8):
+            length = 12 if code == _VECT_12 else 8
+            for bit in range(length):
+                event, x = events[np.uint64(count)], base_x + bit
+                event.t_us, event.x, event.y, event.on = high << 12 | low, x, y, base_on
+                count += (payload >> bit & 1) & (x < width) & row_counts
+            base_x += length
+    state[:] = timing, high, low, y, base_x, base_on
+    return count
+
+
+class Decoder:
+    """Decodes an unbroken run of packets. Times are the sensor's, counted on across its wraps."""
+
+    def __init__(self) -> None:
+        self._state = np.zeros(6, np.int64)
+
+    @property
+    def now_us(self) -> int | None:
+        """The time of the last time word, once there has been a whole one."""
+        timing, high, low = self._state[:3].tolist()
+        return high << 12 | low if timing == _TIMED else None
+
+    def decode(self, data: bytes | memoryview, size: tuple[int, int]) -> Array:
+        """A packet's events, less those outside the sensor or from before the first time word."""
+        words = words_of(data, "<u2")
+        events = event_room(_most_events(words), ENCODING)
+        return events[: _decode(words, self._state, *size, events)]
