@@ -28,6 +28,13 @@ def check_outputs(
         taken[path.resolve()] = "another output"
 
 
+def check_new(path: Path) -> None:
+    """Refuse to record over anything: a recording cannot be made again."""
+    if path.exists():
+        raise GostopError(f"cannot record to {path}: it exists already")
+    check_outputs([path], folders=True)
+
+
 def _is_device(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 

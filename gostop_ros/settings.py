@@ -107,7 +107,7 @@ class TrackerNodeSettings(TrackingSettings):
         "Sets the defaults of tracker, device and tick_ms. auto takes gpu if it works.",
         choices=("auto", "cpu", "gpu"),
     )
-    events_topic: str = parameter("davis/events", "Topic of the event packets.")
+    events_topic: str = parameter("davis/events", "Topic of the events.")
     image_topic: str = parameter(
         "davis/image_raw", "Topic of the frames. camera_info is read from beside it."
     )
@@ -115,13 +115,7 @@ class TrackerNodeSettings(TrackingSettings):
 
 
 @dataclass(frozen=True)
-class InputSettings(Settings):
-    """What a recording may not say of itself."""
-
-    events_topic: str = parameter(
-        "", "The topic, AEDAT4 camera or HDF5 group of the events, where there are several."
-    )
-    image_topic: str = parameter("", "A bag's topic of the frames, where there are several.")
+class _FileSettings(Settings):
     size: str = parameter(
         "", "The sensor's WIDTHxHEIGHT, for text, HDF5 and NumPy files.", syntax=parse_size
     )
@@ -133,10 +127,40 @@ class InputSettings(Settings):
 
 
 @dataclass(frozen=True)
+class InputSettings(_FileSettings):
+    """What a recording may not say of itself."""
+
+    events_topic: str = parameter(
+        "", "The topic, AEDAT4 camera or HDF5 group of the events, where there are several."
+    )
+    image_topic: str = parameter("", "A bag's topic of the frames, where there are several.")
+
+
+@dataclass(frozen=True)
+class ReplaySettings(_FileSettings):
+    """The tracker node's parameters for reading a recording in place of topics."""
+
+    input: str = parameter("", "Recording to replay.")
+    seeds: str = parameter("", "Track only each id's first point in this file.")
+    output: str = parameter("", "Track file to write, at the end of the first pass.")
+    rate: float = parameter(1.0, "Seconds of the recording a second.", bounds=(0.01, 100))
+    loop: bool = parameter(False, "Start the recording again at its end, as a new epoch.")
+
+
+@dataclass(frozen=True)
+class RecorderSettings(Settings):
+    """The recorder node's parameters."""
+
+    record: str = parameter("", "New bag folder for the camera's streams and the tracks.")
+
+
+@dataclass(frozen=True)
 class DriverSettings(Settings):
     """The driver node's parameters."""
 
-    source: str = parameter("camera", "camera, sim, or the path of a recording.")
+    source: str = parameter(
+        "camera", "camera, sim, the path of a recording, or none to use another driver's topics."
+    )
     loop: bool = parameter(False, "Start a recording again at its end. sim always loops.")
     serial: str = parameter("", "Serial number of the camera. Empty takes the first DAVIS found.")
     calibration: str = parameter(
@@ -159,3 +183,9 @@ class DriverSettings(Settings):
     bias_photoreceptor: str = _bias("Photoreceptor bandwidth")
     bias_follower: str = _bias("Source follower bandwidth")
     bias_refractory: str = _bias("Refractory period")
+
+
+# In a replay, the two topics name the recording's streams.
+REPLAY_ARGUMENTS = (
+    ReplaySettings.declared() | TrackerNodeSettings.declared() | InputSettings.declared()
+)

@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import os
 import re
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -11,20 +12,9 @@ from pathlib import Path
 
 PROJECT, VENV = Path(__file__).resolve().parents[1], Path(sys.prefix)
 _ACTIVATE_MARK = "# gostop\n"
-_STAND_IN = {
-    "msg/EventPacket.msg": """\
-std_msgs/Header header
-uint32 height
-uint32 width
-uint64 seq
-uint64 time_base
-string encoding
-bool is_bigendian
-uint8[] events
-""",
-    "package.xml": """\
+_PACKAGE_XML = """\
 <package format="3">
-  <name>event_camera_msgs</name>
+  <name>{name}</name>
   <version>0.0.0</version>
   <description>A stand-in with the real package's name and fields.</description>
   <maintainer email="maintainers@gostop.invalid">The gostop maintainers</maintainer>
@@ -32,17 +22,17 @@ uint8[] events
   <depend>std_msgs</depend>
   <member_of_group>rosidl_interface_packages</member_of_group>
 </package>
-""",
-    "CMakeLists.txt": """\
+"""
+_CMAKE_LISTS = """\
 cmake_minimum_required(VERSION 3.20)
-project(event_camera_msgs)
+project({name})
 find_package(ament_cmake REQUIRED)
+find_package(builtin_interfaces REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
-rosidl_generate_interfaces(event_camera_msgs msg/EventPacket.msg DEPENDENCIES std_msgs)
+rosidl_generate_interfaces({name} {files} DEPENDENCIES builtin_interfaces std_msgs)
 ament_package()
-""",
-}
+"""
 
 
 def pip_install(*arguments: str | Path) -> None:
@@ -90,6 +80,20 @@ def _build(source: Path, name: str, *options: str) -> None:
     _run("cmake", "--build", build, "--parallel", str(os.cpu_count()), "--target", "install")
 
 
+def _build_stand_in(name: str, *messages: str) -> None:
+    """Unless the package is installed, build one that is the same on the wire."""
+    if importlib.util.find_spec(name):
+        return
+    definitions = runpy.run_path(str(PROJECT / "gostop_ros/streams/event_types.py"))["DEFINITIONS"]
+    files = {f"msg/{leaf}.msg": definitions[f"{name}/msg/{leaf}"] for leaf in messages}
+    files["CMakeLists.txt"] = _CMAKE_LISTS.format(name=name, files=" ".join(files))
+    files["package.xml"] = _PACKAGE_XML.format(name=name)
+    for file, text in files.items():
+        (path := VENV / "src" / name / file).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    _build(VENV / "src" / name, name)
+
+
 def _extend_activate() -> None:
     activate = VENV / "bin/activate"
     exports = {
@@ -111,12 +115,7 @@ def set_up_ros() -> None:
         print("No ROS 2 is sourced: installing rclpy from PyPI")
         _install_ros_wheels()
     print("Building the messages")
-    if not importlib.util.find_spec("event_camera_msgs"):
-        for name, text in _STAND_IN.items():
-            path = VENV / "src/event_camera_msgs" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-        _build(VENV / "src/event_camera_msgs", "event_camera_msgs")
+    _build_stand_in("event_camera_msgs", "EventPacket")
     _build(PROJECT, "gostop", "-DGOSTOP_INSTALL_MODULE=OFF")
     _extend_activate()
 
@@ -127,6 +126,7 @@ def set_up_development() -> None:
     pip_install(
         "--constraint", PROJECT / "tools/constraints.txt", "--editable", f"{PROJECT}[dev,gpu,train]"
     )
+    _build_stand_in("dv_ros2_msgs", "Event", "EventArray")  # for the tests of that driver's topics
 
 
 if __name__ == "__main__":

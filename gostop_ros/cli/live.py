@@ -1,4 +1,4 @@
-"""`gostop live`."""
+"""`gostop live` and `gostop replay`."""
 
 import ctypes
 import importlib.util
@@ -13,11 +13,16 @@ from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import with_flags
+from gostop_ros.cli.common import InputArgument, with_flags
 from gostop_ros.errors import GostopError
-from gostop_ros.outputs import replacing
-from gostop_ros.parameters import Settings, ros_arguments
-from gostop_ros.settings import DriverSettings, TrackerNodeSettings
+from gostop_ros.outputs import check_new, check_outputs, replacing
+from gostop_ros.parameters import ros_arguments
+from gostop_ros.settings import (
+    REPLAY_ARGUMENTS,
+    DriverSettings,
+    RecorderSettings,
+    TrackerNodeSettings,
+)
 
 _PR_SET_PDEATHSIG = 1
 _SHUTDOWN_S = 5
@@ -32,29 +37,67 @@ def missing_ros_modules() -> list[str]:
     ]
 
 
-@with_flags(DriverSettings.declared() | TrackerNodeSettings.declared())
+VideoOption = Annotated[
+    Path | None, typer.Option(help="Write the overlay to an .mp4 or .avi file.")
+]
+
+
+@with_flags(
+    DriverSettings.declared() | TrackerNodeSettings.declared() | RecorderSettings.declared()
+)
 def live(
     seconds: Annotated[
         float | None,
         typer.Option(help="Stop this long after the first tracks. A shorter recording loops."),
     ] = None,
-    video: Annotated[
-        Path | None, typer.Option(help="Write the overlay to an .mp4 or .avi file.")
-    ] = None,
+    video: VideoOption = None,
     **given: Any,
 ) -> None:
     """Run the driver and tracker nodes without `ros2 launch`, and print live figures."""
     if seconds is not None and not 0 < seconds < math.inf:
         raise GostopError(f"seconds must be above 0, not {seconds:g}")
+    _check_ros()
+    if seconds:
+        given.setdefault("loop", True)
+    source, record = DriverSettings.picked_from(given).source, given.get("record")
+    if record:
+        check_new(Path(record).expanduser())
+    _check_video(video, source, given)
+    _prepare_source(source)
+    nodes = {"tracker": TrackerNodeSettings.declared()}
+    nodes |= {"driver": DriverSettings.declared()} if source != "none" else {}
+    nodes |= {"recorder": RecorderSettings.declared()} if record else {}
+    _run(
+        {name: {k: given[k] for k in own if k in given} for name, own in nodes.items()},
+        seconds,
+        video,
+    )
+
+
+@with_flags({name: declared for name, declared in REPLAY_ARGUMENTS.items() if name != "input"})
+def replay(recording_path: InputArgument, video: VideoOption = None, **given: Any) -> None:
+    """Replay a recording through the tracker node without `ros2 launch`. No packet is lost."""
+    _check_ros()
+    _check_video(video, str(recording_path), given)
+    _run({"tracker": given | {"input": str(recording_path)}}, None, video)
+
+
+def _check_ros() -> None:
     if missing := missing_ros_modules():
         raise GostopError(
             f"ROS 2 is not set up here (no {', '.join(missing)}): source your workspace,"
             " or run `make setup` and `source .venv/bin/activate` in the checkout"
         )
-    if seconds:
-        given.setdefault("loop", True)
-    _prepare_source(DriverSettings.picked_from(given).source)
 
+
+def _check_video(video: Path | None, source: str, given: Mapping[str, Any]) -> None:
+    check_outputs([video], [source, given.get("seeds"), given.get("output"), given.get("record")])
+
+
+def _run(
+    parameters: Mapping[str, Mapping[str, Any]], seconds: float | None, video: Path | None
+) -> None:
+    """Run nodes, by name, until one of them ends."""
     from gostop_ros.nodes.monitor import MonitorNode
     from gostop_ros.nodes.process import start_ros, stop_on_signals
     from gostop_ros.tracking.overlay import Video
@@ -68,10 +111,7 @@ def live(
             flush=True,
         )
         going = stop_on_signals()
-        nodes = [
-            stack.enter_context(_node("driver", DriverSettings, given)),
-            stack.enter_context(_node("tracker", TrackerNodeSettings, given)),
-        ]
+        nodes = [stack.enter_context(_node(name, own)) for name, own in parameters.items()]
         start_ros()
         monitor = MonitorNode(lambda line: print(line, flush=True), overlays)
         stack.callback(monitor.context.shutdown)
@@ -89,15 +129,12 @@ def _prepare_source(source: str) -> None:
 
     if source == "sim":
         stand_in_recording(lambda text: print(text, flush=True))
-    elif source != "camera":
+    elif source not in ("camera", "none"):
         open_recording(source)
 
 
 @contextmanager
-def _node(
-    name: str, settings: type[Settings], given: Mapping[str, Any]
-) -> Iterator["subprocess.Popen[bytes]"]:
-    own = {key: value for key, value in given.items() if key in settings.declared()}
+def _node(name: str, own: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
     prctl = ctypes.CDLL(None).prctl
     process = subprocess.Popen(
         [sys.executable, "-m", "gostop_ros.nodes.process", name, "--ros-args", *ros_arguments(own)],

@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 app.command()(track.track)
 app.command()(live.live)
+app.command()(live.replay)
 app.command("eval")(evaluate.evaluate)
 app.command()(info.info)
 app.command()(convert.convert)

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from event_camera_msgs.msg import EventPacket
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image, Imu
 from sensor_msgs.srv import SetCameraInfo
 
 from gostop_ros.errors import GostopError, one_line
 from gostop_ros.nodes import messages
+from gostop_ros.nodes.camera_publishers import CameraPublishers
 from gostop_ros.nodes.diagnostics import ERROR, OK, PERIOD_US, WARN, DiagnosticsPublisher, Status
 from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
 from gostop_ros.settings import DriverSettings
@@ -32,7 +31,7 @@ def _host_us() -> int:
 
 
 class DriverNode(Node):  # type: ignore[misc]
-    """Publishers are reliable, which suits reliable and best-effort subscribers alike."""
+    """A recording stands in for the camera: it keeps real time, whoever falls behind."""
 
     def __init__(self, bus: UsbBus | None = None) -> None:
         super().__init__("davis")
@@ -41,10 +40,7 @@ class DriverNode(Node):  # type: ignore[misc]
         self._capture = Capture(
             settings, bus or UsbBus(), lambda text: self.get_logger().info(text)
         )
-        self._events = self.create_publisher(EventPacket, "~/events", 200)
-        self._images = self.create_publisher(Image, "~/image_raw", 5)
-        self._infos = self.create_publisher(CameraInfo, "~/camera_info", 5)
-        self._imu = self.create_publisher(Imu, "~/imu", 100)
+        self._publishers = CameraPublishers(self, "~", settings)
         self._diagnostics = DiagnosticsPublisher(self)
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)
         declare_settings(self, settings, self._capture.configure)
@@ -73,39 +69,22 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def _playing(self, now_us: int) -> bool:
         """A recording waits for its first subscriber, so that its start is not lost."""
-        publishers = (self._events, self._images, self._infos, self._imu)
-        if self._play_from_us is None and any(p.get_subscription_count() for p in publishers):
+        if self._play_from_us is None and self._publishers.heard:
             self._play_from_us = now_us + _DISCOVERY_US
         return self._play_from_us is not None and now_us >= self._play_from_us
 
     def _publish(self, items: list[Frame | ImuBatch | Packet]) -> None:
-        source, settings = self._capture.source, self._settings
-        for item in items if source else ():
+        if not (source := self._capture.source):
+            return
+        for item in items:
+            self._publishers.publish(item, source.size, self._capture.calibration)
             if isinstance(item, Frame):
                 self._sent["frames"] += 1
-                self._publish_info(item.t_us)
-                self._images.publish(
-                    messages.image_message(item.image, item.t_us, settings.frame_id)
-                )
             elif isinstance(item, ImuBatch):
                 self._sent["IMU samples"] += len(item.samples)
-                for t_us, accel, gyro in (
-                    item.samples.tolist() if self._imu.get_subscription_count() else ()
-                ):
-                    self._imu.publish(
-                        messages.imu_message(t_us, accel, gyro, settings.imu_frame_id)
-                    )
-            elif source:
+            else:
                 self._sent["packets"] += 1
                 self._sent["events"] += len(item.batch.events)
-                self._events.publish(messages.packet_message(item, source.size, settings.frame_id))
-
-    def _publish_info(self, t_us: int) -> None:
-        if source := self._capture.source:
-            calibration, frame_id = self._capture.calibration, self._settings.frame_id
-            self._infos.publish(
-                messages.camera_info_message(calibration, source.size, t_us, frame_id)
-            )
 
     def _set_camera_info(self, request: Any, response: Any) -> Any:
         try:
@@ -123,9 +102,9 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def _report(self, now_us: int) -> None:
         capture, seconds = self._capture, (now_us - self._reported_at_us) / 1e6
-        if not self._sent["frames"]:
-            self._publish_info(_host_us())
         source, clock = capture.source, capture.stamper.clock
+        if source and not self._sent["frames"]:
+            self._publishers.publish_info(_host_us(), source.size, capture.calibration)
         kinds = ("events", "packets", "frames", "IMU samples")
         values = {
             **(source.details if source else {}),
@@ -139,7 +118,10 @@ class DriverNode(Node):  # type: ignore[misc]
         elif self._sent["packets"]:
             level, message = OK, "streaming"
         elif capture.recording:
-            level, message = WARN, f"waiting for a subscriber to {self._events.topic_name}"
+            level, message = (
+                WARN,
+                f"waiting for a subscriber to {self._publishers.events.topic_name}",
+            )
         else:
             level, message = WARN, "the camera is open, but silent. Try another USB 3 port or cable"
         self._diagnostics.publish(

@@ -3,41 +3,31 @@
 import array
 from typing import Any
 
-import cv2
 import numpy as np
 from builtin_interfaces.msg import Time
 from event_camera_msgs.msg import EventPacket
 from gostop.msg import FeatureTracks
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, Imu
 from std_msgs.msg import Header
 
-from gostop_ros.errors import GostopError
 from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.calibration import Calibration
+from gostop_ros.streams.calibration import from_camera_info as read_camera_info
 from gostop_ros.streams.clock import Packet
-from gostop_ros.streams.data import Array, Frame, check_sensor_size
+from gostop_ros.streams.data import Array, Frame
+from gostop_ros.streams.event_messages import EventDecoder, stamp_us
+from gostop_ros.streams.images import image_pixels as read_pixels
 from gostop_ros.tracking.tracks import figures, positions
 
+__all__ = ["read_camera_info", "read_pixels", "stamp_us"]  # shared with the bag reader
+
 _ENCODINGS = {1: "mono8", 3: "bgr8", 4: "bgra8"}  # by number of channels
-_READABLE = {  # the number of channels, and the conversion to grey
-    "mono8": (1, None),
-    "8UC1": (1, None),
-    "bgr8": (3, cv2.COLOR_BGR2GRAY),
-    "rgb8": (3, cv2.COLOR_RGB2GRAY),
-    "bgra8": (4, cv2.COLOR_BGRA2GRAY),
-    "rgba8": (4, cv2.COLOR_RGBA2GRAY),
-}
-_LAST_STAMP_US = (1 << 31) * 1_000_000 - libcaer_cmp.LONGEST_SPAN_US
 
 
 def _sequence(code: str, values: Array) -> "array.array[Any]":
     """Anything but an `array.array` makes the message's setter look at every element."""
     return array.array(code, values.astype(code, copy=False).tobytes())
-
-
-def stamp_us(stamp: Any) -> int:
-    """A ROS time in microseconds."""
-    return int(stamp.sec * 1_000_000 + stamp.nanosec // 1000)
 
 
 def header(t_us: int, frame_id: str) -> Any:
@@ -60,16 +50,9 @@ def packet_message(packet: Packet, size: tuple[int, int], frame_id: str) -> Any:
 
 
 def read_packet(message: Any) -> tuple[tuple[int, int], Packet]:
-    """The sensor's size, and the packet."""
-    if message.encoding != libcaer_cmp.ENCODING:
-        raise GostopError(
-            f"events are encoded as {message.encoding[:40]!r}, not {libcaer_cmp.ENCODING}"
-        )
-    size, start_us = (message.width, message.height), message.time_base // 1000
-    check_sensor_size(*size)
-    if start_us >= _LAST_STAMP_US:
-        raise GostopError(f"a packet's time base, {message.time_base} ns, is past any ROS time")
-    return size, Packet(message.seq, start_us, libcaer_cmp.decode(message.events, start_us, size))
+    """The sensor's size, and the packet, of an encoding that carries no state between packets."""
+    decoded = EventDecoder().decode(serialize_message(message))
+    return decoded.size, decoded.packet
 
 
 def image_message(image: Array, t_us: int, frame_id: str) -> Any:
@@ -85,26 +68,10 @@ def image_message(image: Array, t_us: int, frame_id: str) -> Any:
     )
 
 
-def read_pixels(message: Any) -> Array:
-    """An Image's pixels, as rows, columns and channels."""
-    if message.encoding not in _READABLE:
-        raise GostopError(
-            f"frames are encoded as {message.encoding[:40]!r}, not {', '.join(_READABLE)}"
-        )
-    row_bytes = message.width * _READABLE[message.encoding][0]
-    if not (
-        0 < row_bytes <= message.step and 0 < len(message.data) == message.height * message.step
-    ):
-        raise GostopError("a frame's size does not match its data")
-    rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
-    return rows[:, :row_bytes].reshape(message.height, message.width, -1)
-
-
 def read_frame(message: Any) -> Frame:
     """An Image as a grey frame."""
-    pixels, conversion = read_pixels(message), _READABLE[message.encoding][1]
-    grey = pixels[:, :, 0].copy() if conversion is None else cv2.cvtColor(pixels, conversion)
-    return Frame(grey, stamp_us(message.header.stamp))
+    t_us = stamp_us(message.header.stamp)
+    return Frame(Frame(read_pixels(message), t_us).grey(), t_us)
 
 
 def imu_message(t_us: int, accel_m_s2: Array, gyro_rad_s: Array, frame_id: str) -> Any:
@@ -129,25 +96,22 @@ def camera_info_message(
     return message
 
 
-def read_camera_info(message: Any) -> Calibration | None:
-    """A CameraInfo's calibration, if it has one."""
-    if message.k[0] == 0:
-        return None
-    matrices = (tuple(map(float, getattr(message, name))) for name in "kdrp")
-    return Calibration((message.width, message.height), message.distortion_model, *matrices)
-
-
 def tracks_message(
-    tracks: Array, epoch: int, t_us: int, frame_id: str, calibration: Calibration | None
+    tracks: Array,
+    epoch: int,
+    t_us: int,
+    frame_id: str,
+    calibration: Calibration | None,
+    offset_us: int = 0,
 ) -> Any:
-    """A FeatureTracks from `TRACK`s."""
+    """A FeatureTracks from `TRACK`s. The offset is from their clock to the stamp's."""
     normalised = calibration.normalised(positions(tracks)) if calibration else np.empty((0, 2))
     floats = figures(tracks, t_us) | {
         "x_normalized": normalised[:, 0],
         "y_normalized": normalised[:, 1],
     }
     return FeatureTracks(
-        header=header(t_us, frame_id),
+        header=header(t_us + offset_us, frame_id),
         epoch=epoch,
         id=_sequence("I", tracks["id"]),
         state=_sequence("B", tracks["state"]),

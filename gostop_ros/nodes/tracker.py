@@ -1,129 +1,78 @@
 """The `tracker` node: packets and frames in; tracks, an overlay and diagnostics out."""
 
-import posixpath
 import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
-from event_camera_msgs.msg import EventPacket
 from geometry_msgs.msg import Point
 from gostop.msg import FeatureTracks
 from gostop.srv import AddFeatures, RemoveFeatures
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
 from gostop_ros.errors import GostopError
 from gostop_ros.nodes import messages
-from gostop_ros.nodes.diagnostics import ERROR, PERIOD_US, DiagnosticsPublisher
+from gostop_ros.nodes.diagnostics import PERIOD_US, DiagnosticsPublisher
+from gostop_ros.nodes.feed import Feed
+from gostop_ros.nodes.replay_feed import ReplayFeed
 from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.subscriptions import subscribe
+from gostop_ros.nodes.topic_feed import TopicFeed
 from gostop_ros.nodes.tracker_health import TrackerHealth
-from gostop_ros.settings import MAX_TRACKS, TrackerNodeSettings
-from gostop_ros.streams import libcaer_cmp
-from gostop_ros.streams.calibration import Calibration
+from gostop_ros.settings import MAX_TRACKS, ReplaySettings, TrackerNodeSettings
 from gostop_ros.streams.data import Array
 from gostop_ros.streams.source import steady_us
-from gostop_ros.tracking.live import STALE_US, LiveTracking
+from gostop_ros.tracking.live import LiveTracking
 from gostop_ros.tracking.overlay import OVERLAY_RATE_HZ, draw_overlay
 from gostop_ros.tracking.presets import set_up_live
+from gostop_ros.tracking.replay import ReplayPlan
 from gostop_ros.tracking.tracks import Loss
-
-_WATCHDOG_S = 0.01
-_LONGEST_DRAIN_US = 20_000  # then services get a turn
-_QUEUED_PACKETS = 500
 
 
 class TrackerNode(Node):  # type: ignore[misc]
-    """Subscribes best effort, which suits reliable and best-effort publishers alike."""
+    """Tracks its topics, or, if the parameter `input` is set, a recording."""
 
     def __init__(self) -> None:
         super().__init__("tracker")
         given = given_parameters(self, TrackerNodeSettings)
-        setup = set_up_live(given, lambda text: self.get_logger().info(text))
-        self._live, settings = LiveTracking(setup, self._publish_tracks, self._warn), setup.settings
-        libcaer_cmp.decode(b"", 0, (1, 1))  # compile before packets queue up
-        declare_settings(self, settings, self._live.configure)
-        self._frame_id = ""
-        self._calibration: Calibration | None = None
+        replay = ReplaySettings(**given_parameters(self, ReplaySettings))
+        if not replay.input and (replay.seeds or replay.output):
+            raise GostopError("seeds and output are for a replay: set input")
+        plan = ReplayPlan(replay, given, self._log) if replay.input else None
+        setup = plan.setup if plan else set_up_live(given, self._log)
+        self._live = live = LiveTracking(setup, self._publish_tracks, self._warn)
+        declare_settings(self, setup.settings, live.configure)
+        declare_settings(self, replay, lambda _: None)
         self._overlay_frame_us: int | None = None
-        self._heard_at_us = self._reported_at_us = self._drawn_at_us = steady_us()
-        self._reported_cpu_s, self._complaints = time.thread_time(), dict[str, str]()
-
         self._tracks = self.create_publisher(FeatureTracks, "~/tracks", 10)
         self._overlay = self.create_publisher(Image, "~/overlay", 2)
         self._diagnostics = DiagnosticsPublisher(self)
         self.create_service(AddFeatures, "~/add_features", self._add_features)
         self.create_service(RemoveFeatures, "~/remove_features", self._remove_features)
         self.create_service(Trigger, "~/reset", self._reset)
-        info_topic = posixpath.join(posixpath.dirname(settings.image_topic), "camera_info")
-        self._subscribe(Point, "~/overlay_mouse_left", self._on_click, 10)
-        self._subscribe(CameraInfo, info_topic, self._on_camera_info, 2)
-        self._images = self._subscribe(Image, settings.image_topic, self._on_image, 20)
-        self._packets = self._subscribe(
-            EventPacket, settings.events_topic, self._drain, _QUEUED_PACKETS
-        )
-        self._health = TrackerHealth(self._live, self._packets.topic_name, self._images.topic_name)
+        subscribe(self, Point, "~/overlay_mouse_left", self._on_click, 10)
+        self._feed: Feed = ReplayFeed(self, live, plan) if plan else TopicFeed(self, live)
+        self._health = TrackerHealth(live, self._feed)
+        self._reported_at_us = self._drawn_at_us = steady_us()
+        self._reported_cpu_s, self._complaints = time.thread_time(), dict[str, str]()
 
     def run(self, going: Callable[[], bool]) -> None:
-        """Serve until a signal comes. The periodic work runs on the steady clock."""
+        """Serve until a signal comes, or a replay ends. Periodic work runs on the steady clock."""
         executor = SingleThreadedExecutor()
         executor.add_node(self)
-        while going():
-            executor.spin_once(timeout_sec=_WATCHDOG_S)
-            now_us = steady_us()
-            if now_us - self._heard_at_us >= STALE_US:
-                self._drain(_take(self._packets))  # it may be we who were away, and not the camera
-                self._live.note_silence(steady_us() - self._heard_at_us)
-            if now_us - self._drawn_at_us >= 1e6 / OVERLAY_RATE_HZ:
-                self._drawn_at_us = now_us - now_us % (1_000_000 // OVERLAY_RATE_HZ)
-                self._publish_overlay()
-            if now_us - self._reported_at_us >= PERIOD_US:
-                self._report(now_us)
-        self._live.end_epoch(Loss.RESET)
-
-    def _subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], depth: int) -> Any:
-        qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-        try:
-            return self.create_subscription(kind, topic, callback, qos)
-        except InvalidTopicNameException:
-            raise GostopError(f"{topic!r} is not a valid topic name") from None
-
-    def _drain(self, message: Any) -> None:
-        """Take all waiting packets: a turn of the executor costs more than a packet does."""
-        deadline_us = steady_us() + _LONGEST_DRAIN_US
-        while message is not None:
-            while (image := _take(self._images)) is not None:  # first, lest a backlog make it late
-                self._on_image(image)
-            self._on_packet(message)
-            message = _take(self._packets) if steady_us() < deadline_us else None
-
-    def _on_packet(self, message: Any) -> None:
-        try:
-            size, packet = messages.read_packet(message)
-        except GostopError as fault:
-            self._health.faults["events"] = str(fault)
-            return
-        self._frame_id = message.header.frame_id
-        if self._live.add_packet(size, packet):
-            self._heard_at_us = steady_us()
-
-    def _on_image(self, message: Any) -> None:
-        try:
-            self._live.add_frame(messages.read_frame(message))
-        except GostopError as fault:
-            self._health.faults["frames"] = str(fault)
-
-    def _on_camera_info(self, message: Any) -> None:
-        try:
-            self._calibration = messages.read_camera_info(message)
-            if self._calibration and self._live.engine:
-                self._calibration.check_fits(self._live.engine.size)
-        except GostopError as fault:
-            self._calibration = None
-            self._health.faults["frames"] = f"its camera_info is not used: {fault}"
+        with closing(self._feed) as feed:
+            while going() and not feed.ended:
+                executor.spin_once(timeout_sec=feed.poll())
+                now_us = steady_us()
+                if now_us - self._drawn_at_us >= 1e6 / OVERLAY_RATE_HZ:
+                    self._drawn_at_us = now_us - now_us % (1_000_000 // OVERLAY_RATE_HZ)
+                    self._publish_overlay()
+                if now_us - self._reported_at_us >= PERIOD_US:
+                    self._report(now_us)
+            self._live.end_epoch(Loss.RESET)
 
     def _on_click(self, point: Any) -> None:
         try:
@@ -134,7 +83,8 @@ class TrackerNode(Node):  # type: ignore[misc]
             self._warn(f"the click at ({point.x:g}, {point.y:g}) adds no track: {reason}")
 
     def _add_features(self, request: Any, response: Any) -> Any:
-        response.epoch, t_us = self._live.epoch, messages.stamp_us(request.stamp) or None
+        response.epoch, stamp_us = self._live.epoch, messages.stamp_us(request.stamp)
+        t_us = stamp_us - self._feed.stream_offset_us if stamp_us else None
         if (count := max(len(request.x), len(request.y))) > MAX_TRACKS:
             response.id, response.reason = [-1], [f"a request may hold {MAX_TRACKS} points at most"]
             return response
@@ -164,18 +114,21 @@ class TrackerNode(Node):  # type: ignore[misc]
         return response
 
     def _publish_tracks(self, epoch: int, t_us: int, tracks: Array) -> None:
+        feed = self._feed
+        offset_us = feed.stamp_us(t_us) - t_us
         self._tracks.publish(
-            messages.tracks_message(tracks, epoch, t_us, self._frame_id, self._calibration)
+            messages.tracks_message(tracks, epoch, t_us, feed.frame_id, feed.calibration, offset_us)
         )
-        self._health.note_tracks(tracks, self.get_clock().now().nanoseconds // 1000 - t_us)
+        self._health.note_tracks(tracks, feed.lag_us(t_us))
 
     def _publish_overlay(self) -> None:
         engine, self._overlay_frame_us = self._live.engine, None
         if engine and self._overlay.get_subscription_count():
             frame = engine.seeder.frames.newest
             self._overlay_frame_us = frame.t_us if frame else None
+            stamp_us = max(engine.now_us + self._feed.stream_offset_us, 0)
             self._overlay.publish(
-                messages.image_message(draw_overlay(engine), engine.now_us, self._frame_id)
+                messages.image_message(draw_overlay(engine), stamp_us, self._feed.frame_id)
             )
 
     def _report(self, now_us: int) -> None:
@@ -184,25 +137,17 @@ class TrackerNode(Node):  # type: ignore[misc]
             (now_us - self._reported_at_us) / 1e6, cpu_s - self._reported_cpu_s
         )
         self._reported_at_us, self._reported_cpu_s = now_us, cpu_s
-        self._diagnostics.publish(self._frame_id or "none", statuses)
+        self._diagnostics.publish(self._feed.frame_id or "none", statuses)
         # Most users watch a terminal, so say there too, once, when an input is missing or bad.
-        topics = (self._packets.topic_name, self._images.topic_name)
-        complaints = {
-            s.part: s.message
-            for s in statuses
-            if s.level == ERROR and any(t in s.message for t in topics)
-        }
+        topics = (self._feed.events_topic, self._feed.image_topic)
+        complaints = {s.part: s.message for s in statuses if any(t in s.message for t in topics)}
         for part, message in complaints.items():
             if self._complaints.get(part) != message:
                 self._warn(message)
         self._complaints = complaints
 
+    def _log(self, text: str) -> None:
+        self.get_logger().info(text)
+
     def _warn(self, text: str) -> None:
         self.get_logger().warning(text)
-
-
-def _take(subscription: Any) -> Any:
-    """A subscription's next message, or None. This is the call that rclpy's executor makes."""
-    with subscription.handle:
-        taken = subscription.handle.take_message(subscription.msg_type, False)
-    return taken[0] if taken else None

@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from gostop_ros.nodes.diagnostics import ERROR, Limit, Status
+from gostop_ros.nodes.diagnostics import ERROR, OK, Limit, Status
+from gostop_ros.nodes.feed import Feed
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.live import LiveTracking, Totals
 from gostop_ros.tracking.tracks import State
@@ -31,7 +32,8 @@ LAG = Limit(
     "worst lag ms",
     30,
     100,
-    "Lower max_tracks, or free a CPU core. Across hosts, synchronise the clocks.",
+    "Lower max_tracks, or free a CPU core. Across hosts, synchronise the clocks;"
+    " behind a bag player, set use_sim_time.",
 )
 DECISIONS = Limit(
     "decisions", "decisions a second", 150e3, 300e3, "Lower max_tracks, or raise tick_ms."
@@ -63,16 +65,15 @@ LOAD = Limit(
 
 
 class TrackerHealth:
-    """Gathers one period's figures. `faults` holds why messages were refused, by kind."""
+    """Gathers one period's figures."""
 
-    def __init__(self, live: LiveTracking, events_topic: str, image_topic: str) -> None:
-        self._live, self._events_topic, self._image_topic = live, events_topic, image_topic
+    def __init__(self, live: LiveTracking, feed: Feed) -> None:
+        self._live, self._feed = live, feed
         self._before = Totals()
         self._lags_us: list[int] = []
         self._windows_us: list[Array] = []
         self._states: Array = np.empty(0)
         self._frameless_s = 0.0
-        self.faults: dict[str, str] = {}
 
     def note_tracks(self, tracks: Array, lag_us: int) -> None:
         """Take what was just published, and how old it was."""
@@ -82,7 +83,7 @@ class TrackerHealth:
 
     def statuses(self, seconds: float, cpu_s: float) -> list[Status]:
         """The statuses of the period that ends now."""
-        live, totals = self._live, self._live.totals
+        live, totals, feed = self._live, self._live.totals, self._feed
         new = Totals(
             *np.subtract(dataclasses.astuple(totals), dataclasses.astuple(self._before)).tolist()
         )
@@ -99,33 +100,38 @@ class TrackerHealth:
             "tracks that fit": live.step_cost.tracks_that_fit,
         }
         put_off = 100 * new.stops_put_off / max(new.stops + new.stops_put_off, 1)
+        event_rate = EVENT_RATE.status(
+            new.events / seconds,
+            {
+                "packets a second": new.packets / seconds,
+                "refused events": totals.refused_events,
+                "skipped packets": totals.skipped_packets,
+            },
+        )
+        if not new.packets and not new.quiet_advances:
+            message = f"waiting for events on {feed.events_topic} {feed.waiting_hint()}"
+            event_rate = dataclasses.replace(event_rate, level=ERROR, message=message)
+        frames = LATE_FRAMES.status(
+            100 * new.late_frames / max(new.frames, 1),
+            {"frames a second": new.frames / seconds, "late frames": totals.late_frames},
+        )
+        if self._frameless_s > 2 or not totals.frames:
+            message = (
+                f"no frames on {feed.image_topic}: tracking runs on events alone."
+                " If the camera has frames, set image_topic."
+            )
+            frames = dataclasses.replace(frames, level=OK, message=message)
         statuses = [
-            self._unless_waiting(
-                EVENT_RATE.status(
-                    new.events / seconds,
-                    {
-                        "packets a second": new.packets / seconds,
-                        "refused events": totals.refused_events,
-                    },
-                ),
-                "events",
-                self._events_topic,
-                waiting=not new.packets,
-            ),
+            self._unless_refused(event_rate, "events", feed.events_topic),
             LOST_PACKETS.status(
                 100 * new.lost_packets / max(new.packets + new.lost_packets, 1),
                 {"lost packets": totals.lost_packets},
             ),
-            self._unless_waiting(
-                LATE_FRAMES.status(
-                    100 * new.late_frames / max(new.frames, 1),
-                    {"frames a second": new.frames / seconds, "late frames": totals.late_frames},
-                ),
-                "frames",
-                self._image_topic,
-                waiting=self._frameless_s > 2 or not totals.frames,
+            self._unless_refused(frames, "frames", feed.image_topic),
+            LAG.status(
+                np.abs(lags_ms).max(),
+                {"median lag ms": np.median(lags_ms), "clock drift ms": feed.drift_us() / 1000},
             ),
-            LAG.status(np.abs(lags_ms).max(), {"median lag ms": np.median(lags_ms)}),
             DECISIONS.status(new.decisions / seconds),
             STOPS.status(put_off, {"stops a second": new.stops / seconds}),
             WINDOWS.status(
@@ -143,14 +149,10 @@ class TrackerHealth:
             LOAD.status(100 * cpu_s / seconds, back_end),
         ]
         self._before, self._lags_us, self._windows_us = dataclasses.replace(totals), [], []
-        self.faults.clear()
+        feed.faults.clear()
         return statuses
 
-    def _unless_waiting(self, status: Status, kind: str, topic: str, waiting: bool) -> Status:
-        if kind in self.faults:
-            return dataclasses.replace(status, level=ERROR, message=f"{topic}: {self.faults[kind]}")
-        if waiting:
-            parameter = "events_topic" if kind == "events" else "image_topic"
-            message = f"waiting for {kind} on {topic}. Start the driver, or set {parameter}."
-            return dataclasses.replace(status, level=ERROR, message=message)
+    def _unless_refused(self, status: Status, kind: str, topic: str) -> Status:
+        if fault := self._feed.faults.get(kind):
+            return dataclasses.replace(status, level=ERROR, message=f"{topic}: {fault}")
         return status

@@ -6,7 +6,8 @@ import numpy as np
 
 from gostop_ros.streams.data import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, StreamItem
 from gostop_ros.streams.libcaer_cmp import LONGEST_SPAN_US
-from gostop_ros.streams.order import shifted
+from gostop_ros.streams.order import shifted, typical_us
+from gostop_ros.streams.source import steady_us
 
 _ENVELOPE_US = 1_000_000
 _DEAD_BAND_US = 200  # so that a sensor on the host's own crystal gets one constant offset
@@ -65,6 +66,34 @@ class Packet:
     seq: int
     start_us: int
     batch: EventBatch
+
+
+class HostStamps:
+    """Host time for the packets of any driver. One that stamps with its time base needs none."""
+
+    def __init__(self) -> None:
+        self.clock: HostClock | None = None
+        self._host_minus_steady_us = 0
+        self._last = (-1, 0)
+
+    def observe(self, packet: Packet, host_us: int) -> None:
+        """Take a packet, and the host time by which it had come (0 if there is none)."""
+        if host_us in (0, packet.start_us):
+            self.clock = None
+            return
+        end_us = min(packet.batch.t_us, 2 * typical_us(packet.batch) - packet.start_us)  # no stray
+        if not (self.clock and self.clock.observe(end_us, host_us)):
+            self.clock = HostClock(end_us, host_us)
+        self._host_minus_steady_us = host_us - steady_us()
+
+    def host_us(self, t_us: int) -> int:
+        """A sensor time on the host's clock. It is never in the future, and never moves later."""
+        if not self.clock:
+            return t_us
+        if t_us != self._last[0]:
+            now_us = steady_us() + self._host_minus_steady_us
+            self._last = (t_us, max(min(t_us + self.clock.offset_us, now_us), 0))
+        return self._last[1]
 
 
 class Cutter:

@@ -69,6 +69,11 @@ def batch_of(events: Array, t_us: int = 0) -> EventBatch:
     return EventBatch(events, int(events["t_us"][-1]) if len(events) else t_us)
 
 
+def ends_with_event(batch: EventBatch) -> bool:
+    """Whether a batch's time is just its last event's, and not a mark that time went on."""
+    return len(batch.events) > 0 and bool(batch.t_us == batch.events["t_us"][-1])
+
+
 def check_sensor_size(width: int, height: int) -> None:
     """Refuse a sensor that is too small to hold a patch, or too large for the wire format."""
     if not (32 <= width <= MAX_SIDE_PX and 32 <= height <= MAX_SIDE_PX):

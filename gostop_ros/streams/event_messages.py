@@ -8,21 +8,8 @@ from gostop_ros.errors import GostopError
 from gostop_ros.streams import evt3, fixed_width, libcaer_cmp
 from gostop_ros.streams.clock import Packet
 from gostop_ros.streams.data import NO_EVENTS, EventBatch, batch_of, check_sensor_size, start_of
+from gostop_ros.streams.event_types import ARRAY_TYPES, PACKET_TYPE
 
-PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
-PACKET_TYPES = (PACKET_TYPE, "event_array_msgs/msg/EventArray")
-ARRAY_TYPES = ("dvs_msgs/msg/EventArray", "dv_ros2_msgs/msg/EventArray")
-EVENT_TYPES = PACKET_TYPES + ARRAY_TYPES
-PACKET_DEFINITION = """\
-std_msgs/Header header
-uint32 height
-uint32 width
-uint64 seq
-uint64 time_base
-string encoding
-bool is_bigendian
-uint8[] events
-"""
 ENCODINGS = (libcaer_cmp.ENCODING, *fixed_width.KERNELS, evt3.ENCODING)
 LAST_STAMP_US = (1 << 31) * 1_000_000 - libcaer_cmp.LONGEST_SPAN_US
 
@@ -133,6 +120,15 @@ class EventDecoder:
             self._evt3_offset_us, self._evt3_broken = offset_us, False
         events["t_us"] += self._evt3_offset_us
         return batch_of(events, now_us + self._evt3_offset_us)
+
+
+def compile_decoders() -> None:
+    """Load or compile every decoder's kernels."""
+    libcaer_cmp.decode(b"", 0, (1, 1))
+    evt3.Decoder().decode(b"", (1, 1))
+    fixed_width.decode_array(b"", 0, ros1=False)
+    for encoding in fixed_width.KERNELS:
+        fixed_width.decode(encoding, b"", 0)
 
 
 def is_timeless(batch: EventBatch) -> bool:

@@ -17,6 +17,7 @@ from gostop_ros.streams.data import (
     Frame,
     ImuBatch,
     StreamItem,
+    ends_with_event,
     start_of,
 )
 
@@ -53,11 +54,10 @@ def without_strays(
 
     `newest_us` is the time reached before the batch, and `then_us` one that comes after it.
     """
-    events = batch.events
-    ends_with_event = len(events) and batch.t_us == events["t_us"][-1]
-    events = events[: _keep_ordered(events, *size, newest_us, then_us)]
+    marks_time = not ends_with_event(batch)
+    events = batch.events[: _keep_ordered(batch.events, *size, newest_us, then_us)]
     end_us = int(events["t_us"][-1]) if len(events) else newest_us
-    return EventBatch(events, end_us if ends_with_event else max(batch.t_us, end_us))
+    return EventBatch(events, max(batch.t_us, end_us) if marks_time else end_us)
 
 
 def typical_us(item: StreamItem) -> int:

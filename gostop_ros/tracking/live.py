@@ -9,15 +9,20 @@ from gostop_ros.errors import GostopError
 from gostop_ros.inference.runner import Log
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.clock import Packet
-from gostop_ros.streams.data import Array, Frame
+from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame
+from gostop_ros.streams.order import typical_us, without_strays
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.presets import LiveSetup
+from gostop_ros.tracking.seeding import RefusalSink, Seed
+from gostop_ros.tracking.stepping import Sink
 from gostop_ros.tracking.tracks import Loss, State
 
 STALE_US = 50_000  # of silence, after which no track is TRACKING
 _GIVE_UP_US = 1_000_000
 _CLOCK_JUMP_US = 1_000_000
+_EARLY_FRAME_US = 250_000  # how far a frame may overtake the first packet of its epoch
+_REPEAT_US = 50_000  # packets no further back than this are repeats or strays, and no restart
 
 TracksSink = Callable[[int, int, Array], None]  # the epoch, the stamp in µs, and TRACKs
 
@@ -29,7 +34,9 @@ class Totals:
     packets: int = 0
     lost_packets: int = 0
     events: int = 0
+    skipped_packets: int = 0
     refused_events: int = 0
+    quiet_advances: int = 0
     frames: int = 0
     late_frames: int = 0
     decisions: int = 0
@@ -48,7 +55,9 @@ class LiveTracking:
         self.totals = Totals()
         self._frames: deque[Frame] = deque(maxlen=8)  # they may overtake an epoch's first packet
         self._seq = self._next_report_us = 0
+        self._went_back = False
         self.parts.check_capacity(self.settings)
+        without_strays(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0)  # compile before packets queue up
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
@@ -62,33 +71,78 @@ class LiveTracking:
         self._frames.append(frame)
         self.totals.frames += 1
         if self.engine:
-            if (ahead_us := frame.t_us - self.engine.now_us) > _CLOCK_JUMP_US:
-                raise GostopError(f"frames are stamped {ahead_us / 1e6:.0f} s ahead of the events")
+            if abs(ahead_us := frame.t_us - self.engine.now_us) > _CLOCK_JUMP_US:
+                side = "ahead of" if ahead_us > 0 else "behind"
+                raise GostopError(
+                    f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events"
+                )
             late = self.engine.seeder.frames.late
             self.engine.add_frame(frame)
             self.totals.late_frames += self.engine.seeder.frames.late - late
 
     def add_packet(self, size: tuple[int, int], packet: Packet) -> bool:
         """Take a packet; return False if it was a repeat, or came out of order."""
-        engine = self.engine
-        if engine:
-            newest_us = engine.stepper.history.newest_us
-            jumped = abs(packet.start_us - newest_us) > _CLOCK_JUMP_US or size != engine.size
-            if packet.seq <= self._seq and packet.batch.t_us <= newest_us and not jumped:
+        engine, t_us = self.engine, typical_us(packet.batch)
+        start_us = packet.start_us
+        if len(packet.batch.events):  # the first of which may be a stray
+            start_us = min(max(start_us, t_us - _CLOCK_JUMP_US), t_us)
+        if engine and size == engine.size:
+            back_us = engine.stepper.history.newest_us - t_us
+            is_old = 0 < back_us <= _CLOCK_JUMP_US and packet.batch.t_us <= t_us + back_us
+            is_old |= packet.seq < self._seq and back_us == 0
+            if is_old and (
+                back_us <= _REPEAT_US or not (self._went_back or packet.seq < self._seq)
+            ):
+                self._went_back = back_us > _REPEAT_US  # if the next one is too, so is the clock
+                self._seq += packet.seq == self._seq + 1 and back_us <= _REPEAT_US
+                self.totals.skipped_packets += 1
                 return False
-            if packet.seq <= self._seq or jumped:
+            if is_old or packet.seq < self._seq or abs(back_us) > _CLOCK_JUMP_US:
                 engine = None
             elif packet.seq > self._seq + 1:
                 self.totals.lost_packets += packet.seq - self._seq - 1
-                engine.skip(packet.start_us)
-        engine = engine or self._start_epoch(size, packet.start_us)
-        self._seq = packet.seq
-        self._track(engine, packet)
-        if engine.now_us >= self._next_report_us:
-            period_us = round(1e6 / self.settings.publish_rate_hz)
-            self._next_report_us = (engine.now_us // period_us + 1) * period_us
-            self._on_tracks(self.epoch, engine.now_us, engine.report())
+                engine.skip(start_us)
+        if not engine or size != engine.size:
+            engine = self._start_epoch(size, start_us)
+        self._went_back, newest_us = False, engine.stepper.history.newest_us
+        batch = without_strays(packet.batch, size, newest_us, 2 * t_us - start_us + _REPEAT_US)
+        self.totals.refused_events += len(packet.batch.events) - len(batch.events)
+        self._track(engine, Packet(packet.seq, start_us, batch))
         return True
+
+    def advance(self, t_us: int) -> bool:
+        """Another stream shows that time has passed without events. Return whether that is news."""
+        engine = self.engine
+        if not engine or not 0 < t_us - engine.stepper.history.newest_us < _CLOCK_JUMP_US:
+            return False
+        self._run(engine, EventBatch(NO_EVENTS, t_us))
+        self.totals.quiet_advances += 1
+        return True
+
+    def start_replay(
+        self,
+        size: tuple[int, int],
+        start_us: int,
+        on_rows: Sink | None = None,
+        on_refusal: RefusalSink | None = None,
+    ) -> Engine:
+        """Begin an epoch that waits for every step, as `gostop track` does."""
+        engine = self._new_engine(size, start_us, on_rows, on_refusal or self._log_refusal, None)
+        engine.advance(start_us)
+        self._seq = -1
+        return engine
+
+    def replay_frame(self, frame: Frame) -> None:
+        """Take a recording's frame, which its reader has checked."""
+        self.totals.frames += 1
+        if self.engine:
+            self.engine.add_frame(frame)
+
+    def replay_packet(self, size: tuple[int, int], packet: Packet) -> None:
+        """Take a recording's packet, which its reader has put in order."""
+        if self.engine and packet.seq > self._seq + 1:
+            self.engine.skip(packet.start_us)
+        self._track(self.engine or self.start_replay(size, packet.start_us), packet)
 
     def note_silence(self, silent_us: int) -> None:
         """No packet has come for this long. The stamp stands still: nothing newer is known."""
@@ -112,32 +166,51 @@ class LiveTracking:
             raise GostopError("no events are arriving")
         return self.engine
 
-    def _start_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
+    def _log_refusal(self, seed: Seed, why: str) -> None:
+        self._log(f"point {seed.id} was not started: {why}")
+
+    def _new_engine(
+        self,
+        size: tuple[int, int],
+        start_us: int,
+        on_rows: Sink | None,
+        on_refusal: RefusalSink,
+        budget: Budget | None,
+    ) -> Engine:
         self.end_epoch(Loss.RESET)
-        self._budget = Budget(self.step_cost)
-        engine = self.engine = Engine(
-            size,
-            self.settings,
-            on_refusal=lambda seed, why: self._log(f"point {seed.id} was not started: {why}"),
-            parts=self.parts,
-            budget=self._budget,
-        )
+        self.engine = Engine(size, self.settings, on_rows, on_refusal, self.parts, budget)
         self.epoch = max(time.time_ns() // 1000, self.epoch + 1)  # new across restarts too
         self._next_report_us = start_us
+        return self.engine
+
+    def _start_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
+        self._budget = Budget(self.step_cost)
+        engine = self._new_engine(size, start_us, None, self._log_refusal, self._budget)
         engine.skip(start_us)
-        for frame in self._frames:
-            if 0 <= frame.t_us - start_us < _CLOCK_JUMP_US and frame.image.shape[1::-1] == size:
+        frames = list(self._frames)
+        # After a step back, those up to the step are from the clock that ended.
+        steps = [i for i in range(1, len(frames)) if frames[i].t_us < frames[i - 1].t_us]
+        for frame in frames[max(steps, default=0) :]:
+            if 0 <= frame.t_us - start_us < _EARLY_FRAME_US and frame.image.shape[1::-1] == size:
                 engine.add_frame(frame)
         return engine
 
     def _track(self, engine: Engine, packet: Packet) -> None:
+        self._seq = packet.seq
+        self.totals.packets += 1
+        self.totals.events += len(packet.batch.events)
+        self._run(engine, packet.batch)
+
+    def _run(self, engine: Engine, batch: EventBatch) -> None:
         stepper, totals = engine.stepper, self.totals
         decisions, stops, refused = stepper.decisions, stepper.stops, stepper.history.refused
         put_off = self._budget.put_off
-        engine.add_events(packet.batch)
+        engine.add_events(batch)
         totals.stops_put_off += self._budget.put_off - put_off
-        totals.packets += 1
-        totals.events += len(packet.batch.events)
         totals.refused_events += stepper.history.refused - refused
         totals.decisions += stepper.decisions - decisions
         totals.stops += stepper.stops - stops
+        if engine.now_us >= self._next_report_us:
+            period_us = round(1e6 / self.settings.publish_rate_hz)
+            self._next_report_us = (engine.now_us // period_us + 1) * period_us
+            self._on_tracks(self.epoch, engine.now_us, engine.report())

@@ -57,6 +57,7 @@ class _Run:
         self.engine = Engine(
             recording.size, settings, self._rows.append, on_refusal, make_parts(settings, log)
         )
+        self.engine.advance(recording.start_us)  # the same start, however the events are batched
         self.cpu_s, self.ids = 0.0, set[int]()
         self._on_rows, self._watchers = on_rows, watchers
         self._look_us = math.gcd(*(watcher.interval_us for watcher in watchers))

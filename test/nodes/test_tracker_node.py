@@ -174,11 +174,14 @@ def test_it_names_the_topics_that_it_waits_for_and_survives_bad_packets(graph):
         "waiting for events on /left/davis/events"
         in graph.status("left/tracker: event rate").message
     )
-    assert "waiting for frames on /cam/image" in graph.status("left/tracker: frames").message
+    frames = graph.status("left/tracker: frames")
+    assert "no frames on /cam/image: tracking runs on events alone" in frames.message
+    assert frames.level == b"\0"
     assert "waiting for events on /left/davis/events" in tracker.output
     publisher = graph.node.create_publisher(EventPacket, "/left/davis/events", 1)
-    graph.node.create_timer(0.1, lambda: publisher.publish(EventPacket(encoding="evt3")))
-    graph.status("left/tracker: event rate", lambda status: "encoded as 'evt3'" in status.message)
+    bad = EventPacket(width=346, height=260, encoding="evt2")
+    graph.node.create_timer(0.1, lambda: publisher.publish(bad))
+    graph.status("left/tracker: event rate", lambda status: "encoded as 'evt2'" in status.message)
 
 
 def test_the_example_prints_tracks(graph, still):

@@ -19,12 +19,12 @@ from gostop_ros.streams.calibration import Calibration, from_camera_info
 from gostop_ros.streams.damage import Damage
 from gostop_ros.streams.data import IMU_SAMPLE, EventBatch, Frame, ImuBatch
 from gostop_ros.streams.event_messages import (
-    EVENT_TYPES,
     EventDecoder,
     EventMessage,
     is_timeless,
     stamp_us,
 )
+from gostop_ros.streams.event_types import EVENT_TYPES
 from gostop_ros.streams.images import image_pixels
 from gostop_ros.streams.recording import Recording, choose
 

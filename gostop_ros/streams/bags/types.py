@@ -5,7 +5,7 @@ import functools
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from gostop_ros.streams.event_messages import ARRAY_TYPES, PACKET_DEFINITION, PACKET_TYPES
+from gostop_ros.streams.event_types import DEFINITIONS
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO, IMU = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/Imu"
@@ -17,13 +17,6 @@ EXPOSURE_TOPIC = "exposure_start"  # beside the frames' topic
 def typestore(ros1: bool = False) -> Typestore:
     """The standard types, and those of events."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
-    definitions = dict.fromkeys(PACKET_TYPES, PACKET_DEFINITION)
-    for name in ARRAY_TYPES:
-        time_type = "time" if ros1 else "builtin_interfaces/Time"
-        definitions[name] = "std_msgs/Header header\nuint32 height\nuint32 width\nEvent[] events"
-        definitions[name.removesuffix("Array")] = (
-            f"uint16 x\nuint16 y\n{time_type} ts\nbool polarity"
-        )
-    for name, text in definitions.items():
+    for name, text in DEFINITIONS.items():
         store.register(get_types_from_msg(text, name))
     return store

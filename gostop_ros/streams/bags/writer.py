@@ -13,7 +13,8 @@ from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.clock import Packet
 from gostop_ros.streams.data import Frame, ImuBatch
-from gostop_ros.streams.event_messages import LAST_STAMP_US, PACKET_TYPE
+from gostop_ros.streams.event_messages import LAST_STAMP_US
+from gostop_ros.streams.event_types import PACKET_TYPE
 from gostop_ros.streams.recording import Recording
 
 _HUMBLE_VERSION = 8  # the newest metadata that every supported ROS 2 reads
