@@ -40,7 +40,7 @@ class DriverNode(Node):  # type: ignore[misc]
         self._capture = Capture(
             settings, bus or UsbBus(), lambda text: self.get_logger().info(text)
         )
-        self._publishers = CameraPublishers(self, "~", settings)
+        self._topics = CameraPublishers(self, "~", settings)
         self._diagnostics = DiagnosticsPublisher(self)
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)
         declare_settings(self, settings, self._capture.configure)
@@ -69,7 +69,7 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def _playing(self, now_us: int) -> bool:
         """A recording waits for its first subscriber, so that its start is not lost."""
-        if self._play_from_us is None and self._publishers.heard:
+        if self._play_from_us is None and self._topics.heard:
             self._play_from_us = now_us + _DISCOVERY_US
         return self._play_from_us is not None and now_us >= self._play_from_us
 
@@ -77,7 +77,7 @@ class DriverNode(Node):  # type: ignore[misc]
         if not (source := self._capture.source):
             return
         for item in items:
-            self._publishers.publish(item, source.size, self._capture.calibration)
+            self._topics.publish(item, source.size, self._capture.calibration)
             if isinstance(item, Frame):
                 self._sent["frames"] += 1
             elif isinstance(item, ImuBatch):
@@ -104,7 +104,7 @@ class DriverNode(Node):  # type: ignore[misc]
         capture, seconds = self._capture, (now_us - self._reported_at_us) / 1e6
         source, clock = capture.source, capture.stamper.clock
         if source and not self._sent["frames"]:
-            self._publishers.publish_info(_host_us(), source.size, capture.calibration)
+            self._topics.publish_info(_host_us(), source.size, capture.calibration)
         kinds = ("events", "packets", "frames", "IMU samples")
         values = {
             **(source.details if source else {}),
@@ -120,7 +120,7 @@ class DriverNode(Node):  # type: ignore[misc]
         elif capture.recording:
             level, message = (
                 WARN,
-                f"waiting for a subscriber to {self._publishers.events.topic_name}",
+                f"waiting for a subscriber to {self._topics.events.topic_name}",
             )
         else:
             level, message = WARN, "the camera is open, but silent. Try another USB 3 port or cable"

@@ -32,9 +32,9 @@ class ReplayFeed:
 
     def __init__(self, node: Any, live: LiveTracking, plan: ReplayPlan) -> None:
         self._live, self._plan, self._logger = live, plan, node.get_logger()
-        self._publishers = CameraPublishers(node, "davis", DriverSettings())
-        self.events_topic: str = self._publishers.events.topic_name
-        self.image_topic: str = self._publishers.images.topic_name
+        self._topics = CameraPublishers(node, "davis", DriverSettings())
+        self.events_topic: str = self._topics.events.topic_name
+        self.image_topic: str = self._topics.images.topic_name
         self.frame_id, self.calibration = DriverSettings.frame_id, plan.recording.calibration
         self.faults: dict[str, str] = {}
         self.stream_offset_us, self.ended = 0, False
@@ -122,7 +122,7 @@ class ReplayFeed:
                 self.stream_offset_us -= item.start_us - reached_us
             if not recording.has_frames and item.seq % 1000 == 0:
                 stamp_us = self.stamp_us(item.start_us)
-                self._publishers.publish_info(stamp_us, recording.size, self.calibration)
+                self._topics.publish_info(stamp_us, recording.size, self.calibration)
             reached_us = item.batch.t_us
             yield item
 
@@ -130,8 +130,8 @@ class ReplayFeed:
         offset_us = self.stream_offset_us
         if not isinstance(item, Packet):
             item = shifted(item, offset_us)
-        elif self._publishers.events.get_subscription_count():
+        elif self._topics.events.get_subscription_count():
             item = Packet(item.seq, item.start_us + offset_us, shifted(item.batch, offset_us))
         else:
             return
-        self._publishers.publish(item, self._plan.recording.size, self.calibration)
+        self._topics.publish(item, self._plan.recording.size, self.calibration)

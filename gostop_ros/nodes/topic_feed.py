@@ -160,7 +160,8 @@ class TopicFeed:
         if now_us - self._looked_at_us >= _DISCOVERY_PERIOD_US:
             self._looked_at_us = now_us
             self._follow_publisher()
-        if self._live.engine and self._published and not self._marks_time and self._time_passes():
+        may_be_still = self._published and not self._marks_time and "events" not in self.faults
+        if may_be_still and self._live.engine and self._time_passes():
             self._heard_at_us = now_us - STALE_US  # and look again at the next poll
             self._passed_at_us = now_us
         if now_us - self._passed_at_us < STALE_US:

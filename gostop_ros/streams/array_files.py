@@ -1,9 +1,12 @@
 """Columns of t, x, y and p in text, NumPy and HDF5 files, read a block at a time."""
 
+import bisect
+import contextlib
 import io
 import itertools
 import math
 import re
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -30,7 +33,10 @@ _NAMES = (
     r"ys?([ _(\[]+px[)\]]?)?",
     r"ps?|pol|polarity|polarities|on",
 )
-_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+_UNREADABLE = (  # as NumPy, zipfile and h5py say it
+    OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, SyntaxError,
+    tokenize.TokenError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 Columns = list[Array]  # t, x, y and p
 
@@ -88,8 +94,12 @@ class _Npy:
     def __init__(self, open_file: Callable[[], IO[bytes]]) -> None:
         self._open = open_file
         with open_file() as file:
-            version = np.lib.format.read_magic(file)
-            read = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
+            first = np.lib.format.read_magic(file)[0] == 1
+            read = (
+                np.lib.format.read_array_header_1_0
+                if first
+                else np.lib.format.read_array_header_2_0
+            )
             self.shape, self._by_columns, self.dtype = read(file)
             self._start = file.tell()
 
@@ -117,17 +127,31 @@ class _Npy:
                     raise EOFError
 
 
+def _dataset_blocks(dataset: Any) -> Iterator[Array]:
+    def read(start: int, stop: int) -> Array:
+        block = dataset[start:stop] if dataset.shape[0] == count else dataset[:, start:stop].T
+        return np.asarray(block.ravel() if dataset.size == count else block)
+
+    def fails(start: int, stop: int) -> bool:
+        with contextlib.suppress(OSError):
+            read(start, stop)
+            return False
+        return True
+
+    count = max(dataset.shape)
+    for start in range(0, count, _BLOCK_ROWS):
+        try:
+            yield read(start, start + _BLOCK_ROWS)
+        except OSError:
+            stops = range(start + 1, start + _BLOCK_ROWS)
+            yield read(start, start + bisect.bisect_left(stops, True, key=partial(fails, start)))
+            raise
+
+
 def _blocks(array: Any, damage: Damage) -> Iterator[Array]:
     """Blocks of an `_Npy` or an HDF5 dataset, until one cannot be read."""
     try:
-        if isinstance(array, _Npy):
-            yield from array.blocks()
-            return
-        count = max(array.shape)
-        for start in range(0, count, _BLOCK_ROWS):
-            rows = slice(start, start + _BLOCK_ROWS)
-            block = array[rows] if array.shape[0] == count else array[:, rows].T
-            yield block.ravel() if array.size == count else block
+        yield from array.blocks() if isinstance(array, _Npy) else _dataset_blocks(array)
     except _UNREADABLE as error:
         damage.cut_short, damage.first_fault = True, damage.first_fault or str(error)[:200]
 
@@ -231,6 +255,6 @@ def hdf5_columns(path: Path, wanted: str) -> EventColumns:
         for holder in (*times, node, node.parent, file):
             for key, value in holder.attrs.items():
                 columns.facts.setdefault(key, value)
-    except (*_UNREADABLE, RuntimeError) as error:
+    except _UNREADABLE as error:
         raise GostopError(f"{path} is not an HDF5 file, or is damaged: {error}") from None
     return columns

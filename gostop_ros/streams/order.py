@@ -33,11 +33,13 @@ _NO_TIME_US = -(1 << 62)
 
 
 @kernel
-def _keep_ordered(events: Array, width: int, height: int, newest_us: int, then_us: int) -> int:
+def _keep_ordered(
+    events: Array, width: int, height: int, newest_us: int, then_us: int, latest_us: int
+) -> int:
     count = 0
     for index in range(len(events)):
         event = events[index]
-        next_us = events[index + 1].t_us if index + 1 < len(events) else then_us
+        next_us = min(events[index + 1].t_us, latest_us) if index + 1 < len(events) else then_us
         leaps = (event.t_us > next_us + _LEAP_US) & (next_us >= newest_us)
         inside = (np.uint64(event.x) < width) & (np.uint64(event.y) < height)
         if inside & (event.t_us >= newest_us) & (not leaps):
@@ -47,15 +49,31 @@ def _keep_ordered(events: Array, width: int, height: int, newest_us: int, then_u
     return count
 
 
+@kernel
+def _is_apart(events: Array, index: int) -> bool:
+    t_us = events[index].t_us
+    return bool(abs(t_us - events[0].t_us) > _RESET_US and abs(t_us - events[1].t_us) > _RESET_US)
+
+
+@kernel
+def _first_stretch(events: Array) -> int:
+    """How many events come before two in a row lie far from the first two. Strays stay put."""
+    for index in range(2, len(events) - 1):
+        if _is_apart(events, index) and _is_apart(events, index + 1):
+            return index
+    return len(events)
+
+
 def without_strays(
-    batch: EventBatch, size: tuple[int, int], newest_us: int, then_us: int
+    batch: EventBatch, size: tuple[int, int], newest_us: int, then_us: int, latest_us: int
 ) -> EventBatch:
     """Drop, in place, the events that lie outside the sensor, go back in time or leap ahead alone.
 
-    `newest_us` is the time reached before the batch, and `then_us` one that comes after it.
+    `newest_us` is the time reached before the batch. `then_us` stands for the event that follows
+    it, and `latest_us` is a time that it cannot reach.
     """
     marks_time = not ends_with_event(batch)
-    events = batch.events[: _keep_ordered(batch.events, *size, newest_us, then_us)]
+    events = batch.events[: _keep_ordered(batch.events, *size, newest_us, then_us, latest_us)]
     end_us = int(events["t_us"][-1]) if len(events) else newest_us
     return EventBatch(events, max(batch.t_us, end_us) if marks_time else end_us)
 
@@ -72,12 +90,16 @@ def _by_clock(items: Iterable[Item]) -> Iterator[tuple[int | None, Item, int, in
     """Each item's clock, counted by resets (None for a stray); itself; its time; the next's."""
     clock, last_us = 0, None
     timed = itertools.chain(((item, typical_us(item)) for item in items), [None])
-    for this, following in itertools.pairwise(timed):
+    opening = list(itertools.islice(timed, 3))
+    opening_us = [entry[1] for entry in opening if entry]
+    for this, following in itertools.pairwise(itertools.chain(opening, timed)):
         assert this is not None
         item, t_us = this
-        next_us = following[1] if following else max(t_us, item.t_us)
+        next_us = following[1] if following else t_us + _JUMP_US
         if last_us is None:
-            stray = not t_us - _RESET_US < next_us < t_us + _JUMP_US and following is not None
+            del opening_us[:1]  # the first is a stray if neither of the next two follows on from it
+            fits = [t_us - _RESET_US < later_us <= t_us + _JUMP_US for later_us in opening_us]
+            stray = len(fits) == 2 and not any(fits)
         elif t_us < last_us - _RESET_US:
             stray = next_us >= last_us or not following
             clock += not stray
@@ -88,11 +110,21 @@ def _by_clock(items: Iterable[Item]) -> Iterator[tuple[int | None, Item, int, in
         yield None if stray else clock, item, t_us, next_us
 
 
+def _short(batches: Iterable[EventBatch]) -> Iterator[EventBatch]:
+    """Cut long batches, so that each is on one clock, and one time can stand for it."""
+    for batch in batches:
+        events, after_gap = batch.events, batch.after_gap
+        while (count := _first_stretch(events)) < len(events):
+            yield EventBatch(events[:count], int(events["t_us"][count - 1]), after_gap)
+            events, after_gap = events[count:], False
+        yield EventBatch(events, batch.t_us, after_gap)
+
+
 def _ordered_events(
     batches: Iterable[EventBatch], size: tuple[int, int], damage: Damage
 ) -> Iterator[tuple[int, EventBatch]]:
     last_clock, newest_us, gap = 0, _NO_TIME_US, False
-    for clock, batch, t_us, next_us in _by_clock(batches):
+    for clock, batch, t_us, next_us in _by_clock(_short(batches)):
         if clock is None:
             damage.stray_events += len(batch.events)
             gap = True
@@ -104,7 +136,7 @@ def _ordered_events(
             gap, newest_us = gap or jumped, _NO_TIME_US if jumped else newest_us
         if newest_us == _NO_TIME_US:
             newest_us = _floor_us(batch)
-        kept = without_strays(batch, size, newest_us, next_us)
+        kept = without_strays(batch, size, newest_us, next_us, next_us)
         damage.stray_events += len(batch.events) - len(kept.events)
         last_clock, newest_us, gap = clock, kept.t_us, started and (gap or batch.after_gap)
         if len(kept.events) or not gap:  # a gap is dated by the first event after it

@@ -57,7 +57,7 @@ class LiveTracking:
         self._seq = self._next_report_us = 0
         self._went_back = False
         self.parts.check_capacity(self.settings)
-        without_strays(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0)  # compile before packets queue up
+        without_strays(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0, 0)  # compile before packets queue up
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
@@ -105,7 +105,8 @@ class LiveTracking:
         if not engine or size != engine.size:
             engine = self._start_epoch(size, start_us)
         self._went_back, newest_us = False, engine.stepper.history.newest_us
-        batch = without_strays(packet.batch, size, newest_us, 2 * t_us - start_us + _REPEAT_US)
+        then_us, latest_us = 2 * t_us - start_us + _REPEAT_US, t_us + _CLOCK_JUMP_US
+        batch = without_strays(packet.batch, size, newest_us, then_us, latest_us)
         self.totals.refused_events += len(packet.batch.events) - len(batch.events)
         self._track(engine, Packet(packet.seq, start_us, batch))
         return True

@@ -128,7 +128,6 @@ def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
         (["--tick-ms", "nan"], "tick_ms must be 0.1 to 50"),
         (["--max-tracks", "many"], "--max-tracks"),
         (["--tracker", "klt"], "tracker must be align"),
-        (["--frames", "none"], "use frames all or first"),
         (["--detect-region", "500,0,9,9"], "leave nothing"),
         (["--policy", __file__], "not an ONNX model"),
         (["--video", "a.gif"], ".mp4 or .avi"),
@@ -147,15 +146,45 @@ def test_a_bad_flag_gets_one_line_and_no_output_is_touched(
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("0 0.1 400 5", "outside the 346 x 260 image"), ("0 99 50 50", "recording runs from")],
+    [
+        ("0 0.1 400 5", "line 3: seed 0 at (400, 5) is outside the 346 x 260 image"),
+        ("0 99 50 50", "line 3: seed 0 is at 99.000000 s, but the recording runs from"),
+    ],
 )
 def test_a_seed_outside_the_recording_is_refused(recording, tmp_path, row, cause):
-    (seeds := tmp_path / "seeds.txt").write_text(row)
+    (seeds := tmp_path / "seeds.txt").write_text(f"id t x y\n1 0.1 9 9\n{row}")
     assert cause in refusal("track", recording, "--seeds", seeds, "--output", tmp_path / "t.txt")
 
 
 def test_no_output_replaces_an_input(recording):
     assert "also an input" in refusal("track", recording, "--output", recording)
+
+
+def test_a_converted_bag_gives_the_same_tracks_and_is_not_written_over(recording, tmp_path):
+    bag, tracks = tmp_path / "bag", [tmp_path / "direct.txt", tmp_path / "bag.txt"]
+    gostop("convert", recording, bag)
+    for source, output in zip((recording, bag), tracks, strict=True):
+        gostop("track", source, "--output", output)
+    assert tracks[0].read_text() == tracks[1].read_text()
+    assert "also an input" in refusal("track", bag, "--output", bag / "bag.mcap")
+    assert "holds an input" in refusal("convert", bag / "bag.mcap", bag)
+    assert "more than a bag" in refusal("convert", bag, tmp_path)
+
+
+def test_a_failed_conversion_leaves_the_older_bag_whole(recording, tmp_path):
+    gostop("convert", recording, bag := tmp_path / "bag")
+    before = (bag / "bag.mcap").read_bytes()
+    (early := tmp_path / "early.txt").write_text("40 40\n-0.5 1 1 1\n-0.4 2 2 0\n")
+    assert "cannot hold the time -0.5" in refusal("convert", early, bag)
+    assert ((bag / "bag.mcap").read_bytes(), set(tmp_path.iterdir())) == (before, {bag, early})
+
+
+def test_a_recording_that_is_cut_short_gives_a_warning_and_its_tracks(recording, tmp_path):
+    whole = recording.read_bytes()
+    (cut := tmp_path / "cut.aedat4").write_bytes(whole[: len(whole) // 2])
+    for command in (["info", cut], ["track", cut, "--output", tmp_path / "t.txt"]):
+        assert f"warning: {cut}: it is cut short" in gostop(*command).stderr
+    assert float((tmp_path / "t.txt").read_text().split()[-3]) > 0.5
 
 
 def test_simulate_refuses_an_unknown_scene_and_its_help_names_the_known(tmp_path):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support.clips import events_of
 
-from gostop_ros.streams.clock import HostClock, Stamper
-from gostop_ros.streams.data import EVENT, EventBatch
+from gostop_ros.streams.clock import HostClock, HostStamps, Packet, Stamper
+from gostop_ros.streams.data import EVENT, EventBatch, batch_of
 
 
 @pytest.mark.parametrize("drift_ppm", [-150, 0, 150])
@@ -46,3 +46,14 @@ def test_a_burst_is_split_into_packets_that_join_up():
     packets = Stamper().stamp([EventBatch(events, 1000)], 1000)
     assert [len(packet.batch.events) for packet in packets] == [40_000, 40_000, 20_000]
     assert [packet.start_us for packet in packets[1:]] == [p.batch.t_us for p in packets[:-1]]
+
+
+def test_another_drivers_drifting_clock_is_followed_and_its_drift_reported():
+    stamps = HostStamps()
+    for t_us in range(0, 60_000_000, 10_000):
+        batch = batch_of(events_of(*((t_us + step_us, 1, 1, 1) for step_us in (0, 5000, 9999))))
+        host_us = 10**15 + round(batch.t_us * 1.0001)
+        stamps.observe(Packet(0, t_us, batch), host_us + t_us % 70_000 // 20)
+    assert stamps.host_us(batch.t_us) == pytest.approx(host_us, abs=500)
+    assert stamps.clock.drift_us == pytest.approx(6000, abs=500)
+    assert stamps.host_us(10**12) < host_us + 10**8  # never far in the future

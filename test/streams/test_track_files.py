@@ -17,6 +17,7 @@ from gostop_ros.streams.track_files import ROW, read_seeds, read_table, write_ro
         "0  1,5  10,25  20\n# a comment\n 7 2 30 40,5 \n",
         '"0","1,5","10,25","20"\n"7","2","30","40,5"\n',
         "y,x,note,time,id\n20,10.25,left hole,1.5,0\n40.5,30,,2,7\n",
+        "0 1.5 10.25 20 1\r7 2 30 40.5 -1\r",
         "0.0e0 1.5e0 1.025e1 2e1\n7.0 2 30 40.5\n",
     ],
 )
@@ -36,7 +37,8 @@ def test_files_as_people_save_them(tmp_path, text):
         ("0 1 nan 3\n", "line 1: expected finite"),
         ("0.5 1 2 3\n", "whole id"),
         ("0 1700000000000000 2 3\n", "time in seconds"),
-        ("4 1 2 3\n4 1 5 6\n", "id 4 two positions"),
+        ("4 1 2 3\n4 1 5 6\n", "line 2 gives id 4 two positions at one time; .* line 1"),
+        ("4 1 2 3\n\n4 1 2 3\n4 1 5 6\n", "line 4 gives id 4"),
     ],
 )
 def test_bad_files_name_the_line(tmp_path, text, message):

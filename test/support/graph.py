@@ -1,5 +1,6 @@
 """Real nodes in their own processes, and a node in this one that talks to them over DDS."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -37,6 +38,17 @@ class Process(subprocess.Popen):
     def interrupt(self):
         self.send_signal(signal.SIGINT)
         return self.wait(20)
+
+    def signal_descendant(self, word, number):
+        """Signal the process, started by this one, whose command has this word."""
+        waiting = [self.pid]
+        while waiting:
+            pid = waiting.pop()
+            waiting += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+            words = Path(f"/proc/{pid}/cmdline").read_text().replace("/", "\0").split("\0")
+            if pid != self.pid and word in words:
+                return os.kill(pid, number)
+        raise LookupError(word)
 
 
 class Graph:
@@ -91,6 +103,8 @@ class Graph:
         deadline_s = time.monotonic() + PATIENCE_S
         while not (result := condition()):
             assert time.monotonic() < deadline_s, "gave up waiting"
+            crashed = [p for p in self._processes if p.poll() and "Traceback" in p.output]
+            assert not crashed, "a process crashed"
             self._executor.spin_once(timeout_sec=0.02)
         return result
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from gostop_ros.errors import GostopError
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.clock import Packet
-from gostop_ros.streams.data import EventBatch
+from gostop_ros.streams.data import EventBatch, Frame
 from gostop_ros.tracking.budget import StepCost
 from gostop_ros.tracking.live import LiveTracking
 from gostop_ros.tracking.parts import make_parts
@@ -109,3 +110,34 @@ def test_silence_freezes_the_stamp_and_then_ends_the_tracks(wire):
     assert wire.tracking_ids() == before
     wire.live.note_silence(1_000_000)
     assert wire.losses() == [Loss.EVENTS_MISSED] * 12
+
+
+@pytest.mark.parametrize("step_us", [-3_000_000, -2000, 300_000, 3_000_000])
+@pytest.mark.parametrize("place", [0, 5, -1])
+def test_a_lone_stray_event_is_counted_and_is_no_reset(wire, clip, step_us, place):
+    before, events = wire.tracking_ids(), clip.between(200_000, 201_000).events.copy()
+    events["t_us"][place] += step_us
+    first_us, last_us = events["t_us"][[0, -1]].tolist()
+    wire.live.add_packet(clip.scene.size, Packet(200, first_us, EventBatch(events, last_us)))
+    assert all(wire.send(201, 230))
+    assert (wire.epochs(), wire.tracking_ids(), wire.live.totals.refused_events) == (1, before, 1)
+
+
+def test_a_stray_packet_is_skipped_but_a_clock_that_stays_back_is_a_new_epoch(wire):
+    assert wire.send(20, 21, first_seq=200) + wire.send(201, 203) == [False, True, True]
+    assert wire.epochs() == 1
+    assert wire.send(20, 23, first_seq=203) == [False, True, True]
+    assert wire.epochs() == 2
+
+
+def test_a_short_bag_that_loops_is_a_new_epoch(wire):
+    assert all(wire.send(0, 100))
+    assert (wire.epochs(), len(wire.tracking_ids())) == (2, 12)
+
+
+@pytest.mark.parametrize(
+    ("t_us", "cause"), [(3_200_000, "3 s ahead of"), (-2_800_000, "3 s behind")]
+)
+def test_frames_on_another_clock_are_refused(wire, clip, t_us, cause):
+    with pytest.raises(GostopError, match=cause):
+        wire.live.add_frame(Frame(clip.frames[0].image, t_us))
