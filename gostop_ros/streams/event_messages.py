@@ -9,11 +9,13 @@ from gostop_ros.streams import evt3, fixed_width, libcaer_cmp
 from gostop_ros.streams.clock import Packet
 from gostop_ros.streams.data import NO_EVENTS, EventBatch, batch_of, check_sensor_size, start_of
 from gostop_ros.streams.event_types import ARRAY_TYPES, PACKET_TYPE
+from gostop_ros.streams.order import shifted
 
 ENCODINGS = (libcaer_cmp.ENCODING, *fixed_width.KERNELS, evt3.ENCODING)
 LAST_STAMP_US = (1 << 31) * 1_000_000 - libcaer_cmp.LONGEST_SPAN_US
 
 _LITTLE_ENDIAN_CDR = b"\0\1"
+_HEADER, _SIDES, _SEQUENCE, _LENGTH = map(struct.Struct, ("<iII", "<II", "<QQI", "<I"))
 _SAME_CLOCK_US = 1_000_000
 
 
@@ -25,21 +27,16 @@ class _Fields:
             raise GostopError("a message is not little-endian CDR")
         self._data, self._ros1, self._at = memoryview(data)[4:], ros1, 0  # or ROS 1's header.seq
 
-    def numbers(self, codes: str, alignment: int) -> tuple[Any, ...]:
-        self._at += 0 if self._ros1 else -self._at % alignment
-        return struct.unpack(codes, self.take(struct.calcsize(codes)))
-
-    def sized(self) -> memoryview:
-        return self.take(self.numbers("<I", 4)[0])
-
-    def text(self) -> str:
-        return bytes(self.sized()[:200]).rstrip(b"\0").decode(errors="replace")
-
-    def take(self, count: int) -> memoryview:
-        start, self._at = self._at, self._at + count
+    def numbers(self, layout: struct.Struct, alignment: int) -> tuple[Any, ...]:
+        at = self._at if self._ros1 else self._at + -self._at % alignment
+        self._at = at + layout.size
         if self._at > len(self._data):
             raise GostopError("a message is shorter than its fields")
-        return self._data[start : self._at]
+        return layout.unpack_from(self._data, at)
+
+    def text(self, length: int, then_skip: int = 0) -> str:
+        at, self._at = self._at, self._at + length + then_skip
+        return str(self._data[at : at + min(length, 200)], errors="replace").rstrip("\0")
 
     def rest(self) -> memoryview:
         return self._data[self._at :]
@@ -61,18 +58,19 @@ class EventDecoder:
     def __init__(self, message_type: str = PACKET_TYPE, ros1: bool = False) -> None:
         self._is_array, self._ros1 = message_type in ARRAY_TYPES, ros1
         self._seq = -1
-        self._evt3, self._evt3_broken = evt3.Decoder(), True
+        self._evt3, self._evt3_clock_is_set = evt3.Decoder(), False
         self._evt3_offset_us: int | None = None
 
     def decode(self, data: bytes | memoryview) -> EventMessage:
         """Decode the next message, or refuse it."""
         self._seq += self._is_array
         fields = _Fields(data, self._ros1)
-        (seconds, nanoseconds), frame_id = fields.numbers("<iI", 4), fields.text()
-        header_us, size = seconds * 1_000_000 + nanoseconds // 1000, fields.numbers("<II", 4)[::-1]
+        seconds, nanoseconds, length = fields.numbers(_HEADER, 4)
+        header_us, frame_id = seconds * 1_000_000 + nanoseconds // 1000, fields.text(length)
+        size = fields.numbers(_SIDES, 4)[::-1]
         check_sensor_size(*size)
         if self._is_array:
-            (count,) = fields.numbers("<I", 4)
+            (count,) = fields.numbers(_LENGTH, 4)
             batch = batch_of(fixed_width.decode_array(fields.rest(), count, self._ros1))
             start_us, header_us = start_of(batch), 0  # dv-ros2 stamps seconds as nanoseconds
         else:
@@ -84,9 +82,11 @@ class EventDecoder:
     def _packet(
         self, fields: _Fields, size: tuple[int, int], header_us: int
     ) -> tuple[int, EventBatch]:
-        (seq, base_ns), encoding = fields.numbers("<QQ", 8), fields.text()
-        fields.take(1)  # is_bigendian: no driver sets it, and no decoder reads it
-        payload = fields.sized()
+        seq, base_ns, length = fields.numbers(_SEQUENCE, 8)
+        encoding = fields.text(length, then_skip=1)  # is_bigendian, which no decoder reads
+        (length,) = fields.numbers(_LENGTH, 4)
+        if len(payload := fields.rest()[:length]) < length:
+            raise GostopError("a message is shorter than its fields")
         if encoding not in ENCODINGS:
             raise GostopError(
                 f"events are encoded as {encoding[:40]!r}, not {', '.join(ENCODINGS)}"
@@ -107,25 +107,25 @@ class EventDecoder:
     ) -> EventBatch:
         """evt3 has no time base, so its clock is set by the header at which it starts."""
         if not unbroken:
-            self._evt3, self._evt3_broken = evt3.Decoder(), True
-        events = self._evt3.decode(payload, size)
-        if (now_us := self._evt3.now_us) is None:
+            self._evt3, self._evt3_clock_is_set = evt3.Decoder(), False
+        if self._evt3_clock_is_set:
+            return self._evt3.decode(payload, size, self._evt3_offset_us or 0)
+        batch = self._evt3.decode(payload, size, 0)
+        if not self._evt3.has_time:
             return EventBatch(NO_EVENTS, 0)
-        if self._evt3_broken or self._evt3_offset_us is None:
-            offset_us = header_us - start_of(batch_of(events, now_us))
-            if self._evt3_offset_us is not None:  # keep the clock, but count the wraps missed
-                half_us = evt3.WRAP_US // 2
-                error_us = (offset_us - self._evt3_offset_us + half_us) % evt3.WRAP_US - half_us
-                offset_us -= error_us if abs(error_us) < _SAME_CLOCK_US else 0
-            self._evt3_offset_us, self._evt3_broken = offset_us, False
-        events["t_us"] += self._evt3_offset_us
-        return batch_of(events, now_us + self._evt3_offset_us)
+        offset_us = header_us - start_of(batch)
+        if self._evt3_offset_us is not None:  # keep the clock, but count the wraps missed
+            half_us = evt3.WRAP_US // 2
+            error_us = (offset_us - self._evt3_offset_us + half_us) % evt3.WRAP_US - half_us
+            offset_us -= error_us if abs(error_us) < _SAME_CLOCK_US else 0
+        self._evt3_offset_us, self._evt3_clock_is_set = offset_us, True
+        return shifted(batch, offset_us)
 
 
 def compile_decoders() -> None:
     """Load or compile every decoder's kernels."""
     libcaer_cmp.decode(b"", 0, (1, 1))
-    evt3.Decoder().decode(b"", (1, 1))
+    evt3.Decoder().decode(b"", (1, 1), 0)
     fixed_width.decode_array(b"", 0, ros1=False)
     for encoding in fixed_width.KERNELS:
         fixed_width.decode(encoding, b"", 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gostop_ros.compiled import kernel
-from gostop_ros.streams.data import Array
+from gostop_ros.streams.data import Array, EventBatch
 from gostop_ros.streams.words import event_room, words_of
 
 ENCODING = "evt3"
@@ -30,7 +30,9 @@ def _most_events(words: Array) -> int:
 
 
 @kernel
-def _decode(words: Array, state: Array, width: int, height: int, events: Array) -> int:
+def _decode(
+    words: Array, state: Array, width: int, height: int, offset_us: int, events: Array
+) -> tuple[int, int]:
     """`events` has one spare element, so that every word may write before it is known to count."""
     timing, high, low, y, base_x, base_on = state
     count = 0
@@ -40,24 +42,24 @@ def _decode(words: Array, state: Array, width: int, height: int, events: Array) 
         timing = _TIMED if (code == _TIME_LOW) & (timing == _HIGH_ONLY) else timing
         y = payload & 0x7FF if code == _ADDR_Y else y
         event, x, row_counts = events[np.uint64(count)], payload & 0x7FF, y < height
-        row_counts &= timing == _TIMED
-        event.t_us, event.x, event.y, event.on = high << 12 | low, x, y, payload >> 11
+        row_counts, t_us = row_counts & (timing == _TIMED), offset_us + (high << 12 | low)
+        event.t_us, event.x, event.y, event.on = t_us, x, y, payload >> 11
         count += (code == _ADDR_X) & (x < width) & row_counts
-        if code == _TIME_HIGH:
-            step = ((payload - high + _STEP_BACK) & 0xFFF) - _STEP_BACK
-            high = payload if timing == _NO_TIME else high + step
-            timing = max(timing, _HIGH_ONLY)
+        step = ((payload - high + _STEP_BACK) & 0xFFF) - _STEP_BACK
+        high += step if code == _TIME_HIGH else 0
+        if timing == _NO_TIME and code == _TIME_HIGH:
+            timing, high = _HIGH_ONLY, payload
         elif code == _VECT_BASE_X:
             base_x, base_on = x, payload >> 11
         elif code in (_VECT_12, _VECT_8):
             length = 12 if code == _VECT_12 else 8
             for bit in range(length):
                 event, x = events[np.uint64(count)], base_x + bit
-                event.t_us, event.x, event.y, event.on = high << 12 | low, x, y, base_on
+                event.t_us, event.x, event.y, event.on = t_us, x, y, base_on
                 count += (payload >> bit & 1) & (x < width) & row_counts
             base_x += length
     state[:] = timing, high, low, y, base_x, base_on
-    return count
+    return count, events[count - 1].t_us if count else offset_us + (high << 12 | low)
 
 
 class Decoder:
@@ -67,13 +69,13 @@ class Decoder:
         self._state = np.zeros(6, np.int64)
 
     @property
-    def now_us(self) -> int | None:
-        """The time of the last time word, once there has been a whole one."""
-        timing, high, low = self._state[:3].tolist()
-        return high << 12 | low if timing == _TIMED else None
+    def has_time(self) -> bool:
+        """Whether both words of a time have come."""
+        return bool(self._state[0] == _TIMED)
 
-    def decode(self, data: bytes | memoryview, size: tuple[int, int]) -> Array:
+    def decode(self, data: bytes | memoryview, size: tuple[int, int], offset_us: int) -> EventBatch:
         """A packet's events, less those outside the sensor or from before the first time word."""
         words = words_of(data, "<u2")
         events = event_room(_most_events(words), ENCODING)
-        return events[: _decode(words, self._state, *size, events)]
+        count, end_us = _decode(words, self._state, *size, offset_us, events)
+        return EventBatch(events[:count], end_us)

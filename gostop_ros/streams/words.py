@@ -8,17 +8,14 @@ from gostop_ros.streams.data import EVENT, MAX_PACKET_BYTES, MAX_PACKET_EVENTS, 
 
 def words_of(data: bytes | memoryview, word_type: str) -> Array:
     """View a packet's bytes as whole words."""
-    word_bytes = np.dtype(word_type).itemsize
+    word_bytes = int(word_type[-1])
     if len(data) % word_bytes or len(data) > MAX_PACKET_BYTES:
         raise GostopError(
             f"a packet has {len(data)} bytes: expected a multiple of {word_bytes},"
             f" up to {MAX_PACKET_BYTES}"
         )
-    words = np.frombuffer(data, word_type)
-    if not words.flags.aligned:  # kernels assume that it is
-        words = words.copy()
-    words.flags.writeable = False  # one compiled version, whatever holds the bytes
-    return words
+    # As bytes, it is aligned and read-only: one compiled version, whatever held it.
+    return np.frombuffer(bytes(data), word_type)
 
 
 def event_room(count: int, encoding: str) -> Array:

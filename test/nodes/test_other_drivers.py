@@ -124,7 +124,7 @@ def test_gaps_are_counted_and_a_backlog_is_shed(graph, clip):
     driver.tracker.signal_descendant("tracker", signal.SIGCONT)
     lost = graph.status("tracker: lost packets", lambda s: int(values(s)["lost packets"]) > 50)
     assert int(values(lost)["lost packets"]) < 100
-    assert len(driver.tracks) < 130  # of the 160 packets
+    assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 130  # of the 160 packets
 
 
 def test_the_imu_passes_the_time_while_a_still_scene_gives_no_packets(graph, clip):
@@ -160,7 +160,8 @@ def test_it_names_its_topic_its_qos_and_the_topic_that_has_events(graph):
 def test_the_overlay_is_drawn_only_while_it_has_a_subscriber(graph, recording, tmp_path):
     drawn = tmp_path / "drawn"
     program = (
-        "import pathlib; from gostop_ros.nodes import process, tracker; draw = tracker.draw_overlay;"
+        "import pathlib; from gostop_ros.nodes import process, tracker;"
+        "draw = tracker.draw_overlay;"
         f"tracker.draw_overlay = lambda e: pathlib.Path({str(drawn)!r}).touch() or draw(e);"
         "process.main('tracker')"
     )

@@ -123,7 +123,7 @@ def test_two_groups_are_listed(tmp_path):
         f"{side}/{k}": v[:n] for side, n in (("l", None), ("r", 50_000)) for k, v in COLUMNS.items()
     }
     save_hdf5(path := tmp_path / "a.h5", both)
-    with pytest.raises(GostopError, match="--events-topic .*: l, r"):
+    with pytest.raises(GostopError, match=r"--events-topic .*: l, r"):
         open_recording(path)
     assert len(events_in(open_recording(path, InputSettings(events_topic="r")).items())) == 50_000
 

@@ -50,7 +50,7 @@ def test_arrays_round_trip(ros1, start_us, some, kind, frame_id):
 
 def test_evt3_words_as_the_format_defines_them():
     def decoded(*words):
-        return decoder.decode(np.array(words, "<u2").tobytes(), (40, 40)).tolist()
+        return decoder.decode(np.array(words, "<u2").tobytes(), (40, 40), 0).events.tolist()
 
     decoder, t_us = evt3.Decoder(), 0xFFF002
     assert decoded(0x2001, 0x8FFF, 0x2002, 0x6002, 0x0007, 0xA101, 0x2803) == [(t_us, 3, 7, 1)]
