@@ -6,8 +6,9 @@ import numpy as np
 
 from gostop_ros.compiled import Record, kernel
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.small_matrices import sweep, times_inverse
-from gostop_ros.tracking.trails import oldest_us, position_at
+from gostop_ros.tracking.small_matrices import distortion, sweep, times_inverse
+from gostop_ros.tracking.tracks import State
+from gostop_ros.tracking.trails import TRAIL_LENGTH, oldest_us, position_at
 
 _MATES = 24
 _POSE = [("x", "f8"), ("y", "f8"), ("warp", "f8", (2, 2))]
@@ -19,9 +20,11 @@ _LOOKS_BACK_US = (40_000, 120_000, 350_000, 1_000_000, 3_000_000)
 # How far a mate may stray from moving as one: this much, and a share of its distance.
 _STRAY_PX = 1.2
 _STRAY_PER_PX = 0.04
+_COMPANION_STRAY = 0.8
 _MATE_SIGMA_PX = 0.5
 _MATE_SIGMA_PER_PX = 0.008  # surfaces are not quite flat
-_WARP_SIGMA = 0.03
+_WARP_SIGMA = 0.04
+_WARP_SIGMA_PER_CHANGE = 0.1
 _PARALLAX = 0.015  # of the way that it was carried
 
 
@@ -73,9 +76,32 @@ def gather(
             company.count += 1
 
 
-# A witness is a row: where a mate was from the track, where it is now, its warp since then, its
-# velocity, and its weight.
-_OFFSET, _NOW, _WARP, _VELOCITY, _WEIGHT = 0, 2, 4, 8, 10
+@kernel
+def has_companion(
+    slot: int, tracks: Array, trails: Array, all_slots: Array, near_px: float
+) -> bool:
+    """Whether a trusted track nearby has been moving as one with this one, up to its last stop."""
+    track, trail = tracks[slot], trails[slot]
+    t_us = trail[track.stops % TRAIL_LENGTH].t_us
+    for other in all_slots:
+        mate = tracks[other]
+        distance_px = math.hypot(mate.x - track.x, mate.y - track.y)
+        old_enough = mate.born_us <= track.anchor_us
+        if (
+            other != slot
+            and distance_px < near_px
+            and old_enough
+            and mate.state == State.TRACKING.value
+        ):
+            stray_px = _stray_px(track, trail, mate, trails[other], t_us)
+            if stray_px < (_STRAY_PX + _STRAY_PER_PX * distance_px) * _COMPANION_STRAY:
+                return True
+    return False
+
+
+# A witness is a row: where a mate was from the track, where it is now, its warp since then and
+# the doubt of that, its velocity, and its weight.
+_OFFSET, _NOW, _WARP, _WARP_SIGMA_AT, _VELOCITY, _WEIGHT = 0, 2, 4, 8, 9, 11
 
 
 @kernel
@@ -90,6 +116,8 @@ def _witnesses(company: Record, tracks: Array, trails: Array, now_us: int) -> Ar
             row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3] = times_inverse(
                 point.warp, mate.warp
             )
+            change = distortion(row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3])
+            row[_WARP_SIGMA_AT] = _WARP_SIGMA + _WARP_SIGMA_PER_CHANGE * change
             row[_VELOCITY], row[_VELOCITY + 1] = track.vx_px_s, track.vy_px_s
             sigma_px = _MATE_SIGMA_PX + _MATE_SIGMA_PER_PX * math.hypot(row[0], row[1])
             row[_WEIGHT] = min(mate.weight, point.weight) / sigma_px**2
@@ -105,7 +133,7 @@ def _first_agreement(rows: Array) -> Array:
         for axis in range(2):
             turned = row[_WARP + 2 * axis] * row[0] + row[_WARP + 2 * axis + 1] * row[1]
             says[index, axis] = row[_NOW + axis] - turned
-        slack[index] = (_STRAY_PX + _STRAY_PER_PX * math.hypot(row[0], row[1])) ** 2
+        slack[index] = (_STRAY_PX + row[_WARP_SIGMA_AT] * math.hypot(row[0], row[1])) ** 2
     best, best_votes, agreement = np.ones(len(rows)), 0.0, np.empty(len(rows))
     for leader in range(len(rows)):
         votes = 0.0
@@ -133,7 +161,7 @@ def _fit_affine(rows: Array, agreement: Array, system: Array) -> None:
             for axis in range(2):
                 system[i, 3 + axis] += weight * terms[i] * row[_NOW + axis]
     for index, row in enumerate(rows):  # their own warps settle what their spread leaves open
-        weight = agreement[index] * row[_WEIGHT] / total / _WARP_SIGMA**2
+        weight = agreement[index] * row[_WEIGHT] / total / row[_WARP_SIGMA_AT] ** 2
         for i in range(2):
             system[1 + i, 1 + i] += weight
             for axis in range(2):

@@ -62,3 +62,9 @@ def times_inverse(left: Array, right: Array) -> tuple[float, float, float, float
 def worst_sigma(xx: float, xy: float, yy: float) -> float:
     """A 2 x 2 covariance's standard deviation along its worst direction."""
     return math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy))
+
+
+@kernel
+def distortion(a: float, b: float, c: float, d: float) -> float:
+    """How far a 2 x 2 matrix is from the identity."""
+    return math.sqrt((a - 1) ** 2 + b**2 + c**2 + (d - 1) ** 2)

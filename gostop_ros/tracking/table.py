@@ -1,4 +1,4 @@
-"""The table of tracks, by slot, and the rules that set their state."""
+"""The table of tracks, by slot, and what each verdict does to it."""
 
 import math
 
@@ -8,7 +8,7 @@ from gostop_ros.compiled import Record, kernel
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
 from gostop_ros.streams.track_files import ROW
-from gostop_ros.tracking import neighbours
+from gostop_ros.tracking import neighbours, verdicts
 from gostop_ros.tracking.buffers import NO_DEADLINE_US, open_window
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.tracks import TRACK, Loss, State, fresh_tracks
@@ -16,18 +16,9 @@ from gostop_ros.tracking.trails import TRAIL_LENGTH, TRAIL_POINT, positions_at
 
 _EDGE_PX = 3.0
 _LARGEST_AREA_CHANGE = 16
-_SOUND_HEALTH = 0.85  # from here up, a track is believed over its neighbours
-_SOUND_SIGMA_PX = 1.2
-_TRUSTED_HEALTH = 0.7
-_TRUSTED_SIGMA_PX = 2.0
-_TRUSTED_VISIBILITY = 0.5
-_HALF_COVERED_VISIBILITY = 0.6
-_WITNESS_SIGMA_PX = 1.5  # neighbours this sure can vouch for a half-covered track
-_CARRYING_SIGMA_PX = 6.0
-_AGREEMENT_PX = 1.0  # and two of the neighbours' standard deviations
-_OWN_SIGMAS = 4.0
-_SETTLED_US = 300_000  # a track that is trusted for this long is its own witness again
 _DOUBTFUL_WEIGHT = 0.3
+_MISPLACED_HEALTH = 0.5
+_MISPLACED_VISIBILITY = 0.3
 
 _GIVE_UP_US = 2_000_000
 _GIVE_UP_ALONE_US = 400_000  # for a detected track that nothing carries: a new one serves better
@@ -37,30 +28,6 @@ _CARRY_STEP_PX = 1.5
 # What a tracker's own standard deviation leaves out, measured on the simulator.
 _SIGMA_FLOOR_PX = 0.15
 _SIGMA_PER_ILL_HEALTH_PX = 1.0
-
-
-@kernel
-def _weigh(estimate: Record, guess: Record) -> tuple[bool, bool, bool]:
-    """Set an estimate that is not beyond doubt against its neighbours' guess.
-
-    Return whether it is trusted, whether the guess replaces it, and whether the tracker is to
-    start again from the guess.
-    """
-    apart_px = math.hypot(estimate.x - guess.x, estimate.y - guess.y)
-    guessed = guess.sigma_px <= _CARRYING_SIGMA_PX
-    agreed = not guessed or apart_px <= _AGREEMENT_PX + 2 * guess.sigma_px
-    healthy = estimate.health >= _TRUSTED_HEALTH and estimate.visibility >= _TRUSTED_VISIBILITY
-    vouched = guess.sigma_px <= _WITNESS_SIGMA_PX
-    vouched &= estimate.visibility >= _HALF_COVERED_VISIBILITY
-    if agreed and (vouched or (healthy and estimate.sigma_px <= _TRUSTED_SIGMA_PX)):
-        if vouched:
-            estimate.sigma_px = min(estimate.sigma_px, math.hypot(guess.sigma_px, apart_px / 2))
-        return True, False, False
-    if estimate.blind:  # its tracker checks the guess against its first move
-        return False, False, guessed
-    if healthy and estimate.following:  # the neighbours may be on another object
-        return False, guessed and apart_px <= _OWN_SIGMAS * estimate.sigma_px, False
-    return False, guessed, guessed and not (estimate.following and agreed)
 
 
 @kernel
@@ -81,9 +48,7 @@ def _move(track: Record, estimate: Record, sigma_px: float, width: int, height: 
 
 
 @kernel
-def _coast(track: Record, estimate: Record, carried: bool, now_us: int) -> None:
-    # Such a feature is not lost: it is too faint to be sure of, or waits for its first move.
-    vague = estimate.following and estimate.health >= _TRUSTED_HEALTH
+def _coast(track: Record, vague: bool, carried: bool, now_us: int) -> None:
     if vague or carried:
         track.known_us = now_us
     if vague and track.chosen:
@@ -113,18 +78,14 @@ def _record(
     for index, slot in enumerate(slots):
         track, estimate, guess = tracks[slot], estimates[index], guesses[misplaced_count]
         track.window_us = now_us - windows[slot].start_us
-        own_sigma_px = estimate.sigma_px
-        sound = estimate.health >= _SOUND_HEALTH and own_sigma_px <= _SOUND_SIGMA_PX
-        sound &= estimate.visibility >= _TRUSTED_VISIBILITY and not estimate.blind
-        trusted, carried, restarted = sound, False, False
-        if not sound:
-            if companies[slot].t_us != track.sound_us:
-                neighbours.gather(companies[slot], slot, track.sound_us, tracks, trails, all_slots)
-            neighbours.carry(companies[slot], tracks, trails, now_us, guess)
-            trusted, carried, restarted = _weigh(estimate, guess)
-        if restarted:
-            guess.health, guess.following = min(estimate.health, 0.5), False
-            guess.visibility = min(estimate.visibility, 0.3)
+        verdict, sound = verdicts.judge(
+            slot, estimate, companies[slot], tracks, trails, all_slots, now_us, guess
+        )
+        trusted = verdict <= verdicts.VOUCHED
+        carried = verdict >= verdicts.CARRIED and not estimate.blind
+        if verdict == verdicts.MISPLACED:
+            guess.health, guess.following = min(estimate.health, _MISPLACED_HEALTH), False
+            guess.visibility = min(estimate.visibility, _MISPLACED_VISIBILITY)
             misplaced[misplaced_count] = slot
             misplaced_count += 1
         if carried:
@@ -134,15 +95,15 @@ def _record(
             _move(track, estimate, math.hypot(estimate.sigma_px, doubt_px), width, height)
         if trusted:
             track.state, track.measured_us, track.known_us = State.TRACKING.value, now_us, now_us
-            settled = estimate.health >= _TRUSTED_HEALTH and now_us - track.sound_us > _SETTLED_US
-            settled &= own_sigma_px <= _SOUND_SIGMA_PX
-            track.sound_us = now_us if sound or settled else track.sound_us
         else:
-            _coast(track, estimate, carried, now_us)
+            waiting = estimate.blind and estimate.following
+            _coast(track, verdict == verdicts.VAGUE or waiting, carried, now_us)
         weight = 1.0 if sound else _DOUBTFUL_WEIGHT * trusted
         _extend_trail(track, trails[slot], (guess if carried else estimate).warp, weight, now_us)
         open_window(windows[slot], track, now_us)
-        if carried or (trusted and estimate.health < _TRUSTED_HEALTH):  # a cover may be blank
+        if (
+            carried or verdict == verdicts.VOUCHED
+        ):  # it may make no events, or be under a blank cover
             interval_us = 1e6 * _CARRY_STEP_PX / (math.hypot(guess.vx_px_s, guess.vy_px_s) + 1)
             shortest_us, longest_us = _CARRY_INTERVALS_US
             windows[slot].deadline_us = now_us + min(max(interval_us, shortest_us), longest_us)
@@ -179,8 +140,9 @@ class TrackTable:
         """Put tracks back at a past time, at which they are known to have been at `estimates`."""
         for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
             self.tracks[field][slots] = estimates[field]
-        for field in ("measured_us", "known_us", "sound_us"):
+        for field in ("measured_us", "known_us", "anchor_us", "candidate_us"):
             self.tracks[field][slots] = t_us
+        self.tracks["broken_us"][slots] = t_us - 1
         for slot, estimate in zip(slots, estimates, strict=True):
             trail = self.trails[slot]
             replaced = trail["t_us"] >= min(t_us, trail["t_us"].max())

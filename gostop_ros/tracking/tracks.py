@@ -43,7 +43,10 @@ TRACK = np.dtype(
         ("measured_us", "i8"),  # the last stop that was trusted
         ("known_us", "i8"),  # the last stop at which that, or its neighbours, gave its position
         ("spared_us", "i8"),  # the last stop at which it was vague, but not in danger
-        ("sound_us", "i8"),  # the last stop that was beyond doubt
+        ("broken_us", "i8"),  # the last stop whose events were against it
+        ("watched_us", "i8"),  # the last stop that was set against its neighbours
+        ("anchor_us", "i8"),  # when it was right, as later stops have borne out
+        ("candidate_us", "i8"),  # the next anchor, if they go on doing so
         ("window_us", "i8"),
         ("stops", "i8"),
     ],
@@ -55,8 +58,9 @@ def fresh_tracks(seeds: Array, chosen: bool) -> Array:
     """`TRACK`s that stand at their seeds."""
     tracks = np.zeros(len(seeds), TRACK)
     tracks["id"], tracks["x"], tracks["y"] = seeds["id"], seeds["x"], seeds["y"]
-    for field in ("born_us", "measured_us", "known_us", "spared_us", "sound_us"):
+    for field in ("born_us", "measured_us", "known_us", "spared_us", "anchor_us", "candidate_us"):
         tracks[field] = seeds["t_us"]
+    tracks["broken_us"] = tracks["watched_us"] = seeds["t_us"] - 1
     tracks["chosen"], tracks["sigma_px"] = chosen, 0.1
     return tracks
 

@@ -18,8 +18,14 @@ from gostop_ros.tracking.trackers.align.feature import (
     VELOCITY,
 )
 
-_VELOCITY_NOISE = (20_000.0, 20_000.0, 20.0, 3.0)  # px/s, px/s, rad/s and 1/s, for each √s
-_POSE_NOISE = (0.05, 0.05, 0.002, 0.001)  # for each step
+# For each √s: in px/s, rad/s and 1/s.
+_SPEED_NOISE = 20_000.0
+_SPIN_NOISE = 20.0
+_ZOOM_RATE_NOISE = 3.0
+# For each step.
+_SHIFT_NOISE_PX = 0.05
+_ANGLE_NOISE_RAD = 0.002
+_LOG_SCALE_NOISE = 0.001
 _POSE_VARIANCE_PER_PX = 100.0  # moves are measured with a bias, which only fresh fits undo
 _GAIN_NOISE = 0.04
 _ON_EXCESS_NOISE = 0.005
@@ -51,12 +57,14 @@ def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array
         for j in range(STATE):
             mean[i] += transition[i, j] * feature.mean[j]
     covariance = transformed(transition, feature.covariance)
-    surprise_px = _VELOCITY_NOISE[0] * math.sqrt(elapsed_s**3 / 3)
+    surprise_px = _SPEED_NOISE * math.sqrt(elapsed_s**3 / 3)
     calming = min(1.0, _LARGEST_SURPRISE_PX / surprise_px)
+    pose_noise = (_SHIFT_NOISE_PX, _SHIFT_NOISE_PX, _ANGLE_NOISE_RAD, _LOG_SCALE_NOISE)
+    velocity_noise = (_SPEED_NOISE, _SPEED_NOISE, _SPIN_NOISE, _ZOOM_RATE_NOISE)
     for start in range(POSE):
         end, velocity = POSE + start, SOLVED + start
-        slip = _POSE_NOISE[start] ** 2 * (1 + _POSE_VARIANCE_PER_PX * feature.move_px)
-        density = (calming * _VELOCITY_NOISE[start]) ** 2
+        slip = pose_noise[start] ** 2 * (1 + _POSE_VARIANCE_PER_PX * feature.move_px)
+        density = (calming * velocity_noise[start]) ** 2
         covariance[start, start] += slip
         covariance[start, end] += slip
         covariance[end, start] += slip
