@@ -67,6 +67,10 @@ class TrackingSettings(Settings):
         choices=("align", "blinktrack-compact", "blinktrack", "blinktrack-kf", "deep-ev"),
     )
     weights: str = parameter("", "Checkpoint of a learned tracker. Empty uses the installed one.")
+    referee: bool = parameter(
+        True, "Check tracks against their neighbours, and a learned tracker against align."
+        " false runs a tracker as published, and TRACKING is then its own word.",
+    )  # fmt: skip
     device: str = parameter(
         "auto",
         "Where networks run. cuda is torch on a GPU.",

@@ -58,13 +58,13 @@ def look_alikes(tmp_path_factory):
 def networks(look_alikes, tmp_path_factory):
     """Every graph that the package runs, by tracker."""
     from gostop_ros.networks.weights import COMPACT, Weights
-    from gostop_ros.tracking.gates.policy import policy_network, shipped_policy
+    from gostop_ros.tracking.gates.policy import PolicyFile, shipped_policy
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         large = {kind: Weights(kind, path, print) for kind, path in look_alikes.items()}
         return {
-            "policy": [policy_network(shipped_policy(COMPACT))],
+            "policy": [PolicyFile(shipped_policy(COMPACT)).network],
             COMPACT: [Weights.find(COMPACT, "", print).network("step")],
             **{
                 kind: [weights.network("reference"), weights.network("step")]

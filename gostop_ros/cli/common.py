@@ -4,7 +4,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +24,9 @@ InputArgument = Annotated[
         metavar="INPUT",
         help="A ROS bag, an AEDAT4, HDF5, NumPy or text file, or a data set's sequence folder.",
     ),
+]
+Jobs = Annotated[
+    int, typer.Option(min=0, max=256, help="Processes to run at once. 0 is one for each core.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -87,6 +90,15 @@ def warn(lines: Iterable[str]) -> None:
 def log(text: str) -> None:
     """Say something that is not the result."""
     print(text, file=sys.stderr, flush=True)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print cells in columns, under the first row. Nothing is cut to fit the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def show(figures: Mapping[str, object], as_json: bool) -> None:

@@ -1,18 +1,21 @@
 """`gostop train`."""
 
-from collections.abc import Iterator
+import dataclasses
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import with_flags
+from gostop_ros.cli.common import Jobs, log, print_table, progress_bar, with_flags
 from gostop_ros.errors import needing_extra
 from gostop_ros.outputs import check_outputs
 from gostop_ros.settings import TrackingSettings
+from gostop_ros.training.plan import Plan, read_plan
 
-app = typer.Typer(help="Train a network on the simulator.", rich_markup_mode=None)
+app = typer.Typer(help="Train a network.", rich_markup_mode=None)
 
 Scenes = Annotated[
     int, typer.Option(min=16, max=2000, help="Scenes to practise on: about 10 MB each.")
@@ -23,13 +26,12 @@ Seed = Annotated[
 
 
 @contextmanager
-def _training(output: Path, scenes: int) -> Iterator[None]:
+def _training(output: Path, inputs: Iterable[str] = ()) -> Iterator[None]:
     import cv2
 
-    check_outputs([output])
+    check_outputs([output], inputs)
     cv2.setNumThreads(1)  # leave the other cores to the user
     with needing_extra("train", "training"):
-        print(f"Rendering {scenes} scenes", flush=True)
         yield
     print(f"wrote {output}")
 
@@ -47,8 +49,9 @@ def tracker(
     ] = True,
 ) -> None:
     """Train blinktrack-compact. Run it again to resume after a stop."""
-    with _training(output, scenes):
-        from gostop_ros.training.tracker import Plan, Progress, train_tracker
+    with _training(output):
+        print(f"Rendering {scenes} scenes", flush=True)
+        from gostop_ros.training.tracker import Progress, TrackerPlan, train_tracker
 
         def report(now: Progress) -> None:
             print(
@@ -57,27 +60,85 @@ def tracker(
                 flush=True,
             )
 
-        train_tracker(output, Plan(updates, scenes, seed), report, compiled)
+        train_tracker(output, TrackerPlan(updates, scenes, seed), report, compiled)
+
+
+_TRACKER_FLAGS = {k: TrackingSettings.declared()[k] for k in ("tracker", "weights", "device")}
 
 
 @app.command()
-@with_flags({name: TrackingSettings.declared()[name] for name in ("tracker", "weights", "device")})
+@with_flags(
+    _TRACKER_FLAGS | {k: Plan.declared()[k] for k in ("rollouts", "scenes", "seed", "stop_cost")}
+)
 def policy(
-    output: Annotated[Path, typer.Option(help="The ONNX file to write, for --policy.")],
-    rollouts: Annotated[int, typer.Option(min=1, help="Rounds of playing and learning.")] = 200,
-    scenes: Scenes = 240,
-    seed: Seed = 0,
+    output: Annotated[Path, typer.Option(help="The ONNX file to write, for --policy.")] = Path(
+        "policy.onnx"
+    ),
+    preset: Annotated[
+        str, typer.Option(help="paper, align, compact or a YAML file.  [default: the tracker's]")
+    ] = "",
+    data: Annotated[
+        Path | None,
+        typer.Option(help="MultiTrack, or recordings with true tracks, in place of the simulator."),
+    ] = None,
+    photos: Annotated[
+        Path | None, typer.Option(help="Photographs for the simulator's surfaces.")
+    ] = None,
     **given: Any,
 ) -> None:
-    """Train the go/stop policy for a tracker, with PPO."""
-    with _training(output, scenes):
-        from gostop_ros.training.policy import Plan, Validation, train_policy
+    """Train the go/stop policy for a frozen tracker, with PPO. Run it again to resume."""
+    settings = TrackingSettings.picked_from(given)
+    plan = read_plan(preset or ("align" if settings.tracker == "align" else "compact"), given)
+    with _training(output, [settings.weights, preset]):
+        from gostop_ros.tracking.parts import make_parts
+        from gostop_ros.training.episodes import episodes_for
+        from gostop_ros.training.policy import Checkpoint, Validation, train_policy
 
         def report(result: Validation) -> None:
             print(
-                f"rollout {result.rollout}/{rollouts}: cost {result.cost_px:.3f} px, of which"
-                f" error {result.error_px:.3f} px; {result.stops_per_s:.0f} stops a second a track",
+                f"rollout {result.rollout}/{plan.rollouts}: return {result.episode_return:.2f},"
+                f" error {result.error_px:.3f} px, {result.stops_per_s:.0f} stops a second a track",
                 flush=True,
             )
 
-        train_policy(output, TrackingSettings(**given), Plan(rollouts, scenes), seed, report)
+        sources = {
+            "tracker": settings.tracker,
+            "weights": settings.weights,
+            "data": data,
+            "photos": photos,
+        }
+        checkpoint = Checkpoint(output, {k: str(v) for k, v in sources.items()} | vars(plan))
+        make_parts(
+            dataclasses.replace(settings, gate="count:1"), print
+        )  # fail before the long part
+        episodes, count = [], plan.scenes + plan.validation_scenes
+        print(f"Preparing {count} scenes", flush=True)
+        with progress_bar("Scenes", count) as advance:
+            for episode in episodes_for(plan, data, photos):
+                episodes.append(episode)
+                advance(len(episodes))
+        logs = output.with_name(f"{output.name}.logs")
+        print(f"Follow it with: tensorboard --logdir {shlex.quote(str(logs))}", flush=True)
+        train_policy(output, settings, plan, episodes, report, checkpoint, logs)
+
+
+@app.command()
+@with_flags(_TRACKER_FLAGS | {k: Plan.declared()[k] for k in ("rollouts", "scenes")})
+def ablations(
+    output: Annotated[Path, typer.Option(help="Folder for the policies and results.")] = Path(
+        "ablations"
+    ),
+    preset: Annotated[str, typer.Option(help="What each variant departs from.")] = "ablation",
+    seeds: Annotated[int, typer.Option(min=1, max=20, help="Runs of each variant.")] = 3,
+    jobs: Jobs = 0,
+    **given: Any,
+) -> None:
+    """Repeat the paper's ablations, by default with blinktrack-compact. Run it again to resume."""
+    settings = TrackingSettings.picked_from({"tracker": "blinktrack-compact"} | given)
+    plan = read_plan(preset, given)
+    check_outputs([output], folders=True)
+    with needing_extra("train", "training"):
+        from gostop_ros.training.ablations import run_ablations
+
+        print_table(run_ablations(output, settings, plan, seeds, jobs, log))
+    print(f"wrote {output / 'ablations.csv'}")

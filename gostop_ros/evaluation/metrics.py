@@ -7,7 +7,7 @@ import numpy as np
 from gostop_ros.errors import GostopError
 from gostop_ros.streams.data import Array
 
-_THRESHOLDS_PX = np.arange(1, 32)[:, None]
+THRESHOLDS_PX = np.arange(1, 32)
 _LIVE_PX = 3.0
 
 
@@ -22,7 +22,8 @@ class Scores:
     tracks: int
 
 
-def _by_id(table: Array) -> dict[int, Array]:
+def by_id(table: Array) -> dict[int, Array]:
+    """Each track's seconds, x and y, in time order."""
     table = table[np.lexsort((table[:, 1], table[:, 0]))]
     ids, starts = np.unique(table[:, 0], return_index=True)
     return dict(zip(map(int, ids), np.split(table[:, 1:], starts[1:]), strict=True))
@@ -30,7 +31,7 @@ def _by_id(table: Array) -> dict[int, Array]:
 
 def _ages(seconds: Array, errors_px: Array) -> Array:
     """For each threshold, the share of the track until two samples before it is first passed."""
-    failed = errors_px[1:] > _THRESHOLDS_PX
+    failed = errors_px[1:] > THRESHOLDS_PX[:, None]
     last_good = np.maximum(failed.argmax(axis=1) - 1, 0)
     shares = (seconds[last_good] - seconds[0]) / (seconds[-1] - seconds[0])
     return np.where(failed.any(axis=1), shares, 1.0)
@@ -48,7 +49,14 @@ def _errors_px(true: Array, track: Array | None) -> tuple[Array, Array]:
 
 
 def score(truth: Array, tracks: Array, official: bool = False) -> Scores:
-    """Score tracks. A missing one fails, and one that ends early holds its last position.
+    """The first part of `score_by_threshold`."""
+    return score_by_threshold(truth, tracks, official)[0]
+
+
+def score_by_threshold(truth: Array, tracks: Array, official: bool) -> tuple[Scores, Array]:
+    """Score tracks, and give their mean age at each of `THRESHOLDS_PX`.
+
+    A missing one fails, and one that ends early holds its last position.
 
     `official` follows the scripts of Messikommer et al. instead. They cut positions to whole
     pixels, make both files start at one time, and score each track only for as long as it lasts.
@@ -63,9 +71,9 @@ def score(truth: Array, tracks: Array, official: bool = False) -> Scores:
         raise GostopError(
             "the files use different clocks: the truth spans {}, the tracks {}".format(*spans)
         )
-    predicted = _by_id(tracks)
+    predicted = by_id(tracks)
     ages, errors_px, live_errors_px = [], [], []
-    for track_id, whole in _by_id(truth).items():
+    for track_id, whole in by_id(truth).items():
         true, track = whole, predicted.get(track_id)
         if official and track is None:
             continue
@@ -80,10 +88,11 @@ def score(truth: Array, tracks: Array, official: bool = False) -> Scores:
         raise GostopError("there is nothing to score: no track has true positions at two times")
     inliers = np.count_nonzero(ages, axis=0)
     median_px = float(np.median(np.concatenate(errors_px)))
-    return Scores(
+    scores = Scores(
         fa=float(np.mean(np.sum(ages, axis=0) / np.maximum(inliers, 1))),
         efa=float(np.mean(ages)),
         live3=float(np.mean(np.concatenate(live_errors_px) <= _LIVE_PX)),
         median_error_px=median_px if np.isfinite(median_px) else None,
         tracks=len(ages),
     )
+    return scores, np.mean(ages, axis=0)

@@ -26,6 +26,13 @@ WINDOW = np.dtype(
         ("supported_on", "i8"),
         ("asked_supported", "i8"),  # as they were when the gate was last asked
         ("asked_length_us", "i8"),
+        # What the tracker's last steps said. The two sums fade, and give its events for each pixel.
+        ("moved_px", "f4"),
+        ("moved_supported", "f4"),
+        ("speed_px_s", "f4"),
+        ("sigma_px", "f4"),
+        ("health", "f4"),
+        ("coasting", "f4"),
         ("cell_supported", "f4", CELLS),
         ("cell_time_sum_us", "f4", CELLS),  # of the supported events, from start_us
         ("signed", "f4", (PATCH_PX + 1, PATCH_PX + 1)),  # ON minus OFF; padded for SIMD
@@ -38,6 +45,7 @@ CURSOR = np.dtype([("read", "i8"), ("now_us", "i8")])  # the next event's serial
 # A gate that said go is asked again once the window has changed by this much.
 _COUNT_GROWTH = 1.25
 _LENGTH_GROWTH = 1.5
+_MOVE_MEMORY = 0.8
 
 
 class AskRule(NamedTuple):
@@ -46,6 +54,7 @@ class AskRule(NamedTuple):
     supported_events: int
     length_us: int
     longest_us: int
+    repeat_us: int = 0  # if not 0, a gate that said go is asked again after this long
 
 
 def new_windows() -> Array:
@@ -63,6 +72,15 @@ def open_window(window: Record, track: Record, t_us: int) -> None:
     window.cell_supported[:] = 0
     window.cell_time_sum_us[:] = 0
     window.signed[:] = 0
+
+
+@kernel
+def note_step(window: Record, track: Record, move_px: float, health: float) -> None:
+    """Keep for the gate what a step made of the window."""
+    window.moved_px = _MOVE_MEMORY * window.moved_px + move_px
+    window.moved_supported = _MOVE_MEMORY * window.moved_supported + window.supported
+    window.speed_px_s = np.hypot(track.vx_px_s, track.vy_px_s)
+    window.sigma_px, window.health, window.coasting = track.sigma_px, health, track.state != 0
 
 
 @kernel
@@ -128,7 +146,7 @@ def _route(
 def run_ticks(
     ring: Array, counters: Array, cursors: Array, until_us: int, tick_us: int,
     windows: Array, slots: Array, width: int, height: int,
-    ask_events: int, ask_length_us: int, longest_us: int,
+    ask_events: int, ask_length_us: int, longest_us: int, repeat_us: int,
 ) -> Array:  # fmt: skip
     """Run ticks until the gate must be asked, or up to `until_us`. Return the slots to ask about.
 
@@ -151,9 +169,8 @@ def run_ticks(
             window = windows[slot]
             length_us = end_us - window.start_us
             enough_events = max(ask_events, _COUNT_GROWTH * window.asked_supported)
-            long_enough_us = min(
-                max(ask_length_us, _LENGTH_GROWTH * window.asked_length_us), longest_us
-            )
+            growth_us = repeat_us or (_LENGTH_GROWTH - 1) * window.asked_length_us
+            long_enough_us = min(max(ask_length_us, window.asked_length_us + growth_us), longest_us)
             changed = window.supported >= enough_events or length_us >= long_enough_us
             if changed or end_us >= window.deadline_us:
                 window.asked_supported, window.asked_length_us = window.supported, length_us

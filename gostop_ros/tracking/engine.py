@@ -41,7 +41,9 @@ class Engine:
         self._parts = parts = parts or make_parts(settings)
         parts.check_capacity(settings)
         self.size = size
-        self.stepper = Stepper(size, round(settings.tick_ms * 1000), parts.gate, parts.tracker)
+        self.stepper = Stepper(
+            size, round(settings.tick_ms * 1000), parts.gate, parts.tracker, settings.referee
+        )
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
         self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append

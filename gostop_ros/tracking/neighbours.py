@@ -22,10 +22,10 @@ _STRAY_PX = 1.2
 _STRAY_PER_PX = 0.04
 _COMPANION_STRAY = 0.8
 _MATE_SIGMA_PX = 0.5
-_MATE_SIGMA_PER_PX = 0.008  # surfaces are not quite flat
+_MATE_SIGMA_PER_PX = 0.005  # surfaces are not quite flat
 _WARP_SIGMA = 0.04
-_WARP_SIGMA_PER_CHANGE = 0.1
-_PARALLAX = 0.015  # of the way that it was carried
+_WARP_SIGMA_PER_CHANGE = 0.15
+_PARALLAX = 0.01  # of the way that it was carried
 
 
 @kernel

@@ -50,7 +50,9 @@ def make_gate(settings: TrackingSettings, back_end: BackEnd) -> Gate:
     if kind == "count":
         return FixedGate.by_count(int(number))
     return PolicyGate(
-        Path(settings.policy or shipped_policy(settings.tracker)).expanduser(), back_end
+        Path(settings.policy or shipped_policy(settings.tracker)).expanduser(),
+        back_end,
+        settings.tracker,
     )
 
 
@@ -68,7 +70,7 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tra
         if weights.kind == COMPACT
         else PublishedTracker(weights, back_end, filtered=settings.tracker.endswith("-kf"))
     )
-    return RefereedTracker(network)
+    return RefereedTracker(network) if settings.referee else network
 
 
 def make_parts(settings: TrackingSettings, log: Log = lambda _: None) -> Parts:

@@ -60,7 +60,8 @@ class Probe:
 
     def decide(self) -> Array:
         """Ask the gate about the present windows."""
-        return self._stepper.gate.decide(self._slots, self._stepper.windows, self._now_us)
+        stepper = self._stepper
+        return stepper.gate.decide(self._slots, stepper.windows, stepper.history, self._now_us)
 
 
 def least_time_us(call: Callable[[], object], most_calls: int, most_s: float) -> float:

@@ -49,7 +49,15 @@ class Lane:
 class Stepper:
     """Runs lanes through the buffers, the gate and the tracker."""
 
-    def __init__(self, size: tuple[int, int], tick_us: int, gate: Gate, tracker: Tracker) -> None:
+    def __init__(
+        self,
+        size: tuple[int, int],
+        tick_us: int,
+        gate: Gate,
+        tracker: Tracker,
+        referee: bool = True,
+    ) -> None:
+        self._referee = referee  # without, tracks have no neighbours
         self.size, self.tick_us, self.gate, self.tracker = size, tick_us, gate, tracker
         self.history = EventHistory(size)
         self.table = TrackTable(size)
@@ -61,6 +69,8 @@ class Stepper:
         t_us = int(seeds["t_us"][0])
         self.table.start(slots, seeds, chosen, blind=grey is None)
         self.tracker.seed(slots, positions(seeds), grey, t_us)
+        self.windows[slots] = 0
+        self.windows["health"][slots] = 1
         self.flush(slots, t_us)
 
     def flush(self, slots: Array, t_us: int) -> None:
@@ -96,7 +106,7 @@ class Stepper:
         estimates = self.tracker.step(slots, self.windows, self.history, now_us)
         all_slots = np.concatenate([lane.slots, lane.others]) if len(lane.others) else lane.slots
         rows, misplaced, any_lost = self.table.record(
-            all_slots, slots, estimates, self.windows, now_us
+            all_slots if self._referee else NO_SLOTS, slots, estimates, self.windows, now_us
         )
         if len(misplaced[0]):
             self.tracker.place(*misplaced, now_us)
@@ -127,7 +137,7 @@ class Stepper:
         """Tick up to `until_us`, with the gate deciding."""
         while len(asked := self.observe(lane, until_us)):
             now_us = lane.now_us
-            self.apply(lane, asked, self.gate.decide(asked, self.windows, now_us))
+            self.apply(lane, asked, self.gate.decide(asked, self.windows, self.history, now_us))
             if now_us == until_us:
                 break
 
@@ -141,5 +151,5 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     stepper.history.append(NO_EVENTS)
     lane = Lane.starting_at(slots, 0, 0)
     stepper.observe(lane, 1)
-    stepper.apply(lane, slots, gate.decide(slots, stepper.windows, 1) | True)
+    stepper.apply(lane, slots, gate.decide(slots, stepper.windows, stepper.history, 1) | True)
     tracker.place(slots, at_rest(positions(seeds)), 1)

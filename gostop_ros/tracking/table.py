@@ -9,14 +9,14 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking import neighbours, verdicts
-from gostop_ros.tracking.buffers import NO_DEADLINE_US, open_window
+from gostop_ros.tracking.buffers import NO_DEADLINE_US, note_step, open_window
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.tracks import TRACK, Loss, State, fresh_tracks
 from gostop_ros.tracking.trails import TRAIL_LENGTH, TRAIL_POINT, positions_at
 
 _EDGE_PX = 3.0
 _LARGEST_AREA_CHANGE = 16
-_DOUBTFUL_WEIGHT = 0.3
+_DOUBTFUL_WEIGHT = 0.5
 _MISPLACED_HEALTH = 0.5
 _MISPLACED_VISIBILITY = 0.3
 
@@ -77,7 +77,7 @@ def _record(
     row_count, misplaced_count, any_lost = 0, 0, False
     for index, slot in enumerate(slots):
         track, estimate, guess = tracks[slot], estimates[index], guesses[misplaced_count]
-        track.window_us = now_us - windows[slot].start_us
+        x, y, track.window_us = track.x, track.y, now_us - windows[slot].start_us
         verdict, sound = verdicts.judge(
             slot, estimate, companies[slot], tracks, trails, all_slots, now_us, guess
         )
@@ -100,6 +100,7 @@ def _record(
             _coast(track, verdict == verdicts.VAGUE or waiting, carried, now_us)
         weight = 1.0 if sound else _DOUBTFUL_WEIGHT * trusted
         _extend_trail(track, trails[slot], (guess if carried else estimate).warp, weight, now_us)
+        note_step(windows[slot], track, math.hypot(track.x - x, track.y - y), estimate.health)
         open_window(windows[slot], track, now_us)
         if (
             carried or verdict == verdicts.VOUCHED

@@ -26,7 +26,7 @@ _CARRYING_SIGMA_PX = 6.0
 _AGREEMENT_PX = 1.0  # and two of the neighbours' standard deviations
 _OWN_SIGMAS = 4.0
 _WATCH_INTERVAL_US = 15_000
-_PROBATION_US = 100_000.0
+_PROBATION_US = 100_000
 
 # A lone track may leave its neighbours if it has this health and keeps their warp or its own,
 # or if it is beyond all doubt.

@@ -1,36 +1,26 @@
 """Train the go/stop policy, keeping the one that does best on scenes that it never trained on."""
 
-from collections.abc import Callable
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3 import PPO
+from stable_baselines3.common import logger
 
+from gostop_ros.errors import GostopError
 from gostop_ros.networks.policy import ActorAndCritic, export_actor
 from gostop_ros.outputs import replacing
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.training.environment import REWARD_PER_PX, TICK_US, GoStopEnv
-from gostop_ros.training.episodes import make_episodes
+from gostop_ros.training.environment import GoStopEnv
+from gostop_ros.training.episodes import Episode
+from gostop_ros.training.plan import Plan
 from gostop_ros.training.ppo import make_ppo
-
-_SEEDS_PER_RUN = 100_000
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The size of a training run."""
-
-    rollouts: int = 200
-    scenes: int = 240
-    validation_scenes: int = 32
-    scenes_per_rollout: int = 16
-    tracks_per_scene: int = 16
-    ticks: int = 600
-    rollouts_per_validation: int = 10
+from gostop_ros.training.rewards import LOST_COST_PX
 
 
 @dataclass(frozen=True)
@@ -38,75 +28,134 @@ class Validation:
     """How the policy does, for one track, when it always takes its likelier action."""
 
     rollout: int
-    cost_px: float  # the negative of the reward: mean error, plus the price of the stops
-    error_px: float
+    episode_return: float
+    error_px: float  # the mean of the published position's, up to 4
     stops_per_s: float
 
 
-def validate(policy: ActorCriticPolicy, env: GoStopEnv, rollout: int) -> Validation:
+def validate(learner: PPO, env: GoStopEnv, rollout: int) -> Validation:
     """Play the same episode of `env` as every time."""
     observations, _ = env.reset(seed=0)
-    totals = np.zeros(3)
-    for _ in range(env.ticks):
-        actions, _ = policy.predict(observations, deterministic=True)
+    totals = np.zeros(4)
+    for _ in range(env.plan.ticks):
+        actions, _ = learner.predict(observations, deterministic=True)
         observations, rewards, _, _, info = env.step(actions)
-        totals += rewards.mean(), info["error_px"].mean(), info["stopped"].mean()
-    reward, error_px, stop_share = (totals / env.ticks).tolist()
-    return Validation(rollout, -reward / REWARD_PER_PX, error_px, stop_share * 1e6 / TICK_US)
+        scored = info["scored"]
+        error_px = np.minimum(info["error_px"][scored], LOST_COST_PX).sum()
+        totals += rewards.mean(), error_px, info["stopped"][scored].sum(), scored.sum()
+    episode_return, error_px, stops, steps = totals.tolist()
+    return Validation(
+        rollout, episode_return, error_px / steps, 1000 * stops / steps / env.plan.tick_ms
+    )
 
 
-class _BeforeEachRollout(BaseCallback):
-    def __init__(self, call: Callable[[int], None]) -> None:
-        super().__init__()
-        self._call, self._rollouts = call, 0
+def export(learner: PPO, env: GoStopEnv, tracker: str) -> bytes:
+    """The policy's file, which says what it reads and how it was trained."""
+    metadata = {
+        "state": env.plan.state_name(tracker),
+        "tracker": tracker,
+        "asked_every_us": str(env.plan.asked_every_us),
+        "plan": json.dumps(dataclasses.asdict(env.plan)),
+    }
+    actor = cast(ActorAndCritic, learner.policy.mlp_extractor).actor
+    logits = cast(torch.nn.Linear, learner.policy.action_net)
+    return export_actor(actor, logits, env.state, torch.tensor(env.unseen), metadata)
 
-    def _on_rollout_start(self) -> None:
-        self._call(self._rollouts)
-        self._rollouts += 1
 
-    def _on_step(self) -> bool:
-        return True
+class Checkpoint:
+    """A run's progress, beside its output. `identity` is all that the result depends on."""
+
+    def __init__(self, output: Path, identity: dict[str, Any]) -> None:
+        self.path, self._identity = output.with_name(f"{output.name}.checkpoint"), identity
+        self._saved: dict[str, Any] = {}
+        if self.path.exists():
+            try:
+                self._saved = torch.load(self.path, "cpu", weights_only=True)
+                other = [k for k, v in identity.items() if self._saved["identity"].get(k) != v]
+            except Exception as error:  # torch.load's errors share no narrower base
+                raise GostopError(f"{self.path} is not a checkpoint: delete it") from error
+            if other:
+                raise GostopError(
+                    f"{self.path} is from a run with another {other[0]}: repeat that run's"
+                    " command to resume it, or delete the file to start again"
+                )
+        self.rollout: int = self._saved.get("rollout", 0)
+        self.best_return: float = self._saved.get("best_return", -np.inf)
+        self.best_policy: bytes = self._saved.get("best_policy", b"")
+
+    def restore(self, learner: PPO) -> None:
+        """Put back what was saved, if anything was."""
+        if self._saved:
+            learner.policy.load_state_dict(self._saved["policy"])
+            learner.policy.optimizer.load_state_dict(self._saved["optimizer"])
+            learner.num_timesteps = self._saved["steps"]
+
+    def save(self, learner: PPO) -> None:
+        """Replace the file."""
+        progress = {name: getattr(self, name) for name in ("rollout", "best_return", "best_policy")}
+        networks = {"policy": learner.policy, "optimizer": learner.policy.optimizer}
+        with replacing(self.path) as scratch:
+            states = {name: part.state_dict() for name, part in networks.items()}  # type: ignore[attr-defined]
+            torch.save(
+                {"identity": self._identity, "steps": learner.num_timesteps, **progress, **states},
+                scratch,
+            )
+
+
+def _split(episodes: Sequence[Episode], plan: Plan) -> tuple[Sequence[Episode], Sequence[Episode]]:
+    if len(episodes) < 2:
+        raise GostopError(
+            f"training needs two episodes of {plan.episode_s:.2f} s, each from a frame at which"
+            f" true tracks are known, but the data gives {len(episodes)}"
+        )
+    share = plan.validation_scenes / (plan.scenes + plan.validation_scenes)
+    count = min(max(round(share * len(episodes)), 1), len(episodes) - 1)
+    return episodes[:-count], episodes[-count:]
 
 
 def train_policy(
     output: Path,
     settings: TrackingSettings,
     plan: Plan,
-    seed: int,
+    episodes: Sequence[Episode],
     report: Callable[[Validation], None],
+    checkpoint: Checkpoint | None = None,
+    log_folder: Path | None = None,
 ) -> None:
     """Write each best policy so far to `output`, so that a run that is cut short leaves one."""
-    torch.set_num_threads(1)  # the networks are too small to share out
-    first_seed, seconds = (seed + 1) * _SEEDS_PER_RUN, (plan.ticks + 1) * TICK_US / 1e6
-    episodes = list(
-        make_episodes(
-            first_seed, plan.scenes + plan.validation_scenes, seconds, plan.tracks_per_scene
-        )
+    if plan.state == "pooled":
+        torch.set_num_threads(1)  # the networks are too small to share out
+    practice, held_out = _split(episodes, plan)
+    env = GoStopEnv(practice, plan.scenes_per_rollout, plan, settings)
+    unseen = GoStopEnv(held_out, len(held_out), plan, settings)
+    learner, checkpoint = make_ppo(env, settings.device), checkpoint or Checkpoint(output, {})
+    learner.set_logger(
+        logger.configure(str(log_folder), ["tensorboard"])
+        if log_folder
+        else logger.Logger(None, [])
     )
-    env = GoStopEnv(
-        episodes[: plan.scenes],
-        plan.scenes_per_rollout,
-        plan.tracks_per_scene,
-        plan.ticks,
-        settings,
-    )
-    unseen = GoStopEnv(
-        episodes[plan.scenes :], plan.validation_scenes, plan.tracks_per_scene, plan.ticks, settings
-    )
-    learner = make_ppo(env, seed)
-    least_cost_px = np.inf
+    checkpoint.restore(learner)
 
-    def checkpoint(rollout: int) -> None:
-        nonlocal least_cost_px
-        if rollout % plan.rollouts_per_validation and rollout != plan.rollouts:
-            return
-        policy = learner.policy
-        report(validation := validate(policy, unseen, rollout))
-        if rollout and validation.cost_px < least_cost_px:
-            least_cost_px = validation.cost_px
-            actor = cast(ActorAndCritic, policy.mlp_extractor).actor
-            with replacing(output) as scratch:
-                scratch.write_bytes(export_actor(actor, cast(torch.nn.Linear, policy.action_net)))
+    def validated() -> float:
+        report(result := validate(learner, unseen, checkpoint.rollout))
+        for name, value in dataclasses.asdict(result).items():
+            learner.logger.record(f"validation/{name}", value)
+        learner.logger.dump(learner.num_timesteps)
+        return result.episode_return
 
-    learner.learn(plan.rollouts * plan.ticks * env.num_envs, _BeforeEachRollout(checkpoint))
-    checkpoint(plan.rollouts)
+    validated()
+    while checkpoint.rollout < plan.rollouts:
+        rollouts = min(plan.rollouts_per_validation, plan.rollouts - checkpoint.rollout)
+        # Seeded afresh, so that a resumed run goes on exactly as an unbroken one does.
+        learner.set_random_seed((plan.seed * 1_000_003 + checkpoint.rollout) % 2**31)
+        learner.set_env(cast(Any, learner.env), force_reset=True)
+        learner.learn(rollouts * plan.ticks * env.num_envs, reset_num_timesteps=False)
+        checkpoint.rollout += rollouts
+        if (episode_return := validated()) > checkpoint.best_return:
+            checkpoint.best_return = episode_return
+            checkpoint.best_policy = export(learner, env, settings.tracker)
+        with replacing(output) as scratch:
+            scratch.write_bytes(checkpoint.best_policy)
+        checkpoint.save(learner)
+    learner.logger.close()
+    checkpoint.path.unlink()

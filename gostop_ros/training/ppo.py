@@ -1,5 +1,6 @@
 """Stable-Baselines3's PPO, fitted to a gate that is not asked at every tick."""
 
+import warnings
 from collections.abc import Generator
 from typing import Any
 
@@ -13,17 +14,19 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from gostop_ros.networks.policy import ActorAndCritic
 from gostop_ros.streams.data import Array
-from gostop_ros.training.environment import ASKED, OBSERVATION_SIZE, GoStopEnv
-
-_DISCOUNT_PER_TICK = 0.98
-_LEARNING_RATES = (1e-3, 3e-5)  # at the start and at the end
+from gostop_ros.tracking.gates.states import PolicyState
+from gostop_ros.training.environment import ASKED, GoStopEnv
 
 
 class PrivilegedPolicy(ActorCriticPolicy):
     """An actor-critic whose critic alone sees the simulator's truth."""
 
+    def __init__(self, *args: Any, state: PolicyState, **kwargs: Any) -> None:
+        self._state = state
+        super().__init__(*args, **kwargs)
+
     def _build_mlp_extractor(self) -> None:
-        self.mlp_extractor = ActorAndCritic(OBSERVATION_SIZE)  # type: ignore[assignment]
+        self.mlp_extractor = ActorAndCritic(self._state, self.features_dim)  # type: ignore[assignment]
 
 
 class DecisionBuffer(RolloutBuffer):
@@ -88,19 +91,32 @@ class _Adapter(VecEnv):
         return [False] * self.num_envs
 
 
-def make_ppo(env: GoStopEnv, seed: int) -> PPO:
+def make_ppo(env: GoStopEnv, device: str) -> PPO:
     """A new learner. Each of its rollouts is one episode of every track."""
-    first, last = _LEARNING_RATES
-    return PPO(
-        PrivilegedPolicy,
-        _Adapter(env),
-        learning_rate=lambda remaining: last + remaining * (first - last),
-        n_steps=env.ticks,
-        batch_size=env.num_envs * 4,
-        n_epochs=4,
-        gamma=_DISCOUNT_PER_TICK,
-        gae_lambda=0.8,
-        rollout_buffer_class=DecisionBuffer,
-        seed=seed,
-        device="cpu",
-    )
+    plan = env.plan
+
+    def learning_rate(_: float) -> float:
+        done = learner.num_timesteps / (plan.rollouts * plan.ticks * env.num_envs)
+        return plan.first_learning_rate + done * (
+            plan.last_learning_rate - plan.first_learning_rate
+        )
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You have specified a mini-batch")  # ours are uneven
+        learner: PPO = PPO(
+            PrivilegedPolicy,
+            _Adapter(env),
+            learning_rate=learning_rate,
+            n_steps=plan.ticks,
+            batch_size=plan.batch_size,
+            n_epochs=plan.epochs,
+            gamma=plan.discount,
+            gae_lambda=plan.gae_lambda,
+            rollout_buffer_class=DecisionBuffer,
+            policy_kwargs={"state": env.state},
+            seed=plan.seed,
+            device="cpu" if device == "cpu" or plan.state == "pooled" else "auto",
+            _init_setup_model=False,
+        )
+    learner._setup_model()  # only now can it ask for the learning rate
+    return learner

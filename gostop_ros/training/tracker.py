@@ -26,7 +26,7 @@ _LIFELIKE_FROM = 0.7  # of the run
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrackerPlan:
     """The size of a training run. An update takes `windows` steps of each of `tracks`."""
 
     updates: int = 32_000
@@ -91,7 +91,7 @@ def _guess(last: Step, step: Step) -> Tensor:
 class _Learner:
     """Muon on the hidden matrices, and AdamW on the rest."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TrackerPlan) -> None:
         torch.manual_seed(plan.seed)
         self.network = network = CompactNetwork()
         ends = {network.head.weight, network.cell_head.weight, network.modulation.weight}
@@ -165,7 +165,7 @@ class _Practice:
 
 
 def train_tracker(
-    output: Path, plan: Plan, report: Callable[[Progress], None], compiled: bool
+    output: Path, plan: TrackerPlan, report: Callable[[Progress], None], compiled: bool
 ) -> None:
     """Write weights to `output` at every checkpoint. A stopped run goes on from the last."""
     torch.set_num_threads(1)

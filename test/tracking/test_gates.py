@@ -3,7 +3,7 @@ import pytest
 from support.clips import Clip, Run, events_of
 
 from gostop_ros.errors import GostopError
-from gostop_ros.tracking.gates.policy import policy_network, shipped_policy
+from gostop_ros.tracking.gates.policy import PolicyFile, shipped_policy
 from gostop_ros.tracking.history import EventHistory
 
 
@@ -38,9 +38,9 @@ def test_the_policy_is_called_at_most_once_a_tick(clip):
     run = Run.seeded(clip).to(100_000)
     gate, calls = run.engine.stepper.gate, []
     decide = gate.decide
-    gate.decide = lambda slots, windows, now_us: (
+    gate.decide = lambda slots, windows, history, now_us: (
         calls.append((now_us, len(slots))),
-        decide(slots, windows, now_us),
+        decide(slots, windows, history, now_us),
     )[1]
     run.to(400_000)
     assert len(dict(calls)) == len(calls) <= 300
@@ -52,7 +52,7 @@ def test_a_model_with_another_input_is_refused(tmp_path):
         shipped_policy("align").read_bytes().replace(b"4x4", b"8x8")
     )
     with pytest.raises(GostopError, match="not a policy"):
-        policy_network(path)
+        PolicyFile(path)
 
 
 def test_lone_events_are_unsupported_and_hot_pixels_are_dropped():

@@ -92,7 +92,17 @@ def test_an_authors_checkpoint_tracks_a_recording_to_its_end(
         recording.with_suffix(".seeds.txt").read_text().splitlines()[0]
     )
     weights = look_alikes[tracker.removesuffix("-kf")]
-    flags = ("--tracker", tracker, "--weights", weights, "--gate", "time:500", "--device", "cpu")
+    flags = (
+        "--tracker",
+        tracker,
+        "--weights",
+        weights,
+        "--gate",
+        "time:500",
+        "--device",
+        "cpu",
+        "--no-referee",
+    )
     result = gostop("track", recording, "--seeds", seeds, "--output", tmp_path / "t.txt", *flags)
     rows = read_table(tmp_path / "t.txt")
     assert f"tracker {tracker} in ONNX Runtime" in result.stdout

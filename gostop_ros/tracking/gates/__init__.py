@@ -4,6 +4,7 @@ from typing import Protocol
 
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.buffers import AskRule
+from gostop_ros.tracking.history import EventHistory
 
 LONGEST_WINDOW_US = 250_000  # so that noise cannot pile up in a still patch
 
@@ -14,5 +15,5 @@ class Gate(Protocol):
     rule: AskRule
     description: str
 
-    def decide(self, slots: Array, windows: Array, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Return a mask over `slots` that is true for stop."""

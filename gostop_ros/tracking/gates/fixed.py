@@ -5,6 +5,7 @@ import numpy as np
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.buffers import AskRule
 from gostop_ros.tracking.gates import LONGEST_WINDOW_US
+from gostop_ros.tracking.history import EventHistory
 
 _NEVER = 1 << 62
 
@@ -26,6 +27,6 @@ class FixedGate:
         """Stop once the patch holds this many supported events."""
         return cls(AskRule(events, LONGEST_WINDOW_US, LONGEST_WINDOW_US), f"count:{events}")
 
-    def decide(self, slots: Array, windows: Array, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Stop every slot."""
         return np.ones(len(slots), bool)

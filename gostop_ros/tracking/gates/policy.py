@@ -1,46 +1,15 @@
-"""The learned gate of the GoStop paper, and the state that it sees."""
+"""The learned gate of the GoStop paper."""
 
-import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gostop_ros.compiled import kernel
 from gostop_ros.errors import GostopError
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import CELLS, AskRule
-from gostop_ros.tracking.gates import LONGEST_WINDOW_US
-
-POLICY_RULE = AskRule(supported_events=12, length_us=8000, longest_us=LONGEST_WINDOW_US)
-STATE_NAME = "pooled_time_surface_4x4"  # stored in a policy's file, and checked on loading
-STATE_SIZE = 2 * CELLS + 5
-
-
-@kernel
-def fill_states(slots: Array, windows: Array, now_us: int, states: Array) -> None:
-    """Write each window's pooled time surface and its length, scaled to about -1 to 1."""
-    for index, slot in enumerate(slots):
-        window, state = windows[slot], states[index]
-        length_us = max(now_us - window.start_us, 1)
-        # Half an event at mid-window keeps the mean time of an empty cell neutral.
-        for cell in range(CELLS):
-            count = window.cell_supported[cell]
-            state[cell] = math.sqrt(math.sqrt(count)) - 1
-            state[CELLS + cell] = (
-                4 * (window.cell_time_sum_us[cell] / length_us - count / 2) / (count + 0.5)
-            )
-        totals, supported = state[2 * CELLS :], window.supported
-        totals[0] = math.log(length_us / 10_000) / 2
-        totals[1] = math.log1p(supported) - 4
-        totals[2] = math.log1p(window.events - supported) / 2 - 1
-        totals[3] = abs(2 * window.supported_on - supported) / (supported + 1)
-        totals[4] = (
-            8 * (window.cell_time_sum_us.sum() / length_us - supported / 2) / (supported + 0.5)
-        )
+from gostop_ros.tracking.gates.states import STATES, ask_rule
+from gostop_ros.tracking.history import EventHistory
 
 
 def shipped_policy(tracker: str) -> Path:
@@ -49,31 +18,46 @@ def shipped_policy(tracker: str) -> Path:
     return Path(__file__).parents[2] / "weights" / name
 
 
-def policy_network(path: Path) -> Network:
-    """Read a policy's file."""
-    graph = path.read_bytes()
-    if Session(str(path), graph).metadata.get("state") != STATE_NAME:
-        raise GostopError(f"{path} is not a policy: make one with `gostop train policy`")
+class PolicyFile:
+    """A policy, the state that it reads, and the tracker that it was trained for, if it says."""
 
-    def torch_module() -> Any:
-        from gostop_ros.networks.policy import import_actor
+    def __init__(self, path: Path) -> None:
+        graph = path.read_bytes()
+        session = Session(str(path), graph)
+        name, self.tracker = session.metadata.get("state", ""), session.metadata.get("tracker")
+        if not name or session.output_names != ["stop_log_odds"]:
+            raise GostopError(f"{path} is not a policy: make one with `gostop train policy`")
+        if name not in STATES or session.row_shapes != STATES[name].inputs:
+            raise GostopError(
+                f"{path} is not a policy for a state that this version can give: it reads"
+                f" {name[:60]!r} as {session.row_shapes}"
+            )
+        every_us = session.metadata.get("asked_every_us", "0")
+        if not (every_us.isdecimal() and len(every_us) < 7):
+            raise GostopError(f"{path} is not a policy: its asked_every_us is {every_us[:60]!r}")
+        self.state, self.rule = STATES[name], ask_rule(int(every_us))
 
-        return import_actor(graph)
+        def torch_module() -> Any:
+            from gostop_ros.networks.policy import import_actor
 
-    return Network(path.stem, graph, torch_module, batch_sizes=(16, 64, 256))
+            return import_actor(graph, self.state)
+
+        batch_sizes = (16, 64, 256) if len(self.state.inputs) == 1 else (4, 16, 64)
+        self.network = Network(path.stem, graph, torch_module, batch_sizes)
 
 
 class PolicyGate:
     """Asks a network, in one batched call, and takes its likelier action."""
 
-    rule = POLICY_RULE
-
-    def __init__(self, path: Path, back_end: BackEnd) -> None:
-        _, (self._runner,) = back_end.load(policy_network(path), slots=0)
+    def __init__(self, path: Path, back_end: BackEnd, tracker: str) -> None:
+        policy = PolicyFile(path)
+        _, (self._runner,) = back_end.load(policy.network, slots=0)
+        self.rule, self._read = policy.rule, policy.state.read
         self.description = f"policy {path.name} in {back_end.description}"
+        if policy.tracker not in (None, tracker):
+            self.description += f", which was trained for {policy.tracker[:60]} and not {tracker}"
 
-    def decide(self, slots: Array, windows: Array, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
         """Stop where the network prefers to."""
-        states = np.empty((len(slots), STATE_SIZE), np.float32)
-        fill_states(slots, windows, now_us, states)
-        return self._runner.run({"state": states}, slots)["stop_log_odds"][:, 0] > 0
+        outputs = self._runner.run(self._read(slots, windows, history, now_us), slots)
+        return outputs["stop_log_odds"][:, 0] > 0

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from gostop_ros.errors import GostopError
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import EventHistory
 
@@ -44,6 +45,13 @@ class Tracker(Protocol):
 
     def release(self, slots: Array) -> None:
         """Forget the slots."""
+
+
+def frame_for_network(grey: Array | None) -> Array:
+    """A network cannot start from events."""
+    if grey is None:
+        raise GostopError("a learned tracker needs frames, or its referee")
+    return grey
 
 
 def at_rest(xy: Array) -> Array:

@@ -10,7 +10,7 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
-from gostop_ros.tracking.trackers import ESTIMATE, at_rest
+from gostop_ros.tracking.trackers import ESTIMATE, at_rest, frame_for_network
 from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.tracking.trackers.stillness import HELD, add_windows
 
@@ -77,7 +77,7 @@ class CompactTracker:
 
     def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Cut each slot's reference from the frame."""
-        assert grey is not None, "a network starts from a frame"
+        grey = frame_for_network(grey)
         image, size = reference_image(grey), (REFERENCE_PX, REFERENCE_PX)
         references = np.array([[cv2.getRectSubPix(image, size, centre)] for centre in xy.tolist()])
         self._state.clear(slots)

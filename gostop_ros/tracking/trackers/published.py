@@ -9,7 +9,7 @@ from gostop_ros.networks.weights import Weights
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.history import EventHistory
 from gostop_ros.tracking.surfaces import published_crop, time_surfaces
-from gostop_ros.tracking.trackers import at_rest
+from gostop_ros.tracking.trackers import at_rest, frame_for_network
 from gostop_ros.tracking.tracks import positions
 
 _NOMINAL_SIGMA_PX = 1.0  # neither network says how far off it may be
@@ -75,7 +75,7 @@ class PublishedTracker:
 
     def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Encode each slot's reference, once."""
-        assert grey is not None, "a network starts from a frame"
+        grey = frame_for_network(grey)
         margin = self._patch_px  # what lies outside the image is zero
         padded = np.pad(grey, margin).astype(np.float32) / 255
         columns, rows = (crop + margin for crop in self._crops(xy, grey.shape[::-1]))

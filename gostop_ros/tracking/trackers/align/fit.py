@@ -32,7 +32,7 @@ _CHANCE_SHARED_ENERGY = 4.0  # in units of the noise
 # The residual's energy in a neighbourhood that fits: a floor, and a share of each of these.
 _FITTING_FLOOR = 0.03
 _FITTING_PER_COUNT = 0.3  # events are whole
-_FITTING_PER_ENERGY = 0.25  # the template is not exact
+_FITTING_PER_ENERGY = 0.15  # the template is not exact
 _FITTING_PER_NOISE_EVENT = 0.0005
 
 

@@ -20,7 +20,7 @@ from gostop_ros.tracking.trackers.align.feature import (
 
 # For each √s: in px/s, rad/s and 1/s.
 _SPEED_NOISE = 20_000.0
-_SPIN_NOISE = 20.0
+_SPIN_NOISE = 30.0
 _ZOOM_RATE_NOISE = 3.0
 # For each step.
 _SHIFT_NOISE_PX = 0.05
@@ -30,7 +30,7 @@ _POSE_VARIANCE_PER_PX = 100.0  # moves are measured with a bias, which only fres
 _GAIN_NOISE = 0.04
 _ON_EXCESS_NOISE = 0.005
 _TILT_NOISE = 0.008  # for each √px moved
-_TILT_NOISE_PER_ZOOM = 0.05  # for each √ of log scale: a camera that closes in also leans
+_TILT_NOISE_PER_ZOOM = 0.04  # for each √ of log scale: a camera that closes in also leans
 _LARGEST_SURPRISE_PX = 2.0  # a wider prior lets noise push a track along an edge
 _VELOCITY_MEMORY_US = 30_000
 _LOG_GAIN_BOUNDS = (math.log(1 / 1.3), math.log(1 / 0.08))  # contrast thresholds of 1.3 to 0.08

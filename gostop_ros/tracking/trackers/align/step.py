@@ -41,10 +41,9 @@ _HELD_REACH_PX = 1.5
 
 # A pixel fires only once an edge has climbed part of a threshold into it, so events trail
 # the true edge by about that brightness over the edge's slope.
-_TRAILING_LOG_BRIGHTNESS = 0.075
-_LARGEST_LEAD_PX = 1.0
+_TRAILING_LOG_BRIGHTNESS = 0.08
+_LARGEST_LEAD_PX = 2.0
 _LEAD_PER_PX = 0.7
-_P = 0.0
 # A faint feature can move a long way, its slack, before it fires at all.
 _SIGMA_PER_SLACK_PX2 = 0.04
 
@@ -57,11 +56,7 @@ _PLACED_VELOCITY_SIGMAS = (50.0, 50.0, 0.5, 0.3)
 def _follow_lead(feature: Record, dx: float, dy: float) -> None:
     """Turn the lead towards the latest move, like the slack in a gear."""
     lead_x, lead_y = feature.lead_px[0] + _LEAD_PER_PX * dx, feature.lead_px[1] + _LEAD_PER_PX * dy
-    full_px = (
-        _TRAILING_LOG_BRIGHTNESS
-        * math.exp(feature.mean[3] - _P * (feature.mean[GAIN] - 1.2))
-        / feature.edge_slope
-    )
+    full_px = _TRAILING_LOG_BRIGHTNESS * math.exp(feature.mean[3]) / feature.edge_slope
     shrink = min(1.0, min(full_px, _LARGEST_LEAD_PX) / (math.hypot(lead_x, lead_y) + 1e-9))
     feature.lead_px[0], feature.lead_px[1] = shrink * lead_x, shrink * lead_y
 

@@ -1,0 +1,18 @@
+# The paper's problem, with a pooled state and a run short enough to repeat on two cores.
+sees: events, length
+reward: paper
+stop_cost: 0.2
+referee: false
+tick_ms: 5
+ticks: 95
+discount: 0.9
+gae_lambda: 0.95
+scenes_per_rollout: 8
+tracks_per_scene: 12
+rollouts: 24
+first_learning_rate: 1e-3
+last_learning_rate: 1e-4
+batch_size: 512
+scenes: 48
+validation_scenes: 12
+rollouts_per_validation: 12

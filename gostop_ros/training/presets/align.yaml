@@ -1,0 +1,3 @@
+# The shipped policy for align.
+stop_cost: 1.5
+rollouts: 200
