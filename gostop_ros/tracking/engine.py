@@ -131,7 +131,7 @@ class Engine:
         tracks = self.stepper.table.tracks.take(self.slots)
         speed_px_s = np.hypot(tracks["vx_px_s"], tracks["vy_px_s"]) + _CREEP_PX_S
         unseen_px = speed_px_s * (self.now_us - tracks["known_us"]) / 1e6
-        tracks["sigma_px"] = np.hypot(tracks["sigma_px"], unseen_px / 2)
+        tracks["sigma_px"] = np.hypot(tracks["sigma_px"], unseen_px / 1.6)
         if self._lost:
             tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)
             self._lost.clear()

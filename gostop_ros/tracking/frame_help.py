@@ -97,7 +97,10 @@ class FrameHelp:
         sure = (likeness >= _CORRECTING_LIKENESS) & (estimates["sigma_px"] <= _CORRECTING_SIGMA_PX)
         sure &= correction_px >= np.maximum(_LEAST_CORRECTION_PX, 2 * estimates["sigma_px"])
         sure &= correction_px <= _LARGEST_CORRECTION_PX
-        self._restart(slots[sure], estimates[sure], t_us)
+        slots, now_us = slots[sure], self._catching_up.lane.now_us
+        self._stepper.table.rewind(slots, estimates[sure], t_us)
+        self._stepper.tracker.place(slots, estimates[sure], now_us)
+        self._stepper.windows["deadline_us"][slots] = now_us  # for its row
 
     def _find(self, image: Array, slots: Array, t_us: int) -> None:
         estimates, tracks = self._poses_at(slots, t_us), self._stepper.table.tracks
@@ -123,7 +126,7 @@ class FrameHelp:
 
     def _restart(self, slots: Array, estimates: Array, t_us: int) -> None:
         """Go back to the frame's time, and through the events since then again."""
-        if len(slots) == 0 or not self._catching_up.can_start_at(t_us):
+        if len(slots) == 0:
             return
         lane, stepper = self._catching_up.lane, self._stepper
         order, lane.slots = lane.slots, np.setdiff1d(lane.slots, slots)

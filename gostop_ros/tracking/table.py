@@ -11,12 +11,13 @@ from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking import neighbours, verdicts
 from gostop_ros.tracking.buffers import NO_DEADLINE_US, note_step, open_window
 from gostop_ros.tracking.trackers import ESTIMATE
-from gostop_ros.tracking.tracks import TRACK, Loss, State, fresh_tracks
+from gostop_ros.tracking.tracks import TRACK, Loss, State, fresh_tracks, positions
 from gostop_ros.tracking.trails import TRAIL_LENGTH, TRAIL_POINT, positions_at
 
 _EDGE_PX = 3.0
 _LARGEST_AREA_CHANGE = 16
 _DOUBTFUL_WEIGHT = 0.5
+_ASTRAY_PX = 1.5
 _MISPLACED_HEALTH = 0.5
 _MISPLACED_VISIBILITY = 0.3
 
@@ -139,11 +140,15 @@ class TrackTable:
 
     def rewind(self, slots: Array, estimates: Array, t_us: int) -> None:
         """Put tracks back at a past time, at which they are known to have been at `estimates`."""
+        astray = slots[
+            np.hypot(*(self.positions_at(slots, t_us) - positions(estimates)).T) > _ASTRAY_PX
+        ]
+        # The others keep their anchors, at which more of their neighbours were in view.
+        self.tracks["anchor_us"][astray], self.tracks["broken_us"][astray] = t_us, t_us - 1
         for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
             self.tracks[field][slots] = estimates[field]
-        for field in ("measured_us", "known_us", "anchor_us", "candidate_us"):
+        for field in ("measured_us", "known_us", "candidate_us"):
             self.tracks[field][slots] = t_us
-        self.tracks["broken_us"][slots] = t_us - 1
         for slot, estimate in zip(slots, estimates, strict=True):
             trail = self.trails[slot]
             replaced = trail["t_us"] >= min(t_us, trail["t_us"].max())

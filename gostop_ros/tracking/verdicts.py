@@ -18,6 +18,7 @@ TRUSTED, VOUCHED, VAGUE, DOUBTED, CARRIED, MISPLACED = range(6)
 _SOUND_HEALTH = 0.85
 _SOUND_SIGMA_PX = 1.2
 _TRUSTED_HEALTH = 0.7
+_RETURNING_HEALTH = 0.9
 _TRUSTED_SIGMA_PX = 2.0
 _TRUSTED_VISIBILITY = 0.5
 _HALF_COVERED_VISIBILITY = 0.6
@@ -67,7 +68,9 @@ def _contested(
         return MISPLACED if guessed else DOUBTED
     agreed = not guessed or apart_px <= _AGREEMENT_PX + 2 * guess.sigma_px
     healthy = estimate.health >= _TRUSTED_HEALTH and estimate.visibility >= _TRUSTED_VISIBILITY
-    sharp = estimate.sigma_px <= _TRUSTED_SIGMA_PX
+    sharp, unbroken = estimate.sigma_px <= _TRUSTED_SIGMA_PX, track.broken_us < track.anchor_us
+    if not (unbroken or guessed):  # among much that passes by, something will fit fairly well
+        healthy &= sharp and estimate.health >= _RETURNING_HEALTH
     if agreed and healthy and sharp:
         return TRUSTED
     vouching = agreed and guess.sigma_px <= _WITNESS_SIGMA_PX
@@ -76,7 +79,6 @@ def _contested(
         return VOUCHED
     if healthy and estimate.following and not sharp:  # the neighbours may be on another object
         return CARRIED if guessed and apart_px <= _OWN_SIGMAS * estimate.sigma_px else VAGUE
-    unbroken = track.broken_us < track.anchor_us
     if (
         healthy
         and unbroken

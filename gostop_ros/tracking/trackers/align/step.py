@@ -212,6 +212,12 @@ def place_features(features: Array, slots: Array, estimates: Array, t_us: int) -
         if feature.blind:
             feature.suggested_px[0], feature.suggested_px[1] = dx, dy
             continue
+        resting = (
+            feature.following and feature.health >= _FOREIGN_HEALTH and feature.read_us <= t_us
+        )
+        if resting and estimate.following and math.hypot(dx, dy) < _LARGEST_LEAD_PX:
+            feature.lead_px[0], feature.lead_px[1] = dx, dy  # its pixels still trail as they did
+            continue
         if (
             math.hypot(dx, dy) < _HELD_REACH_PX
             and feature.t_us < feature.read_us
