@@ -61,7 +61,7 @@ class Plan(Settings):
     scenes_per_rollout: int = parameter(16, "Scenes that play at once.", bounds=(1, 256))
     tracks_per_scene: int = parameter(16, "Environments in each of them.", bounds=(1, 40))
     rollouts: int = parameter(
-        60, "Rounds of playing one episode everywhere, and learning.", bounds=(1, 10**6)
+        30, "Rounds of playing one episode everywhere, and learning.", bounds=(1, 10**6)
     )
     first_learning_rate: float = parameter(1e-3, "Adam's, at the start.", bounds=(0, 1))
     last_learning_rate: float = parameter(3e-5, "And at the end.", bounds=(0, 1))

@@ -1,3 +1,3 @@
 # The shipped policy for align.
 stop_cost: 3
-rollouts: 60
+rollouts: 30

@@ -1,3 +1,3 @@
-# The shipped policy for blinktrack-compact, whose steps cost more.
-stop_cost: 2
-rollouts: 40
+# The shipped policy for blinktrack-compact.
+stop_cost: 3
+rollouts: 20
