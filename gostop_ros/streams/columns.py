@@ -49,7 +49,9 @@ def _likely_unit(times: Array, size: tuple[int, int]) -> str | None:
         if _UNIX_TIME_US[0] < middle * _US_PER_UNIT[unit] < _UNIX_TIME_US[1]:
             return unit
     units = ["us" if whole else "s"]
-    if whole and np.mean(np.diff(times) % 1000 == 0) > 0.9:  # as from a sensor that counts µs
+    if whole and _UNIX_TIME_US[0] < 1000 * middle < _UNIX_TIME_US[1]:
+        units = ["ms", "ns"]  # as µs, it would be a sensor that had run for weeks
+    elif whole and np.mean(np.diff(times) % 1000 == 0) > 0.9:  # as from a sensor that counts µs
         units.append("ns")
     fitting = []
     for unit in units:

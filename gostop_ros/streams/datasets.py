@@ -1,7 +1,6 @@
 """Sequences of the public data sets: the Event Camera Dataset, EC and EDS clips, and MultiTrack."""
 
 import dataclasses
-import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -26,7 +25,7 @@ _EVENTS = ("events.txt", "events.h5", "events/events.h5")
 EVENT_FILES = _RECTIFIED_EVENTS + _EVENTS
 _FRAME_TIMES = {"images.txt": 1e6, "images_timestamps.txt": 1.0}  # and the µs in their unit
 PARTS = (*EVENT_FILES, *_FRAME_TIMES, "calib.txt", "imu.txt", "groundtruth.txt", "config.yaml")
-PART_FOLDERS = ("images", "images_corrected", "tracks")
+PART_PATTERNS = ("images/*", "images_corrected/*", "tracks/*.gt.txt", "*.gt.txt")
 _MULTITRACK_FRAME_US = 10_000
 _CLIP_MARGIN_US = 1_000_000  # a clip may come with all the events of the sequence that it is from
 _IMU_BATCH = 10
@@ -48,20 +47,21 @@ def _listed_frames(folder: Path, pictures: Path) -> list[tuple[int, Path]]:
     listing = next((folder / name for name in _FRAME_TIMES if (folder / name).is_file()), None)
     if not listing and (folder / "config.yaml").is_file():
         return [(index * _MULTITRACK_FRAME_US, path) for index, path in enumerate(files)]
-    if not listing or not files:
+    if not listing:
         return []
     lines = listing.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     rows = [
         re.match(r'\s*"?(\d+[.,]?\d*(?:[eE][-+]?\d\d?)?)[\s,;"]*([^",;]*)', line) for line in lines
     ]
     times = [(float(row[1].replace(",", ".")), row[2].strip()) for row in rows if row]
-    named = all(name for _, name in times)
-    if not named and len(times) != len(files):
+    if all(name for _, name in times) and pictures.name == "images":
+        files = [folder / name.replace("\\", "/") for _, name in times]
+    if not any(path.is_file() for path in files):
+        return []
+    if len(times) != len(files):
         raise GostopError(f"{listing} has {len(times)} times for {len(files)} frames in {pictures}")
-    return [
-        (round(t * _FRAME_TIMES[listing.name]), pictures / Path(name).name if named else path)
-        for (t, name), path in zip(times, itertools.cycle(files))
-    ]
+    unit_us = _FRAME_TIMES[listing.name]
+    return [(round(t * unit_us), path) for (t, _), path in zip(times, files, strict=True)]
 
 
 class SequenceFolder(ColumnRecording):
@@ -75,6 +75,8 @@ class SequenceFolder(ColumnRecording):
                 f"{folder} has rectified frames, but no {' or '.join(_RECTIFIED_EVENTS)}"
             )
         self._listed = _listed_frames(folder, pictures)
+        if not self._listed and any((folder / n).exists() for n in (pictures.name, *_FRAME_TIMES)):
+            log(f"{folder} has no frames: they need both their files and images.txt")
         self._span_us = (-math.inf, math.inf)
         if rectified and self._listed:
             first_us, last_us = self._listed[0][0], self._listed[-1][0]

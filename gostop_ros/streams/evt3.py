@@ -35,29 +35,37 @@ def _decode(
 ) -> tuple[int, int]:
     """`events` has one spare element, so that every word may write before it is known to count."""
     timing, high, low, y, base_x, base_on = state
-    count = 0
-    for index in range(len(words)):
-        code, payload = np.int64(words[index] >> 12), np.int64(words[index] & 0xFFF)
-        low = payload if code == _TIME_LOW else low
-        timing = _TIMED if (code == _TIME_LOW) & (timing == _HIGH_ONLY) else timing
-        y = payload & 0x7FF if code == _ADDR_Y else y
-        event, x, row_counts = events[np.uint64(count)], payload & 0x7FF, y < height
-        row_counts, t_us = row_counts & (timing == _TIMED), offset_us + (high << 12 | low)
-        event.t_us, event.x, event.y, event.on = t_us, x, y, payload >> 11
-        count += (code == _ADDR_X) & (x < width) & row_counts
-        step = ((payload - high + _STEP_BACK) & 0xFFF) - _STEP_BACK
-        high += step if code == _TIME_HIGH else 0
-        if timing == _NO_TIME and code == _TIME_HIGH:
+    first = count = 0
+    while timing != _TIMED and first < len(words):
+        code, payload = np.int64(words[first] >> 12), np.int64(words[first] & 0xFFF)
+        if code == _TIME_HIGH:
             timing, high = _HIGH_ONLY, payload
-        elif code == _VECT_BASE_X:
+        elif code == _TIME_LOW and timing == _HIGH_ONLY:
+            timing, low = _TIMED, payload
+        elif code == _ADDR_Y:
+            y = payload & 0x7FF
+        first += 1
+    for index in range(first, len(words)):
+        word = np.int64(words[np.uint64(index)])
+        code, payload, x = word >> 12, word & 0xFFF, word & 0x7FF
+        # Products, not branches: the order of the codes cannot be predicted.
+        low += (payload - low) * (code == _TIME_LOW)
+        y += (x - y) * (code == _ADDR_Y)
+        high += (((payload - high + _STEP_BACK) & 0xFFF) - _STEP_BACK) * (code == _TIME_HIGH)
+        event, t_us = events[np.uint64(count)], offset_us + (high << 12 | low)
+        event.t_us, event.x, event.y, event.on = t_us, x, y, payload >> 11
+        count += (code == _ADDR_X) & (x < width) & (y < height)
+        if np.uint64(code - _VECT_BASE_X) > _VECT_8 - _VECT_BASE_X:
+            continue
+        if code == _VECT_BASE_X:
             base_x, base_on = x, payload >> 11
-        elif code in (_VECT_12, _VECT_8):
-            length = 12 if code == _VECT_12 else 8
-            for bit in range(length):
-                event, x = events[np.uint64(count)], base_x + bit
-                event.t_us, event.x, event.y, event.on = t_us, x, y, base_on
-                count += (payload >> bit & 1) & (x < width) & row_counts
-            base_x += length
+            continue
+        length = 12 if code == _VECT_12 else 8
+        for bit in range(length):
+            event, x = events[np.uint64(count)], base_x + bit
+            event.t_us, event.x, event.y, event.on = t_us, x, y, base_on
+            count += (payload >> bit & 1) & (x < width) & (y < height)
+        base_x += length
     state[:] = timing, high, low, y, base_x, base_on
     return count, events[count - 1].t_us if count else offset_us + (high << 12 | low)
 

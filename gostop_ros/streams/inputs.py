@@ -40,8 +40,7 @@ def input_files(path: Path) -> list[Path]:
     if not (folder := _whole_input(path)).is_dir():
         return [path]
     files = [folder / name for name in (*datasets.PARTS, "metadata.yaml")]
-    files += [file for name in datasets.PART_FOLDERS for file in folder.glob(f"{name}/*")]
-    files += folder.glob("*.gt.txt")
+    files += [file for pattern in datasets.PART_PATTERNS for file in folder.glob(pattern)]
     return [folder, *files, *(() if datasets.events_file(folder) else storage.bag_files(folder))]
 
 

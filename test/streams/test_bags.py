@@ -134,10 +134,11 @@ def test_two_cameras_are_listed_and_each_keeps_its_own_frames(tmp_path):
     messages = [
         *packets(EVENTS[:100], topic="/left/events"),
         *packets(EVENTS[:200], topic="/right/events"),
+        *packets(EVENTS[:9], "trigger", topic="/left/trigger", data=bytes(8)),
         frame("/left/image_raw"),
         frame("/left/rendering", ORANGE, encoding="bgr8"),
     ]
-    with pytest.raises(GostopError, match=r"--events-topic .*: /left/events, /right/events"):
+    with pytest.raises(GostopError, match=r"--events-topic .*: /left/events, /right/events$"):
         opened(tmp_path, messages)
     for topic, events, frames in (("left/events", 100, 1), ("/right/events", 200, 0)):
         items = list(open_recording(tmp_path / "bag", InputSettings(events_topic=topic)).items())

@@ -63,6 +63,8 @@ class BagRecording(Recording):
         self._found: dict[Topic, Any] = {}
         faults = self._survey()
         cameras = {t.name: t for t in (*self._found, *faults) if t.type in EVENT_TYPES}
+        if not settings.events_topic:  # a topic of triggers has the same type
+            cameras = {name: t for name, t in cameras.items() if t in self._found} or cameras
         if not cameras:
             cut = "; it is cut short" * self.damage.cut_short
             raise GostopError(f"{path} has no messages of {', '.join(EVENT_TYPES)}{cut}")
