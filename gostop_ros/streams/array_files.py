@@ -21,7 +21,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.streams.damage import Damage
 from gostop_ros.streams.data import Array
 from gostop_ros.streams.recording import choose
-from gostop_ros.streams.text_table import TextTable
+from gostop_ros.streams.text_table import TextTable, first_lines
 
 NPY_MAGIC, ZIP_MAGIC, HDF5_MAGIC = b"\x93NUMPY", b"PK\3\4", b"\x89HDF\r\n\x1a\n"
 _BLOCK_ROWS = 1 << 16
@@ -60,31 +60,37 @@ def _unit_in(time_name: str) -> dict[str, Any]:
     return {"time_unit": name["unit"]} if name and name["unit"] else {}
 
 
+def _in_order(
+    blocks: Callable[[Damage], Iterator[Array]], order: list[int], damage: Damage
+) -> Iterator[Columns]:
+    return (list(block.T[order]) for block in blocks(damage))
+
+
 def _by_content(path: Path, blocks: Callable[[Damage], Iterator[Array]]) -> EventColumns:
     """Tell unnamed columns apart: t rises, p has two values, and x comes before y."""
     table = next(blocks(Damage()), np.empty((0, 4))).astype(float)
     for order in ([0, 1, 2, 3], [2, 0, 1, 3], [3, 0, 1, 2], [0, 2, 3, 1]):
         t, p = table[:, order[0]], table[:, order[3]]
         if np.sum(np.diff(t) < 0) <= len(t) / 10 and np.sum(np.abs(p) > 1) <= len(p) / 100:
-            return EventColumns(lambda damage, o=order: (list(b.T[o]) for b in blocks(damage)))  # type: ignore[misc]
+            return EventColumns(partial(_in_order, blocks, order))
     raise GostopError(f"{path} does not hold t, x, y and a polarity of 0, 1 or -1, in time order")
 
 
 def text_columns(path: Path) -> EventColumns:
     """A header may name the columns. A first row of two numbers is the sensor's size."""
+    for line in first_lines(path):
+        cells = re.split(r"\s*[,;\t]\s*| +(?![(\[ ])", line.lstrip("#% ").rstrip(",;\t "))
+        cells = [cell.strip(' "') for cell in cells]
+        if names := _named(cells):
+            order, blocks = (
+                [cells.index(name) for name in names],
+                TextTable(path, len(cells)).blocks,
+            )
+            return EventColumns(partial(_in_order, blocks, order), _unit_in(names[0]))
     table = TextTable(path, 4)
-    lines = [line.strip("#%;,\t ") for line in table.heading.splitlines()]
-    *_, last = ["", *filter(None, lines)]
-    cells = [cell.strip(' "') for cell in re.split(r"[,;\t]| +(?![(\[ ])", last) if cell.strip()]
-    if (names := _named(cells)) and len(cells) == 4:
-        order = [cells.index(name) for name in names]
-        return EventColumns(
-            lambda damage: (list(block.T[order]) for block in table.blocks(damage)),
-            _unit_in(names[0]),
-        )
     columns = _by_content(path, table.blocks)
-    if len(cells) == 2 and "".join(cells).isdecimal():
-        columns.facts.update(width=int(cells[0]), height=int(cells[1]))
+    if size := re.search(r"^(\d+)[\s,;]+(\d+)[\s,;]*\Z", table.heading, re.MULTILINE):
+        columns.facts.update(width=int(size[1]), height=int(size[2]))
     return columns
 
 

@@ -1,5 +1,6 @@
 """The cameras in a calibration file: camera_info YAML, Kalibr, DV's XML and JSON, and calib.txt."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,10 @@ def _dv(path: Path) -> Cameras:
     try:
         cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
     except dv_data.DV_ERRORS as error:
-        raise GostopError(f"it is not a calibration of DV's: {dv_data.reason(error)}") from None
+        cause = re.sub(
+            r"^.*(\)\(\)\s.*?: |error: )", "", str(error).split("Stacktrace")[0], flags=re.S
+        )
+        raise GostopError(f"it is not a calibration of DV's: {cause[:200]}") from None
     return [
         (
             (key, camera.name),

@@ -30,6 +30,7 @@ _SPLICE_US = 1_000_000  # put between a clock and the one that replaces it
 _OVERHANG_US = 10_000_000  # frames further outside the events' span are on another clock
 _LONGEST_BATCH_US = 10_000
 _NO_TIME_US = -(1 << 62)
+_WILD_US = 1 << 54  # centuries; sums of smaller times cannot overflow
 
 
 @kernel
@@ -42,7 +43,7 @@ def _keep_ordered(
         next_us = min(events[index + 1].t_us, latest_us) if index + 1 < len(events) else then_us
         leaps = (event.t_us > next_us + _LEAP_US) & (next_us >= newest_us)
         inside = (np.uint64(event.x) < width) & (np.uint64(event.y) < height)
-        if inside & (event.t_us >= newest_us) & (not leaps):
+        if inside & (event.t_us >= newest_us) & (event.t_us < _WILD_US) & (not leaps):
             newest_us = event.t_us
             events[count] = event
             count += 1
@@ -95,9 +96,11 @@ def _by_clock(items: Iterable[Item]) -> Iterator[tuple[int | None, Item, int, in
     for this, following in itertools.pairwise(itertools.chain(opening, timed)):
         assert this is not None
         item, t_us = this
-        next_us = following[1] if following else t_us + _JUMP_US
-        if last_us is None:
-            del opening_us[:1]  # the first is a stray if neither of the next two follows on from it
+        next_us = following[1] if following and abs(following[1]) < _WILD_US else t_us + _JUMP_US
+        del opening_us[:1]
+        if abs(t_us) > _WILD_US:
+            stray = True
+        elif last_us is None:  # the first is a stray if neither of the next two follows on from it
             fits = [t_us - _RESET_US < later_us <= t_us + _JUMP_US for later_us in opening_us]
             stray = len(fits) == 2 and not any(fits)
         elif t_us < last_us - _RESET_US:
@@ -164,7 +167,7 @@ def _pieces(batch: EventBatch) -> Iterator[EventBatch]:
 def _ordered(items: Iterable[Item], damage: Damage) -> Iterator[tuple[int, Item]]:
     last = (0, _NO_TIME_US)
     for clock, item, t_us, _ in _by_clock(items):
-        if clock is not None and (clock, t_us) > last:
+        if clock is not None and (clock, t_us) > last and 0 <= t_us - start_of(item) < _JUMP_US:
             last = (clock, t_us)
             yield clock, item
         elif isinstance(item, Frame):

@@ -70,6 +70,12 @@ def _parse(text: Array, point: int, table: Array) -> tuple[int, int]:
     return rows, bad
 
 
+def first_lines(path: Path) -> list[str]:
+    """The lines at the head of a file, among which are any title and header."""
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace").splitlines()
+
+
 class TextTable:
     """Rows of `width` numbers. `heading` is the text before the first."""
 
@@ -77,14 +83,25 @@ class TextTable:
         self.path, self._width = path, width
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
-        self._start = len(head) - len(head := head.removeprefix("\ufeff".encode()))
+        mark_bytes = len(head) - len(head := head.removeprefix("\ufeff".encode()))
+        start = None
         for line in re.finditer(rb"[^\r\n]+", head):
             row = line[0].strip().rstrip(b",")
             # Beside another separator, a comma is a decimal comma.
             self._point = _COMMA if re.search(rb'[;\t]|\d +[-+.\d]|"\d+,\d+"', row) else _POINT
+            cells = re.split(rb'[\s,;"]+', row)
+            if (
+                start is None
+                and sum(cell.isdigit() for cell in cells) >= width - 1
+                and row[:1] != b"#"
+            ):
+                start = line.start()  # a bad first row is to be counted, and not taken for a title
             if _ROW.fullmatch(row) and len(self._rows(row + b"\n", Damage())):
-                self.heading = head[: line.start()].decode(errors="replace")
-                self._start += line.start()
+                start = line.start() if start is None else start
+                self.heading, self._start = (
+                    head[:start].decode(errors="replace"),
+                    mark_bytes + start,
+                )
                 return
         raise GostopError(f"{path} is not a recording, nor text with rows of {width} numbers")
 

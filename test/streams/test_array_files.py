@@ -64,6 +64,9 @@ WRITERS = {
     "npz in nanoseconds": lambda path: save_npz(path, **COLUMNS | {"t": T * 1000}),
     "text": lambda path: np.savetxt(path, TABLE / [1e6, 1, 1, 1], "%.9f %d %d %d"),
     "text with exponents": lambda path: np.savetxt(path, TABLE / [1e6, 1, 1, 1]),
+    "text with an index column": lambda path: np.savetxt(
+        path, np.column_stack([np.arange(len(T)), TABLE]), "%d", ",", header=",t,x,y,p", comments=""
+    ),
     "text with a header": lambda path: np.savetxt(
         path,
         TABLE[:, ::-1],
@@ -140,11 +143,20 @@ def test_a_file_that_is_cut_short_gives_what_is_before_the_cut(tmp_path, kind):
 
 
 def test_bad_rows_of_text_are_skipped_and_counted(tmp_path):
-    rows = ["0.1;5;6;1", "0,2;7;8;0;", "0,3;nan;8;0", "0,4;7;8", "", "# note", "0,5;9;99;1"]
+    rows = [
+        "n/a;1;2;0",
+        "0.1;5;6;1",
+        "0,2;7;8;0;",
+        "0,3;nan;8;0",
+        "0,4;7;8",
+        "",
+        "# note",
+        "0,5;9;99;1",
+    ]
     (path := tmp_path / "a.csv").write_text("\ufeff40 40\n" + "\r\n".join(rows))
     recording = open_recording(path)
     assert events_in(recording.items()).tolist() == [(100_000, 5, 6, 1), (200_000, 7, 8, 0)]
-    assert (recording.damage.bad_packets, recording.damage.stray_events) == (2, 1)
+    assert (recording.damage.bad_packets, recording.damage.stray_events) == (3, 1)
 
 
 def sequence(folder, pictures, names):

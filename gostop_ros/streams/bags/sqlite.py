@@ -34,9 +34,9 @@ def messages(path: Path, wanted: Wanted, damage: Damage) -> Iterator[Message]:
         try:
             database.execute("PRAGMA writable_schema = ON")  # opens a file that is cut short
             rows = database.execute("SELECT id, name, type FROM topics").fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise GostopError(f"{path} is not a ROS 2 bag, or is damaged: {error}") from None
-        topics = {int(key): Topic(str(name), str(kind)) for key, name, kind in rows}
+        topics = {k: Topic(str(name), str(kind)) for k, name, kind in rows if isinstance(k, int)}
         keys = ", ".join(str(key) for key, topic in topics.items() if wanted(topic))
         query = f"SELECT topic_id, data FROM messages WHERE topic_id IN ({keys}) ORDER BY timestamp"
         with path.open("rb") as file:
