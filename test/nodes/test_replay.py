@@ -90,10 +90,10 @@ def test_it_is_paced_by_sensor_time_and_each_loop_is_an_epoch(graph, recording):
     tracker = graph.start("tracker", input=str(recording), rate=2, loop=True)
     graph.until(lambda: len(heard) == 3)
     assert tracker.interrupt() == 0
-    start_us = min(heard)  # an epoch is the host time just before its start
-    stamps_us, heard_us = np.array(heard[start_us]).T
-    assert (heard_us - start_us >= (stamps_us - start_us) / 2 - 1000).all()
-    assert 1.99e6 < stamps_us[-1] - start_us < 3e6
+    epoch = sorted(heard)[1]  # heard from its start; its number is the host time of that
+    stamps_us, heard_us = np.array(heard[epoch]).T
+    assert (heard_us - epoch >= (stamps_us - stamps_us[0]) / 2).all()
+    assert 1.5e6 < stamps_us[-1] - stamps_us[0] <= 2e6
     assert (np.diff([stamp_us(packet.header.stamp) for packet in packets]) >= 0).all()
 
 
