@@ -11,7 +11,7 @@ uint64 epoch
 uint32[] id
 
 uint8 TRACKING=0  # the events bear the position out
-uint8 COASTING=1  # they do not, just now: do not steer by it
+uint8 COASTING=1  # they do not, just now, and neighbours may be carrying it: do not steer by it
 uint8 LOST=2      # announced once; the id does not come back
 uint8[] state
 
@@ -37,6 +37,7 @@ float32[] x_normalized
 float32[] y_normalized
 
 # The estimated standard deviation of the position, along its worst direction.
+# The truth lies within 2.45 times this, 95% of the time.
 float32[] uncertainty_px
 
 float32[] age_s
