@@ -131,6 +131,12 @@ def compile_decoders() -> None:
         fixed_width.decode(encoding, b"", 0)
 
 
+def serialised_stamp_us(data: bytes) -> int:
+    """The stamp of a serialised ROS 2 message."""
+    seconds, nanoseconds, _ = _Fields(data, ros1=False).numbers(_HEADER, 4)
+    return int(seconds * 1_000_000 + nanoseconds // 1000)
+
+
 def is_timeless(batch: EventBatch) -> bool:
     """Whether a decoded packet had neither an event nor a time."""
     return not batch.t_us and not len(batch.events)

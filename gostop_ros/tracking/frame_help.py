@@ -12,6 +12,7 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.streams.data import Array, Frame
 from gostop_ros.tracking import matching
 from gostop_ros.tracking.catching_up import CatchingUp
+from gostop_ros.tracking.table import TrackTable
 from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import State, positions
 from gostop_ros.tracking.trails import position_at
@@ -136,3 +137,13 @@ class FrameHelp:
         side = self._catching_up.run(slots, t_us, lane.now_us, tell_losses=True)
         stepper.windows["deadline_us"][side.slots] = lane.now_us  # for its state and its row
         lane.slots = order[np.isin(order, [*lane.slots, *side.slots])]
+
+
+def warm_up() -> None:
+    """Compile or load this module's kernels, which no first tick needs."""
+    table, slots = TrackTable((1, 1)), np.zeros(1, np.int64)
+    references = np.zeros((1, matching.REFERENCE_PX, matching.REFERENCE_PX), np.float32)
+    estimates = at_rest(table.positions_at(slots, 0))
+    _write_poses(table.tracks, table.trails, slots[:0], 0, estimates)
+    _refine_all(references[0], references, slots, estimates)
+    matching.refine(references[0], matching.warped(references[0], np.eye(2)), estimates[0])

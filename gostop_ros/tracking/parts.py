@@ -8,6 +8,7 @@ from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEnd, BackEndError, Log
 from gostop_ros.networks.weights import COMPACT, Weights
 from gostop_ros.settings import TrackingSettings, parse_gate
+from gostop_ros.tracking import frame_help
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
@@ -82,6 +83,7 @@ def make_parts(settings: TrackingSettings, log: Log = lambda _: None) -> Parts:
             tracker = make_tracker(settings, back_end, log)
             parts = Parts(make_gate(settings, back_end), tracker, back_end, settings.gate)
             warm_up(parts.gate, parts.tracker)
+            frame_help.warm_up()
         except BackEndError as error:
             raise BackEndError(f"device {device} cannot be used: {error}") from error
         log(f"device {device}: tracker {parts.tracker.description}; gate {parts.gate.description}")

@@ -10,7 +10,7 @@ from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking import buffers
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.gates import Gate
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.tracking.history import EventHistory, serials_between
 from gostop_ros.tracking.table import TrackTable
 from gostop_ros.tracking.trackers import Tracker, at_rest
 from gostop_ros.tracking.tracks import Loss, State, positions
@@ -149,6 +149,8 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     seeds = np.array([(0, 0, side_px / 2, side_px / 2)], ROW)
     stepper.start(seeds, slots, np.zeros((side_px, side_px), np.uint8), chosen=False)
     stepper.history.append(NO_EVENTS)
+    stepper.history.first_from(0, 0)
+    serials_between(stepper.history.ring, 0, 0, 0)
     lane = Lane.starting_at(slots, 0, 0)
     stepper.observe(lane, 1)
     stepper.apply(lane, slots, gate.decide(slots, stepper.windows, stepper.history, 1) | True)

@@ -1,12 +1,15 @@
 """The engine is a pure, causal function of its stream."""
 
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.clips import Run
+from support.commands import PROJECT
 
 from gostop_ros.streams.data import EventBatch, Frame
 
@@ -92,3 +95,35 @@ def test_hostile_events_are_counted_and_harm_nothing(clip, gate):
     inside = (events["x"] >= 0) & (events["x"] < 200) & (events["y"] >= 0) & (events["y"] < 150)
     assert run.engine.stepper.history.refused == np.sum(~inside | (events["t_us"] < 200_000))
     assert np.isfinite(run.rows["x"] + run.rows["y"]).all()
+
+
+_COUNT_KERNELS = """
+import sys
+from support.clips import Clip, Run
+from gostop_ros.settings import TrackingSettings
+from gostop_ros.tracking.parts import make_parts
+
+def compiled():
+    modules = [m for name, m in sys.modules.items() if name.startswith("gostop_ros.tracking")]
+    kernels = [k for m in modules for k in vars(m).values() if hasattr(k, "signatures")]
+    return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
+
+clip = Clip.of("occluder", 12, 1.2)
+make_parts(TrackingSettings())
+before = compiled()
+for frames in ("all", "none"):
+    Run(clip, frames=frames).finished().engine.report()
+print(sorted(name for name, _ in compiled() - before))
+"""
+
+
+def test_no_kernel_is_compiled_once_events_flow():
+    result = subprocess.run(
+        [sys.executable, "-c", _COUNT_KERNELS],
+        cwd=PROJECT / "test",
+        capture_output=True,
+        text=True,
+        timeout=280,
+        check=True,
+    )
+    assert result.stdout.strip() == "[]"
