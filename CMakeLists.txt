@@ -10,7 +10,9 @@ find_package(std_msgs REQUIRED)
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/FeatureTracks.msg
   srv/AddFeatures.srv
+  srv/NamedGoal.srv
   srv/RemoveFeatures.srv
+  srv/Teach.srv
   DEPENDENCIES builtin_interfaces std_msgs
 )
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
@@ -20,8 +22,9 @@ function(install_executable name module arguments destination)
   configure_file(tools/executable.py.in ${CMAKE_BINARY_DIR}/executables/${name} @ONLY)
   install(PROGRAMS ${CMAKE_BINARY_DIR}/executables/${name} DESTINATION ${destination})
 endfunction()
-install_executable(driver gostop_ros.nodes.process "\"driver\"" lib/${PROJECT_NAME})
-install_executable(tracker gostop_ros.nodes.process "\"tracker\"" lib/${PROJECT_NAME})
+foreach(node driver tracker servo sim_arm)
+  install_executable(${node} gostop_ros.nodes.process "\"${node}\"" lib/${PROJECT_NAME})
+endforeach()
 
 option(GOSTOP_INSTALL_MODULE "Install gostop_ros and its command; off where pip has done so" ON)
 if(GOSTOP_INSTALL_MODULE)

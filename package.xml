@@ -14,6 +14,7 @@
   <depend>std_msgs</depend>
 
   <!-- The Python libraries come from pip: see docs/install.md. -->
+  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_aggregator</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>event_camera_msgs</exec_depend>
@@ -22,6 +23,7 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>rqt_image_view</exec_depend>
   <exec_depend>rqt_robot_monitor</exec_depend>

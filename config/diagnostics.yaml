@@ -10,3 +10,8 @@
       type: diagnostic_aggregator/GenericAnalyzer
       path: Tracker
       contains: ["tracker: "]
+    servo:
+      type: diagnostic_aggregator/GenericAnalyzer
+      path: Servo
+      contains: ["servo: "]
+      discard_stale: true

@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
+from gostop_ros.cli import bench_servo
 from gostop_ros.cli.common import JsonFlag, log
 from gostop_ros.errors import GostopError
 
 app = typer.Typer(help="Measure this machine.", rich_markup_mode=None)
+app.command()(bench_servo.servo)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The servo's loop in simulated time, closed through the engine or through KLT on frames."""
 
+from collections import deque
 from typing import Any, Protocol
 
 import cv2
@@ -84,7 +85,9 @@ class KltEyes:
             velocity_px_s = np.zeros_like(self._xy)
         self._frame, fields = frame, dict.fromkeys(FIELDS, np.zeros(len(self._ids)))
         names, columns = ("x", "y", "vx_px_s", "vy_px_s"), (*self._xy.T, *velocity_px_s.T)
-        return _view(frame.t_us, fields | dict(zip(names, columns, strict=True)) | {"id": self._ids})
+        return _view(
+            frame.t_us, fields | dict(zip(names, columns, strict=True)) | {"id": self._ids}
+        )
 
     def add(self, x: float, y: float, t_us: int) -> int:
         """Track a point of the newest frame."""
@@ -99,10 +102,17 @@ def _flow(before: Array, after: Array, xy: Array) -> tuple[Array, Array]:
 
 
 class Loop:
-    """A twist reaches the arm `latency_us` after the camera gave what it was made from."""
+    """A twist reaches the arm `latency_us` after the camera gave what it was made from.
 
-    def __init__(self, rig: Rig, eyes: Eyes, settings: ServoSettings, latency_us: int) -> None:
-        self.rig, self.eyes, self.servo, self._latency_us = rig, eyes, Servo(settings), latency_us
+    The camera gives a frame `readout_us` after its exposure ends.
+    """
+
+    def __init__(
+        self, rig: Rig, eyes: Eyes, settings: ServoSettings, latency_us: int, readout_us: int
+    ) -> None:
+        self.rig, self.eyes, self.servo = rig, eyes, Servo(settings)
+        self._latency_us, self._readout_us = latency_us, readout_us
+        self._reading: deque[tuple[int, Frame]] = deque()
 
     @property
     def now(self) -> Now:
@@ -117,6 +127,10 @@ class Loop:
         """Run one period, as the nodes do; return the true error."""
         servo, was_enabled = self.servo, self.servo.enabled
         batch, frame = self.rig.advance()
+        if frame:
+            self._reading.append((batch.t_us + self._readout_us, frame))
+        is_read = self._reading and self._reading[0][0] <= batch.t_us
+        frame = self._reading.popleft()[1] if is_read else None
         servo.frame = frame or servo.frame
         if view := self.eyes.look(batch, frame):
             servo.see(view, self.now)

@@ -1,7 +1,6 @@
 """The trials of `gostop bench servo`. A seed fixes the scene and the motion for both trackers."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.evaluation.servo_loop import EventEyes, Eyes, KltEyes, Loop
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.simulation import tabletop
-from gostop_ros.simulation.arm import CARRY_S, Arm, ArmModel, random_start
+from gostop_ros.simulation.arm import CARRY_S, HOME, random_start
 from gostop_ros.simulation.motion import STEP_US, Gait, path
 from gostop_ros.simulation.rig import PERIOD_US, Rig
 from gostop_ros.simulation.sensor import SensorModel
@@ -21,12 +20,18 @@ from gostop_ros.tracking.parts import Parts
 
 RETURN_S = 5.0
 _FIRST_TRACKS_S = 0.2
+_KLT_TIMEOUT_MS = 200.0
 _FINDING_S = 1.0
 _HAND_M_S, _HAND_S = 0.4, 2.5
 _TARGET_SIDE_M, _TARGET_HEIGHT_M, _TARGET_POINTS = 0.1, 0.05, 8
 _TARGET_CORE_PX = 40  # the square in which its points are chosen; it is 67 px across
 _TARGET_GAIT = Gait(reach=(40, 30, 0, 0), move_s=(0.4, 0.9), rest_s=(0.1, 0.5))  # millimetres
-FOLLOWING = ServoSettings(axes="x,y,z,rz", depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M)
+FOLLOWING = ServoSettings(
+    axes="x,y",
+    depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M,
+    max_speed_m_s=0.6,
+    max_acceleration_m_s2=5.0,
+)
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,16 @@ class Trials:
 
     parts: Parts | None
     latency_us: int
-    arm: ArmModel = dataclasses.field(default_factory=ArmModel)
+    readout_us: int
     sensor: SensorModel = dataclasses.field(default_factory=SensorModel)
 
     def come_back(self, seed: int, hold_s: float = 0.0) -> Outcome:
         """Teach, be carried away, and servo back."""
-        loop = self._carried_away(np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        scene, start = Tabletop(rng), random_start(rng)
+        loop = _taught(self._loop(scene, rng, ServoSettings()))
+        loop.rig.arm.carry(start, CARRY_S)
+        loop.run(CARRY_S + _FIRST_TRACKS_S)
         return _servoed(loop, RETURN_S + hold_s)
 
     def find_again(self, seed: int) -> Outcome:
@@ -66,12 +75,8 @@ class Trials:
         goal = _taught(self._loop(scene, rng, ServoSettings())).servo.goal
         assert goal
         assert goal.image is not None
-        loop = self._loop(scene, rng, ServoSettings())
+        loop = self._loop(scene, rng, ServoSettings(), start=start)
         loop.rig.mark_goal(goal.xy)
-        loop.rig.arm.carry(start, PERIOD_US / 1e6)
-        loop.run(_FIRST_TRACKS_S)
-        loop.eyes = self._eyes(detect=True)
-        loop.servo = type(loop.servo)(loop.servo.settings)
         loop.run(_FIRST_TRACKS_S)
         loop.servo.load(loop.now, goal.xy, goal.image, CALIBRATION)
         loop.run(_FINDING_S)
@@ -115,21 +120,19 @@ class Trials:
             loop.eyes.add(x, y, loop.servo.frame.t_us)
         return _servoed(_taught(loop), seconds)
 
-    def _carried_away(self, rng: np.random.Generator) -> Loop:
-        scene, start = Tabletop(rng), random_start(rng)
-        loop = _taught(self._loop(scene, rng, ServoSettings()))
-        loop.rig.arm.carry(start, CARRY_S)
-        loop.run(CARRY_S + _FIRST_TRACKS_S)
-        return loop
-
     def _loop(
-        self, scene: Tabletop, rng: np.random.Generator, settings: ServoSettings, detect: bool = True
+        self,
+        scene: Tabletop,
+        rng: np.random.Generator,
+        settings: ServoSettings,
+        detect: bool = True,
+        start: Array = HOME,
     ) -> Loop:
-        rig = Rig(scene, rng, Arm(self.arm), events=self.parts is not None, model=self.sensor)
-        return Loop(rig, self._eyes(detect), settings, self.latency_us)
-
-    def _eyes(self, detect: bool) -> Eyes:
-        return EventEyes(self.parts, detect) if self.parts else KltEyes(detect)
+        rig = Rig(scene, rng, start, events=self.parts is not None, model=self.sensor)
+        if not self.parts:  # its tracks are older, and come less often
+            settings = dataclasses.replace(settings, timeout_ms=_KLT_TIMEOUT_MS)
+        eyes: Eyes = EventEyes(self.parts, detect) if self.parts else KltEyes(detect)
+        return Loop(rig, eyes, settings, self.latency_us, self.readout_us)
 
 
 def _put_target(scene: Tabletop, rng: np.random.Generator) -> Array:
@@ -138,8 +141,11 @@ def _put_target(scene: Tabletop, rng: np.random.Generator) -> Array:
     detector = Detector(SIZE, f"{left},{top},{_TARGET_CORE_PX},{_TARGET_CORE_PX}")
     while True:
         scene.boxes = [tabletop.printed_box(rng, np.zeros(2), _TARGET_SIDE_M, _TARGET_HEIGHT_M)]
-        grey = (255 * scene.light(np.eye(4), 0)).astype(np.uint8)
-        if len(points := detector.corners(grey, np.empty((0, 2)), _TARGET_POINTS)) == _TARGET_POINTS:
+        grey = (255 * scene.light(HOME, 0)).astype(np.uint8)
+        if (
+            len(points := detector.corners(grey, np.empty((0, 2)), _TARGET_POINTS))
+            == _TARGET_POINTS
+        ):
             return points
 
 

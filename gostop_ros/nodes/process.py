@@ -1,4 +1,4 @@
-"""Run a node as a process: `python -m gostop_ros.nodes.process driver|tracker [ROS arguments]`."""
+"""Run a node as a process: `python -m gostop_ros.nodes.process NODE [ROS arguments]`."""
 
 import importlib
 import signal
@@ -8,7 +8,9 @@ from typing import Any
 
 from gostop_ros.errors import GostopError, one_line
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# A closed terminal must stop an arm too, unless nohup says otherwise.
+_HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
 def stop_on_signals() -> Callable[[], bool]:
@@ -50,7 +52,8 @@ def main(name: str) -> None:
     import cv2
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other node needs
-    run(getattr(importlib.import_module(f"gostop_ros.nodes.{name}"), f"{name.title()}Node"))
+    class_name = name.title().replace("_", "")
+    run(getattr(importlib.import_module(f"gostop_ros.nodes.{name}"), f"{class_name}Node"))
 
 
 if __name__ == "__main__":

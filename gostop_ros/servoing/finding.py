@@ -94,7 +94,9 @@ def _warp_between(then_xy: Array, now_xy: Array, least_pairs: int) -> Array | No
 def _locate(taught: Array, point: Array, image: Array, warp: Array) -> Array | None:
     """Match a point's template in the frame, which is first warped back to the goal's view."""
     radius_px = _TEMPLATE_RADIUS_PX + _SEARCH_RADIUS_PX
-    to_image = warp @ np.array([[1, 0, point[0] - radius_px], [0, 1, point[1] - radius_px], [0, 0, 1]])
+    to_image = warp @ np.array(
+        [[1, 0, point[0] - radius_px], [0, 1, point[1] - radius_px], [0, 0, 1]]
+    )
     if not _lies_within(_warped(to_image, (radius_px, radius_px)), image):
         return None
     template = cv2.getRectSubPix(
@@ -113,7 +115,9 @@ def _locate(taught: Array, point: Array, image: Array, warp: Array) -> Array | N
         return None
     shift: Array = np.array([(1, 0, peak[0]), (0, 1, peak[1])], np.float32)
     try:
-        best, shift = cv2.findTransformECC(template, around, shift, cv2.MOTION_TRANSLATION, _REFINED)
+        best, shift = cv2.findTransformECC(
+            template, around, shift, cv2.MOTION_TRANSLATION, _REFINED
+        )
     except cv2.error:  # how it says that it did not converge
         return None
     xy = _warped(to_image, shift[:, 2] + _TEMPLATE_RADIUS_PX)

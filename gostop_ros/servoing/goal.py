@@ -26,24 +26,27 @@ class Goal:
         self.epoch, self.xy, self.normalised, self.image = view.epoch, xy, normalised, image
         self.ids = np.full(len(xy), NO_TRACK)
         self._seen_us = np.full(len(xy), view.t_us - _GONE_US)
-        self._given_up = np.zeros(len(xy), bool)
+        self._given_up, self._chosen = np.zeros(len(xy), bool), np.zeros(len(xy), bool)
         across_px, across = spread(xy), spread(normalised)
         measurable = across_px > 1 and across > 1e-6
         self.focal_length_px = across_px / across if measurable else _USUAL_FOCAL_LENGTH_PX
 
     @classmethod
     def taught(
-        cls, view: View, ids: Collection[int], image: Array | None, not_chosen: Collection[int]
+        cls, view: View, ids: Collection[int], image: Array | None, former: "Goal | None"
     ) -> "Goal":
         """Take the given ids; else the tracks that a user chose; else all."""
         if absent := sorted(set(ids) - set(view.id[view.usable].tolist())):
             raise GostopError(f"these ids are not TRACKING: {str(absent[:20])[1:-1]}")
-        chosen = view.chosen & ~view.removed & ~np.isin(view.id, list(not_chosen))
+        chosen = view.chosen & ~view.removed
+        if former:  # the tracker calls a track chosen even if it was the servo that asked for it
+            chosen &= ~np.isin(view.id, former.ids[~former._chosen])
         wanted = np.isin(view.id, list(ids)) if ids else chosen | ~chosen.any()
         if not (rows := np.flatnonzero(wanted & view.usable)).size:
             raise GostopError(f"no {'chosen ' * bool(chosen.any())}feature is TRACKING")
         goal = cls(view, view.xy[rows], view.normalised[rows], image)
         goal.bind(np.arange(len(rows)), view.id[rows], view.t_us)
+        goal._chosen = chosen[rows]
         return goal
 
     def bind(self, places: Array, ids: Array, t_us: int) -> None:

@@ -32,14 +32,18 @@ class Limiter:
         self, wanted: Array, last: Array, elapsed_s: float, settings: ServoSettings
     ) -> tuple[Array, bool]:
         """The camera's next twist, and whether `wanted` was past a speed limit."""
-        speed = self._share(wanted, settings.max_speed_m_s, settings.max_turn_rad_s)
+        speeds = settings.max_speed_m_s, settings.max_turn_rad_s
+        accelerations = settings.max_acceleration_m_s2, settings.max_turn_acceleration_rad_s2
+        # No faster than it can brake from, at half the limit, in the distance that is left.
+        # Else a high gain would swing the arm about the goal for ever.
+        braking = math.sqrt(settings.gain_per_s * self._share(wanted, *accelerations))
+        wanted = wanted / max(braking, 1)
+        speed = self._share(wanted, *speeds)
         change = wanted / max(speed, 1) - last
-        needed_s = self._share(
-            change, settings.max_acceleration_m_s2, settings.max_turn_acceleration_rad_s2
-        )
+        needed_s = self._share(change, *accelerations)
         twist = last + change * (elapsed_s / needed_s if needed_s > elapsed_s else 1)
         # A limit that has just been lowered holds at once.
-        excess = self._share(twist, settings.max_speed_m_s, settings.max_turn_rad_s)
+        excess = self._share(twist, *speeds)
         return twist / max(excess, 1), speed >= 1
 
     def _share(self, twist: Array, linear_limit: float, angular_limit: float) -> float:

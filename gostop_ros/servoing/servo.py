@@ -47,7 +47,7 @@ class Servo:
         """The command, linear and then angular, in the tool's frame or else the camera's."""
         return np.asarray(self._limiter.to_tool @ self._camera_twist)
 
-    def teach(self, now: Now, ids: Collection[int] = (), not_chosen: Collection[int] = ()) -> Goal:
+    def teach(self, now: Now, ids: Collection[int] = ()) -> Goal:
         """Make the present view the goal: that of the newest frame, if it is recent."""
         self.check_disabled()
         view, image = self._watchdog.fresh_view(now, self.settings), None
@@ -55,7 +55,7 @@ class Servo:
             places, rows = framed.rows_of(view.id[view.usable])
             if len(places) == view.usable.sum() and framed.usable[rows].all():
                 view, image = framed, self.frame.image
-        goal = Goal.taught(view, ids, image, not_chosen)
+        goal = Goal.taught(view, ids, image, self.goal)
         check_fit(self._new_law(goal).fit(view), self.settings)
         self.goal = goal
         return goal
@@ -70,6 +70,12 @@ class Servo:
         self.goal, self._searched_at_us = Goal(view, xy, calibration.normalised(xy), image), 0
         return self.goal
 
+    def present_goal(self) -> Goal:
+        """The goal, or else the reason why there is none."""
+        if not self.goal:
+            raise GostopError(self._no_goal)
+        return self.goal
+
     def void_goal(self, reason: str) -> None:
         """Forget the goal, and stop if it was being steered to."""
         if self.goal:
@@ -79,18 +85,15 @@ class Servo:
     def appraise(self, now: Now) -> Fit:
         """The fit that the servo would start from, or else the reason why it would not start."""
         view = self._watchdog.fresh_view(now, self.settings)
-        if not self.goal:
-            raise GostopError(self._no_goal)
-        check_fit(fit := self._new_law(self.goal).fit(view), self.settings)
+        check_fit(fit := self._new_law(self.present_goal()).fit(view), self.settings)
         return fit
 
     def enable(self, now: Now) -> None:
         """Start, unless a rule forbids it."""
         if not self.enabled:
             self.fit = self.appraise(now)
-            assert self.goal
-            self._law, self._runaway, self.fault = self._new_law(self.goal), RunawayGuard(), ""
-            self._steered_at_us = now.ros_us
+            self._law, self._runaway = self._new_law(self.present_goal()), RunawayGuard()
+            self._steered_at_us, self.fault = now.ros_us, ""
 
     def stop(self, fault: str = "") -> None:
         """Command zero, at once."""
@@ -116,6 +119,8 @@ class Servo:
             self.void_goal("the tracker began a new epoch")
         elif self._views and view.t_us < self._views[-1].t_us:
             self.stop("the tracks' stamps went back")
+        if self.enabled:  # the gap before these tracks counts, even if we slept through it
+            self.watch(now)
         self._views.append(view)
         self._watchdog.hear(view, now)
         self.watch(now)

@@ -12,6 +12,7 @@ import numpy as np
 
 from gostop_ros.streams.data import Array
 
+HOME = np.eye(4)
 CARRY_S = 1.5  # for a start's distance
 _START_M, _START_RAD = 0.1, math.radians(20)
 
@@ -35,10 +36,10 @@ def displacement(motion: Array) -> Array:
 
 
 def random_start(rng: np.random.Generator) -> Array:
-    """A motion of 10 cm and 20°, in any direction and about any axis."""
+    """A pose 10 cm and 20° from home, in any direction and about any axis."""
     directions = rng.normal(size=(2, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return np.concatenate([_START_M * directions[0], _START_RAD * directions[1]])
+    return displacement(np.concatenate([_START_M * directions[0], _START_RAD * directions[1]]))
 
 
 def _within(twist: Array, limits: tuple[float, float], scale: float = 1.0) -> Array:
@@ -49,25 +50,22 @@ def _within(twist: Array, limits: tuple[float, float], scale: float = 1.0) -> Ar
 class Arm:
     """It has no joints, so no singularities. `velocity` is the camera's, in its own frame."""
 
-    def __init__(self, model: ArmModel | None = None) -> None:
+    def __init__(self, pose: Array = HOME, model: ArmModel | None = None) -> None:
         self._model = model or ArmModel()
-        self.pose, self.velocity, self.now_us = np.eye(4), np.zeros(6), 0
+        self.pose, self.velocity, self.now_us = pose, np.zeros(6), 0
         self._commands: deque[tuple[int, Array]] = deque()
         self._obeyed = (0, np.zeros(6))
         self._carry: tuple[int, int, Array, Array] | None = None
-
-    @property
-    def carried(self) -> bool:
-        """Whether a `carry` is under way."""
-        return self._carry is not None
 
     def command(self, twist: Array, sent_us: int) -> None:
         """Take a twist. Commands come in time order."""
         due_us = sent_us + self._model.dead_time_us
         self._commands.append((due_us, _within(twist, self._model.top_speeds)))
 
-    def carry(self, motion: Array, seconds: float) -> None:
-        """Move by a translation and a rotation vector, deaf to twists, as a planner would."""
+    def carry(self, pose: Array, seconds: float) -> None:
+        """Move to a pose, deaf to twists, as a planner would."""
+        step = np.linalg.solve(self.pose, pose)
+        motion = np.append(step[:3, 3], cv2.Rodrigues(step[:3, :3])[0])
         self._carry = (self.now_us, round(seconds * 1e6), self.pose, motion)
 
     def advance(self, t_us: int) -> None:

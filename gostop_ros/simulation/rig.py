@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gostop_ros.simulation.arm import Arm
+from gostop_ros.simulation.arm import HOME, Arm
 from gostop_ros.simulation.sensor import Sensor, SensorModel
 from gostop_ros.simulation.tabletop import Marks, Tabletop
 from gostop_ros.streams.data import EVENT, NO_EVENTS, Array, EventBatch, Frame
@@ -20,11 +20,11 @@ class Rig:
         self,
         scene: Tabletop,
         rng: np.random.Generator,
-        arm: Arm | None = None,
+        start: Array = HOME,
         events: bool = True,
         model: SensorModel | None = None,
     ) -> None:
-        self.scene, self.arm, self._events = scene, arm or Arm(), events
+        self.scene, self.arm, self._events = scene, Arm(start), events
         self._model = model or SensorModel()
         self._exposed = [scene.light(self.arm.pose, 0)]
         self._sensor = Sensor(self._model, self._exposed[0], rng)
@@ -55,8 +55,8 @@ class Rig:
         return EventBatch(np.concatenate(events, dtype=EVENT), self.now_us), frame
 
     def mark_goal(self, xy: Array) -> None:
-        """From now on, the points that these pixels show belong there."""
-        self._goal = self.scene.marks_at(xy, self.arm.pose, self.now_us), xy
+        """The points that these pixels show from home belong there."""
+        self._goal = self.scene.marks_at(xy, HOME, self.now_us), xy
 
     def true_xy(self) -> Array:
         """Where the goal's points truly are."""

@@ -1,0 +1,72 @@
+"""Saved goals. They hold raw pixels, so that they outlast a new calibration.
+
+Version 1 is a JSON object: `gostop_goal` (the version), `points` (pairs of x and y), and the frame
+that the templates are cut from, as `width`, `height` and `image` (grey rows, in Base64).
+"""
+
+import base64
+import json
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from gostop_ros.errors import GostopError
+from gostop_ros.outputs import replacing
+from gostop_ros.servoing.goal import Goal
+from gostop_ros.settings import MAX_TRACKS
+from gostop_ros.streams.data import Array, check_sensor_size
+
+_VERSION = 1
+_LARGEST_FILE_BYTES = 8 << 20
+
+
+def goal_path(folder: str, name: str) -> Path:
+    """Any node can name a goal, so a name is never a path."""
+    if not re.fullmatch(r"[\w-]{1,60}", name):
+        raise GostopError(f"a goal's name is 1 to 60 letters, digits, _ and -, not {name[:80]!r}")
+    ros_home = os.environ.get("ROS_HOME") or "~/.ros"
+    return Path(folder or Path(ros_home, "servo_goals"), f"{name}.json").expanduser()
+
+
+def write_goal(path: Path, goal: Goal) -> None:
+    """Write a goal. The one that it replaces is kept, as `.previous`."""
+    if goal.image is None:
+        raise GostopError("the goal has no templates, because no frame came when it was taught")
+    fields = {
+        "gostop_goal": _VERSION,
+        "points": goal.xy.round(3).tolist(),
+        "width": goal.image.shape[1],
+        "height": goal.image.shape[0],
+        "image": base64.b64encode(goal.image.tobytes()).decode(),
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(fields) + "\n")
+        if path.exists():
+            path.with_suffix(".previous").write_bytes(path.read_bytes())
+
+
+def read_goal(path: Path) -> tuple[Array, Array]:
+    """A goal's points, and its frame."""
+    if path.stat().st_size > _LARGEST_FILE_BYTES:
+        raise GostopError(f"{path} is too large for a goal")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["gostop_goal"] != _VERSION:
+            raise GostopError(f"it has version {fields['gostop_goal']!r}: upgrade gostop")
+        size, points = (fields["width"], fields["height"]), np.array(fields["points"], float)
+        check_sensor_size(*size)
+        image = np.frombuffer(base64.b64decode(fields["image"]), np.uint8).reshape(size[::-1])
+        if not (points.shape[1:] == (2,) and len(points) <= MAX_TRACKS):
+            raise GostopError(f"points must be 1 to {MAX_TRACKS} pairs of x and y")
+        if not ((points >= -0.5) & (points <= np.array(size) - 0.5)).all():
+            raise GostopError("a point is outside its image")
+    except KeyError as missing:
+        raise GostopError(f"{path} is not a goal: it has no {missing}") from None
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise GostopError(f"{path} is not a goal: {str(error)[:120]}") from None
+    except GostopError as error:
+        raise GostopError(f"{path}: {error}") from None
+    return points, image

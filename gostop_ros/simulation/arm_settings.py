@@ -1,0 +1,21 @@
+"""The simulated arm's parameters. Launch files import this: standard library only."""
+
+from dataclasses import dataclass
+
+from gostop_ros.parameters import Settings, parameter
+
+# A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.
+SIMULATED_SERVO = {"timeout_ms": 500.0}
+
+
+@dataclass(frozen=True)
+class SimArmSettings(Settings):
+    """The sim_arm node's parameters."""
+
+    seed: int = parameter(0, "Picks the scene and the starts.", bounds=(0, 1_000_000))
+    operator: bool = parameter(
+        True, "Teach the servo; then carry the arm away and enable the servo, again and again."
+    )
+    slow_down: float = parameter(
+        1.0, "Seconds that a simulated second takes, at the least.", bounds=(1, 8)
+    )
