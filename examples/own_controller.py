@@ -1,0 +1,68 @@
+"""Your own controller: hold the first view that it sees, by sliding the camera sideways.
+
+Try it on the simulated arm, as docs/servo.md shows. It has few of the servo node's safety rules.
+"""
+
+import time
+
+import numpy as np
+import rclpy
+from geometry_msgs.msg import TwistStamped
+from gostop.msg import FeatureTracks
+from rclpy.node import Node
+from rclpy.time import Time
+
+GAIN_PER_S, DEPTH_M, MAX_SPEED_M_S, TIMEOUT_S, MIN_FEATURES = 2.0, 0.5, 0.1, 0.05, 4
+
+
+class Controller(Node):
+    """Steers by TRACKING features of one epoch, and only while the tracks are fresh."""
+
+    def __init__(self):
+        super().__init__("own_controller")
+        self.goal, self.frame_id, self.heard_s = {}, "", 0.0
+        self.twists = self.create_publisher(TwistStamped, "servo/twist", 10)
+        self.create_subscription(FeatureTracks, "tracker/tracks", self.on_tracks, 1)
+
+    def on_tracks(self, tracks):
+        """Send one twist for each message."""
+        self.frame_id, self.heard_s = tracks.header.frame_id, time.monotonic()
+        age_s = (self.get_clock().now() - Time.from_msg(tracks.header.stamp)).nanoseconds / 1e9
+        # The normalised coordinates are empty until the camera is calibrated.
+        rows = zip(tracks.id, tracks.state, tracks.x_normalized, tracks.y_normalized, strict=False)
+        seen = {
+            (tracks.epoch, id_): np.array([x, y])
+            for id_, state, x, y in rows
+            if state == FeatureTracks.TRACKING and abs(age_s) < TIMEOUT_S
+        }
+        if not self.goal and len(seen) >= MIN_FEATURES:
+            self.goal = seen
+            print(f"holding {len(seen)} features", flush=True)
+        errors = [seen[key] - self.goal[key] for key in seen.keys() & self.goal.keys()]
+        if len(errors) < MIN_FEATURES:
+            self.send(0.0, 0.0)
+            return
+        velocity = GAIN_PER_S * DEPTH_M * np.median(errors, axis=0)
+        self.send(*velocity / max(np.linalg.norm(velocity) / MAX_SPEED_M_S, 1))
+
+    def send(self, x_m_s, y_m_s):
+        """Stamp with this node's clock: it is what the arm's time-out goes by."""
+        command = TwistStamped()
+        command.header.stamp = self.get_clock().now().to_msg()
+        command.header.frame_id = self.frame_id
+        command.twist.linear.x, command.twist.linear.y = float(x_m_s), float(y_m_s)
+        self.twists.publish(command)
+
+
+rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)  # so that the last zero is sent
+controller = Controller()
+try:
+    while True:
+        rclpy.spin_once(controller, timeout_sec=0.01)
+        if controller.goal and time.monotonic() - controller.heard_s > TIMEOUT_S:
+            controller.send(0.0, 0.0)
+except KeyboardInterrupt:
+    pass
+finally:
+    controller.send(0.0, 0.0)
+    time.sleep(0.1)

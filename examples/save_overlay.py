@@ -1,0 +1,13 @@
+"""Read the tracker's overlay through cv_bridge, and save one picture as overlay.png."""
+
+import cv2
+import rclpy
+from cv_bridge import CvBridge
+from sensor_msgs.msg import Image
+
+rclpy.init()
+node, heard = rclpy.create_node("save_overlay"), []
+node.create_subscription(Image, "tracker/overlay", heard.append, 1)
+while not heard:
+    rclpy.spin_once(node)
+cv2.imwrite("overlay.png", CvBridge().imgmsg_to_cv2(heard[0]))  # it is bgr8 already
