@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gostop_ros.servoing.consensus import CORE_SHARE, Consensus, Equations
 from gostop_ros.servoing.goal import Goal, spread
 from gostop_ros.servoing.view import View
 from gostop_ros.streams.data import Array
@@ -18,10 +19,9 @@ _LEAST_SIGMA_PX = 0.2  # so that no feature's confidence silences the rest
 _FADE_S = 0.15  # of a feature's weight, and of the step that its loss leaves
 _LEAST_CUTOFF_PX = 2.0
 _CUTOFF_PER_MEDIAN = 4.5
-_MEDIAN_SHARE = 0.45  # a little under half, so that half of the features may be wrong
 _RELIEF = 0.1  # the share by which depths may differ before their parallax makes outliers
-_COLD_ROUNDS, _ROUNDS = 20, 2
-_RIDGE = 1e-9
+_ROUNDS = 2
+_AT_REST = np.zeros(6)
 
 
 def interaction(points: Array, inverse_depth: float) -> Array:
@@ -47,29 +47,6 @@ class Fit:
     condition: float
 
 
-class _Equations:
-    """Two rows for each feature, in pixels."""
-
-    def __init__(self, matrices: Array, errors_px: Array) -> None:
-        self._rows, self._errors_px = matrices.reshape(2 * len(matrices), -1), errors_px.ravel()
-        self._ridge = _RIDGE * np.eye(matrices.shape[2])
-
-    def __len__(self) -> int:
-        return len(self._rows) // 2
-
-    def normal(self, weights: Array) -> tuple[Array, Array]:
-        weighted = self._rows.T * np.repeat(weights, 2)
-        normal = weighted @ self._rows
-        return normal + (normal.trace() + 1) * self._ridge, weighted @ self._errors_px
-
-    def solve(self, weights: Array) -> Array:
-        return np.linalg.solve(*self.normal(weights))
-
-    def residuals_px(self, solution: Array) -> Array:
-        residuals = self._errors_px - self._rows @ solution
-        return np.asarray(np.hypot(residuals[::2], residuals[1::2]))
-
-
 class Law:
     """Follows one goal from view to view. Make a new one whenever the servo starts."""
 
@@ -79,10 +56,11 @@ class Law:
         self._translations = sum(axis < 3 for axis in axes)
         self._faded, self._weights = np.zeros(len(goal.xy)), np.zeros(len(goal.xy))
         self._solution, self._carried = np.zeros(len(axes)), np.zeros(len(axes))
-        self._last: tuple[int, Array, _Equations] | None = None
+        self._consensus = Consensus()
+        self._last: tuple[int, Array, Equations] | None = None
 
-    def fit(self, view: View, lead_s: float = 0.0) -> Fit:
-        """Take the next view."""
+    def fit(self, view: View, lead_s: float = 0.0, commanded: Array = _AT_REST) -> Fit:
+        """Take the next view. `commanded` is the displacement a second that was last asked for."""
         goal = self._goal
         places, rows = goal.match(view)
         if not len(places):
@@ -90,11 +68,13 @@ class Law:
         sureness = 1 / (_LEAST_SIGMA_PX**2 + view.uncertainty_px[rows] ** 2)
         equations = self._equations(view, places, rows, lead_s)
         if self._last:
-            kept = math.exp(-max(view.t_us - self._last[0], 0) / 1e6 / _FADE_S)
+            elapsed_s = max(view.t_us - self._last[0], 0) / 1e6
+            kept = math.exp(-elapsed_s / _FADE_S)
             self._carried = kept * self._carried + self._step_left_by_losses(places)
             prior = kept * self._faded[places] + (1.001 - kept) * sureness
         else:
-            prior, self._solution = sureness, self._least_absolute(equations)
+            prior, elapsed_s = sureness, 0
+        self._solution = self._consensus.follow(equations, elapsed_s, commanded[self._axes])
         for _ in range(_ROUNDS):
             agreement = self._agreement(equations.residuals_px(self._solution))
             weights = prior * agreement
@@ -116,12 +96,12 @@ class Law:
             condition=math.sqrt(strongest / weakest),
         )
 
-    def _equations(self, view: View, places: Array, rows: Array, lead_s: float) -> _Equations:
+    def _equations(self, view: View, places: Array, rows: Array, lead_s: float) -> Equations:
         focal_length_px, wanted = self._goal.focal_length_px, self._goal.normalised[places]
         here, trust = view.normalised[rows], self._weights[places] + 1e-9
         nearness = (spread(here, trust) + 1e-6) / (spread(wanted, trust) + 1e-6)
         matrices = self._at_goal[places] + interaction(here, min(max(nearness, 0.5), 2))
-        return _Equations(
+        return Equations(
             focal_length_px / 2 * matrices[:, :, self._axes],
             focal_length_px * (here - wanted) + lead_s * view.velocity_px_s[rows],
         )
@@ -136,18 +116,9 @@ class Law:
             return 0.0
         return np.asarray(self._solution - equations.solve((self._weights * stays)[last_places]))
 
-    @staticmethod
-    def _least_absolute(equations: _Equations) -> Array:
-        """A first solution that outliers do not drag far."""
-        weights = np.ones(len(equations))
-        for _ in range(_COLD_ROUNDS):
-            solution = equations.solve(weights)
-            weights = 1 / (equations.residuals_px(solution) + _LEAST_SIGMA_PX)
-        return solution
-
     def _agreement(self, residuals_px: Array) -> Array:
         """Tukey's biweight, which falls smoothly to zero at the cutoff."""
-        median_px = np.sort(residuals_px)[int(_MEDIAN_SHARE * len(residuals_px))]
+        median_px = np.sort(residuals_px)[int(CORE_SHARE * len(residuals_px))]
         travel = math.hypot(*self._solution[: self._translations])
         parallax_px = _RELIEF * travel * self._goal.focal_length_px
         cutoff_px = _LEAST_CUTOFF_PX + _CUTOFF_PER_MEDIAN * median_px + parallax_px

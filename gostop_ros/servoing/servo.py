@@ -126,7 +126,7 @@ class Servo:
         self.watch(now)
         if self._law:
             try:
-                self._steer(self._law.fit(view, self.settings.lead_ms / 1000), now)
+                self._steer(self._law, view, now)
             except GostopError as fault:
                 self.stop(str(fault))
         elif self.goal:
@@ -145,11 +145,11 @@ class Servo:
         places, rows = goal.match(view)
         return Search(goal, frame, missing, places, view.xy[rows])
 
-    def _steer(self, fit: Fit, now: Now) -> None:
-        settings, self.fit = self.settings, fit
+    def _steer(self, law: Law, view: View, now: Now) -> None:
+        settings, units = self.settings, np.repeat([self.settings.depth_m, 1], 3)
+        self.fit = fit = law.fit(view, settings.lead_ms / 1000, self._camera_twist / units)
         check_fit(fit, settings)
-        wanted = -settings.gain_per_s * fit.displacement
-        wanted[:3] *= settings.depth_m
+        wanted = -settings.gain_per_s * fit.displacement * units
         elapsed_s = min(max(now.ros_us - self._steered_at_us, 0) / 1e6, settings.timeout_ms / 1000)
         twist, at_limit = self._limiter.limited(wanted, self._camera_twist, elapsed_s, settings)
         self._runaway.check(fit.error_px, at_limit, now.ros_us, settings)
