@@ -6,11 +6,15 @@ IN_VENV := source .venv/bin/activate && \
 	export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=87 \
 	$(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) &&
 
-.PHONY: demo test setup
+.PHONY: demo demo-servo test setup
 
 demo: setup
 	@mkdir -p out
 	$(IN_VENV) gostop live --source sim --seconds 12 --video out/demo.mp4
+
+demo-servo: setup
+	@mkdir -p out
+	$(IN_VENV) gostop demo-servo --video out/servo.mp4 --plot out/servo.png
 
 test: setup .venv/development.done
 	$(IN_VENV) ruff check . && ruff format --check . && mypy && pytest

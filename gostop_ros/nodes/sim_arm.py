@@ -4,17 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from event_camera_msgs.msg import EventPacket
 from geometry_msgs.msg import TwistStamped
 from gostop.msg import FeatureTracks
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 
 from gostop_ros.nodes import messages
+from gostop_ros.nodes.camera_publishers import CameraPublishers
 from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
 from gostop_ros.nodes.sim_operator import Operator
 from gostop_ros.settings import DriverSettings
@@ -47,9 +46,7 @@ class SimArmNode(Node):  # type: ignore[misc]
         self._seq = self._tracked_to_us = 0
 
         self._clocks = self.create_publisher(Clock, "/clock", 1)
-        self._events = self.create_publisher(EventPacket, "davis/events", 200)
-        self._images = self.create_publisher(Image, "davis/image_raw", 5)
-        self._infos = self.create_publisher(CameraInfo, "davis/camera_info", 5)
+        self._camera = CameraPublishers(self, "davis", DriverSettings())
         self._errors = self.create_publisher(Float64, "~/true_error_px", 10)
         self.create_subscription(TwistStamped, "servo/twist", self._on_twist, 1)
         self.create_subscription(FeatureTracks, "tracker/tracks", self._on_tracks, 1)
@@ -62,7 +59,7 @@ class SimArmNode(Node):  # type: ignore[misc]
         executor = SingleThreadedExecutor()
         executor.add_node(self)
         while going():
-            if not self._events.get_subscription_count():
+            if not self._camera.events.get_subscription_count():
                 executor.spin_once(timeout_sec=0.05)
                 continue
             began_us = steady_us()
@@ -84,14 +81,9 @@ class SimArmNode(Node):  # type: ignore[misc]
         start_us, (batch, frame) = self.rig.now_us, self.rig.advance()
         self._clocks.publish(Clock(clock=messages.header(batch.t_us, "").stamp))
         if frame:
-            self._infos.publish(
-                messages.camera_info_message(CALIBRATION, SIZE, frame.t_us, _FRAME_ID)
-            )
-            self._images.publish(messages.image_message(frame.image, frame.t_us, _FRAME_ID))
+            self._camera.publish(frame, SIZE, CALIBRATION)
             self._errors.publish(Float64(data=self.rig.error_px()))
-        self._events.publish(
-            messages.packet_message(Packet(self._seq, start_us, batch), SIZE, _FRAME_ID)
-        )
+        self._camera.publish(Packet(self._seq, start_us, batch), SIZE, CALIBRATION)
         self._seq += 1
 
     def _on_tracks(self, tracks: Any) -> None:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from gostop_ros.parameters import Settings, parameter
+from gostop_ros.parameters import Settings, Value, parameter
 
+ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 # A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.
-SIMULATED_SERVO = {"timeout_ms": 500.0}
+SERVO_TIMEOUT: dict[str, Value] = {"timeout_ms": 500.0}
 
 
 @dataclass(frozen=True)

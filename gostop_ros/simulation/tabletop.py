@@ -18,9 +18,8 @@ from gostop_ros.streams.data import Array
 TABLE_DEPTH_M = 0.5
 SIZE = (346, 260)
 _K = np.array([(300.0, 0, 172.5), (0, 300, 129.5), (0, 0, 1)])
-CALIBRATION = Calibration(
-    SIZE, "plumb_bob", tuple(_K.flat), (0.0,) * 5, tuple(np.eye(3).flat), tuple((_K @ np.eye(3, 4)).flat)
-)  # fmt: skip
+_MATRICES = (_K, np.zeros(5), np.eye(3), _K @ np.eye(3, 4))
+CALIBRATION = Calibration(SIZE, "plumb_bob", *(tuple(m.ravel().tolist()) for m in _MATRICES))
 _TABLE_PX = 640
 _NEAREST_M = 0.02
 _SHADES = (0.35, 0.5, 0.65, 0.8, 1.0)  # of a box's sides, and its top

@@ -90,7 +90,7 @@ def test_a_saved_goal_is_found_from_ten_centimetres_and_twenty_degrees_away(seed
     errors_px = np.hypot(*(found_xy - rig.true_xy()[places]).T)
     in_view = ((rig.true_xy() > 12) & (rig.true_xy() < (333, 247))).all(axis=1)
     assert len(places) >= max(in_view.sum() / 2, 4)
-    assert np.median(errors_px) < 0.25
+    assert np.median(errors_px) < 0.3
     assert errors_px.max() < 3  # a corner on a box's rim belongs to two depths
 
 

@@ -1,0 +1,54 @@
+"""`gostop demo-servo`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gostop_ros.cli.live import check_ros, node_process
+from gostop_ros.errors import GostopError
+from gostop_ros.outputs import check_outputs, replacing
+from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
+
+
+def demo_servo(
+    video: Annotated[Path, typer.Option(help="An .mp4 or .avi file.")] = Path("servo.mp4"),
+    plot: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")] = Path("servo.png"),
+    returns: Annotated[int, typer.Option(min=1, help="How often the arm comes back.")] = 2,
+    seed: Annotated[int, typer.Option(help="Picks the scene and the starts.")] = 0,
+) -> None:
+    """Servo the simulated arm through the real nodes; film it, and plot its true error."""
+    settings = SimArmSettings(seed=seed)
+    check_outputs([video, plot])
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise GostopError(f"the plot {plot.name} must be named .png, .svg or .pdf")
+    check_ros()
+
+    import cv2
+
+    from gostop_ros.evaluation.servo_film import plot_errors
+    from gostop_ros.nodes.process import start_ros, stop_on_signals
+    from gostop_ros.nodes.sim_arm import SimArmNode
+    from gostop_ros.nodes.sim_film import Film
+    from gostop_ros.tracking.overlay import Video
+
+    cv2.setNumThreads(1)  # its pool would spin on the cores that the other nodes need
+    with ExitStack() as stack:
+        pictures = stack.enter_context(Video(stack.enter_context(replacing(video))))
+        print("Starting the nodes. The first start compiles their kernels.", flush=True)
+        going = stop_on_signals()
+        nodes = [
+            stack.enter_context(node_process("tracker", ON_SIMULATED_TIME)),
+            stack.enter_context(node_process("servo", ON_SIMULATED_TIME | SERVO_TIMEOUT)),
+        ]
+        start_ros()
+        arm = SimArmNode(settings)
+        stack.callback(arm.context.shutdown)
+        film, done = Film(arm, pictures), arm.operator.returns
+        arm.run(lambda: going() and len(done) < returns and all(n.poll() is None for n in nodes))
+        if len(done) < returns:
+            raise GostopError("the demo was cut short, and wrote nothing")
+    with replacing(plot) as scratch:
+        plot_errors(film.moments, scratch)
+    print(f"wrote {video} and {plot}")

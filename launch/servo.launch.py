@@ -1,0 +1,54 @@
+"""Servo an arm: `ros2 launch gostop servo.launch.py [source:=sim] [join:=true]`."""
+
+from typing import Any
+
+from gostop_ros.errors import GostopError
+from gostop_ros.nodes.launching import description, gostop_node
+from gostop_ros.parameters import Parameter
+from gostop_ros.servoing.settings import ServoSettings
+from gostop_ros.settings import DriverSettings, TrackerNodeSettings
+from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
+from launch import LaunchContext, LaunchDescription
+
+_JOIN = Parameter(False, "Start only the servo, and steer by a tracker that is running.")
+_DRIVER, _TRACKER = DriverSettings.declared(), TrackerNodeSettings.declared()
+_SERVO, _ARM = ServoSettings.declared(), SimArmSettings.declared()
+# A params_file that was made for a real arm must not lead the simulator's twists to it.
+_WIRING = (
+    "twist_topic", "tool_frame", "camera_in_tool", "tracker_node", "events_topic", "image_topic"
+)  # fmt: skip
+
+
+def _simulated(context: LaunchContext) -> list[Any]:
+    typed = context.launch_configurations
+    if given := [name for name in _WIRING if typed[name]]:
+        raise GostopError(f"{given[0]} cannot be set with source:=sim, which has its own arm")
+    tracker, servo = (
+        {name: declared[name].default for name in _WIRING if name in declared} | ON_SIMULATED_TIME
+        for declared in (_TRACKER, _SERVO)
+    )
+    return [
+        gostop_node(context, "sim_arm", "sim_arm", _ARM),
+        gostop_node(context, "tracker", "tracker", _TRACKER, tracker),
+        gostop_node(context, "servo", "servo", _SERVO, servo | SERVO_TIMEOUT),
+    ]
+
+
+def _nodes(context: LaunchContext) -> list[Any]:
+    typed = context.launch_configurations
+    if typed["join"] and _JOIN.parsed("join", typed["join"]):
+        if typed["source"]:
+            raise GostopError("join:=true starts no camera, so it takes no source")
+        return [gostop_node(context, "servo", "servo", _SERVO)]
+    if typed["source"] == "sim":
+        return _simulated(context)
+    return [
+        *([gostop_node(context, "driver", "davis", _DRIVER)] if typed["source"] != "none" else []),
+        gostop_node(context, "tracker", "tracker", _TRACKER),
+        gostop_node(context, "servo", "servo", _SERVO),
+    ]
+
+
+def generate_launch_description() -> LaunchDescription:
+    """The servo, and whatever it needs that is not running yet."""
+    return description({"join": _JOIN} | _DRIVER | _TRACKER | _SERVO | _ARM, _nodes)
