@@ -56,7 +56,7 @@ def live(
     """Run the driver and tracker nodes without `ros2 launch`, and print live figures."""
     if seconds is not None and not 0 < seconds < math.inf:
         raise GostopError(f"seconds must be above 0, not {seconds:g}")
-    _check_ros()
+    check_ros()
     if seconds:
         given.setdefault("loop", True)
     source, record = DriverSettings.picked_from(given).source, given.get("record")
@@ -77,12 +77,13 @@ def live(
 @with_flags({name: declared for name, declared in REPLAY_ARGUMENTS.items() if name != "input"})
 def replay(recording_path: InputArgument, video: VideoOption = None, **given: Any) -> None:
     """Replay a recording through the tracker node without `ros2 launch`. No packet is lost."""
-    _check_ros()
+    check_ros()
     _check_video(video, str(recording_path), given)
     _run({"tracker": given | {"input": str(recording_path)}}, None, video)
 
 
-def _check_ros() -> None:
+def check_ros() -> None:
+    """Refuse to go on without ROS."""
     if missing := missing_ros_modules():
         raise GostopError(
             f"ROS 2 is not set up here (no {', '.join(missing)}): source your workspace,"
@@ -111,7 +112,7 @@ def _run(
             flush=True,
         )
         going = stop_on_signals()
-        nodes = [stack.enter_context(_node(name, own)) for name, own in parameters.items()]
+        nodes = [stack.enter_context(node_process(name, own)) for name, own in parameters.items()]
         start_ros()
         monitor = MonitorNode(lambda line: print(line, flush=True), overlays)
         stack.callback(monitor.context.shutdown)
@@ -134,7 +135,8 @@ def _prepare_source(source: str) -> None:
 
 
 @contextmanager
-def _node(name: str, own: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
+def node_process(name: str, own: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a node, with its parameters, for the length of a block."""
     prctl = ctypes.CDLL(None).prctl
     process = subprocess.Popen(
         [sys.executable, "-m", "gostop_ros.nodes.process", name, "--ros-args", *ros_arguments(own)],

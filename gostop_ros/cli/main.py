@@ -7,6 +7,7 @@ import typer
 from gostop_ros.cli import (
     bench,
     convert,
+    demo_servo,
     doctor,
     evaluate,
     info,
@@ -31,6 +32,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(info.info)
 app.command()(convert.convert)
 app.command()(simulate.simulate)
+app.command()(demo_servo.demo_servo)
 app.command()(doctor.doctor)
 app.add_typer(train.app, name="train")
 app.add_typer(weights.app, name="weights")

@@ -12,7 +12,7 @@ from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
 
-from gostop_ros.parameters import Parameter
+from gostop_ros.parameters import Parameter, Value
 from launch import LaunchContext, LaunchDescription
 
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])
@@ -22,10 +22,17 @@ _SCRATCH = tempfile.TemporaryDirectory(prefix="gostop-launch-")
 Declared = Mapping[str, Parameter]
 
 
-def gostop_node(context: LaunchContext, executable: str, name: str, declared: Declared) -> Any:
+def gostop_node(
+    context: LaunchContext,
+    executable: str,
+    name: str,
+    declared: Declared,
+    unless_given: Mapping[str, Value] | None = None,
+) -> Any:
     """Only the arguments that were given are passed on, so that the rest come from params_file."""
     typed = context.launch_configurations
     given = {key: p.parsed(key, typed[key]) for key, p in declared.items() if typed[key]}
+    given = {**(unless_given or {}), **given}
     files = [Path(typed["params_file"]).expanduser().resolve(strict=True)]
     if given:
         # ROS applies sections in the order that their names first appear, so this name is one
