@@ -92,7 +92,7 @@ class Law:
             displacement,
             error_px=math.sqrt(weights @ squares_px2 / weights.sum()),
             tracking=len(places),
-            agreeing=np.count_nonzero(agreement),
+            agreeing=int(np.count_nonzero(agreement)),
             condition=math.sqrt(strongest / weakest),
         )
 

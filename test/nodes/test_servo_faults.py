@@ -43,7 +43,8 @@ class Cell:
 
     def heard(self):
         """When DDS received each twist, which a busy test cannot delay, and whether it moves."""
-        for self.last, info in taken(self._twists):
+        for message, info in taken(self._twists):
+            self.last = message
             self.twists.append(
                 (info["received_timestamp"], self.last.twist != TwistStamped().twist)
             )
@@ -71,7 +72,7 @@ class Cell:
         self.graph.until(moving)
 
     def check_stops(self, fault, reason=""):
-        """Return whether it gave this reason: a busy machine can stop it first, for stale tracks."""
+        """Return whether it gave this reason: on a busy machine, stale tracks may come first."""
         self.start_moving()
         self.heard().clear()
         fault_ns = time.time_ns()
