@@ -1,5 +1,6 @@
 """Run a node as a process: `python -m gostop_ros.nodes.process NODE [ROS arguments]`."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -36,6 +37,7 @@ def run(make_node: Callable[[], Any]) -> None:
     start_ros()
     try:
         node = make_node()
+        gc.freeze()  # a full collection of the libraries' objects would stall the node
         node.run(stop_on_signals())
         node.destroy_node()
     except (GostopError, OSError) as error:

@@ -50,6 +50,8 @@ class ServoNode(Node):  # type: ignore[misc]
         self._camera_frame, self._was_enabled = "", False
         self._lags_us: list[int] = []
         self._sent_at_us = self._zeros_until_us = self._reported_at_us = 0
+        # rclpy takes longer over its first line than the watchdog allows, so let this be it.
+        self.get_logger().info(f"disabled; once enabled, it sends to {self._twists.topic_name}")
 
     def run(self, going: Callable[[], bool]) -> None:
         """Serve until a signal comes. However this ends, the last twist is zero."""
@@ -89,10 +91,13 @@ class ServoNode(Node):  # type: ignore[misc]
             self._lags_us.append(now.ros_us - t_us)
 
     def _enable(self, request: Any, response: Any) -> str:
-        if request.data:
-            self._servo.enable(self._now())
-        else:
+        if not request.data:
             self._servo.stop()
+        elif not self._servo.enabled:
+            self._servo.appraise(self._now())
+            if not (self._servo.settings.tool_frame or self._camera_frame):
+                raise GostopError("the tracks name no frame, so an arm could mistake the twist's")
+            self._servo.enable(self._now())
         return "enabled" if request.data else "disabled"
 
     def _follow_state(self, now: Now) -> None:

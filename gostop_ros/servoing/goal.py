@@ -32,9 +32,7 @@ class Goal:
         self.focal_length_px = across_px / across if measurable else _USUAL_FOCAL_LENGTH_PX
 
     @classmethod
-    def taught(
-        cls, view: View, ids: Collection[int], image: Array | None, former: "Goal | None"
-    ) -> "Goal":
+    def taught(cls, view: View, ids: Collection[int], former: "Goal | None") -> "Goal":
         """Take the given ids; else the tracks that a user chose; else all."""
         if absent := sorted(set(ids) - set(view.id[view.usable].tolist())):
             raise GostopError(f"these ids are not TRACKING: {str(absent[:20])[1:-1]}")
@@ -44,7 +42,7 @@ class Goal:
         wanted = np.isin(view.id, list(ids)) if ids else chosen | ~chosen.any()
         if not (rows := np.flatnonzero(wanted & view.usable)).size:
             raise GostopError(f"no {'chosen ' * bool(chosen.any())}feature is TRACKING")
-        goal = cls(view, view.xy[rows], view.normalised[rows], image)
+        goal = cls(view, view.xy[rows], view.normalised[rows], image=None)
         goal.bind(np.arange(len(rows)), view.id[rows], view.t_us)
         goal._chosen = chosen[rows]
         return goal

@@ -17,6 +17,7 @@ from gostop_ros.streams.calibration import Calibration
 from gostop_ros.streams.data import Array, Frame
 
 _FRAME_AGE_US = 250_000  # an older frame does not show the present
+_SAME_TIME_US = 20_000
 _SEARCH_INTERVAL_US = 300_000
 
 
@@ -50,12 +51,13 @@ class Servo:
     def teach(self, now: Now, ids: Collection[int] = ()) -> Goal:
         """Make the present view the goal: that of the newest frame, if it is recent."""
         self.check_disabled()
-        view, image = self._watchdog.fresh_view(now, self.settings), None
+        view = self._watchdog.fresh_view(now, self.settings)
+        goal = Goal.taught(view, ids, self.goal)
         if self.frame and (framed := self._view_of(self.frame)):
-            places, rows = framed.rows_of(view.id[view.usable])
-            if len(places) == view.usable.sum() and framed.usable[rows].all():
-                view, image = framed, self.frame.image
-        goal = Goal.taught(view, ids, image, self.goal)
+            places, rows = goal.match(framed)
+            if len(places) == len(goal.ids):
+                goal.xy, goal.normalised = framed.xy[rows], framed.normalised[rows]
+                goal.image = self.frame.image
         check_fit(self._new_law(goal).fit(view), self.settings)
         self.goal = goal
         return goal
@@ -139,7 +141,7 @@ class Servo:
             return None
         if 0 <= frame.t_us - self._searched_at_us < _SEARCH_INTERVAL_US:
             return None
-        if not (view := self._view_of(frame)) or not (missing := goal.missing(view.t_us)).size:
+        if not ((missing := goal.missing(frame.t_us)).size and (view := self._view_of(frame))):
             return None
         self._searched_at_us = frame.t_us
         places, rows = goal.match(view)
@@ -159,8 +161,9 @@ class Servo:
         return Law(goal, parse_axes(self.settings.axes))
 
     def _view_of(self, frame: Frame) -> View | None:
-        """The tracks at a recent frame's time, once they have come."""
+        """The tracks at a recent frame's time."""
         views = self._views
-        if not views or not max(views[0].t_us, views[-1].t_us - _FRAME_AGE_US) <= frame.t_us:
+        if not (views and abs(views[-1].t_us - frame.t_us) <= _FRAME_AGE_US):
             return None
-        return min(views, key=lambda view: abs(view.t_us - frame.t_us))
+        nearest = min(views, key=lambda view: abs(view.t_us - frame.t_us))
+        return nearest if abs(nearest.t_us - frame.t_us) <= _SAME_TIME_US else None

@@ -69,7 +69,11 @@ def test_the_examples_read_the_overlay_and_steer_the_arm(graph, errors, tmp_path
     pytest.importorskip("cv_bridge")  # a sourced ROS 2 may lack it
     tracks = graph.hear(FeatureTracks, "tracker/tracks")
     graph.next(tracks, lambda message: len(message.id))
-    saver = graph.spawn(sys.executable, PROJECT / "examples/save_overlay.py", cwd=tmp_path)
+    # PyPI's port of cv_bridge takes cv2's type codes for those of OpenCV 4, which 5 has changed.
+    as_in_4 = "import cv2, runpy, sys; cv2.CV_8UC3 = 16; runpy.run_path(sys.argv[1])"
+    saver = graph.spawn(
+        sys.executable, "-c", as_in_4, PROJECT / "examples/save_overlay.py", cwd=tmp_path
+    )
     controller = graph.spawn(
         sys.executable, PROJECT / "examples/own_controller.py", "--ros-args", "-p", "use_sim_time:=true",
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
