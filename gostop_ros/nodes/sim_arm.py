@@ -23,11 +23,13 @@ from gostop_ros.simulation.rig import PERIOD_US, Rig
 from gostop_ros.simulation.tabletop import CALIBRATION, SIZE, Tabletop
 from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.clock import Packet
+from gostop_ros.streams.data import NO_EVENTS, EventBatch
 from gostop_ros.streams.source import steady_us
 
 _FRAME_ID = DriverSettings.frame_id
 _LEAD_US = 10_000  # how far the clock may run ahead of the tracks
-_LONGEST_WAIT_US = 30_000  # for them; after much more, the tracker takes the camera for silent
+_LONGEST_WAIT_US = 200_000  # for them: a tracker may publish seldom, or be restarting
+_HEARTBEAT_US = 10_000  # of empty packets meanwhile, lest the tracker take the camera for silent
 _HOME_POINTS = np.mgrid[23:346:60, 30:260:50].reshape(2, -1).T
 
 
@@ -43,7 +45,7 @@ class SimArmNode(Node):  # type: ignore[misc]
         self.rig = Rig(scene, rng)
         self.rig.mark_goal(_HOME_POINTS)
         libcaer_cmp.encode(self.rig.advance()[0], 0)  # compile before the clock runs
-        self._seq = self._tracked_to_us = 0
+        self._seq = self._tracked_to_us = self._sent_at_us = 0
 
         self._clocks = self.create_publisher(Clock, "/clock", 1)
         self._camera = CameraPublishers(self, "davis", DriverSettings())
@@ -66,16 +68,19 @@ class SimArmNode(Node):  # type: ignore[misc]
             self._advance()
             if self._settings.operator:
                 self.operator.act()
-            paced_us = began_us + round(self._settings.slow_down * PERIOD_US)
             for _ in range(3):  # tracks, a twist and a service, even when there is no time to spare
                 executor.spin_once(timeout_sec=0)
-            while (left_us := self._due_us(paced_us, began_us) - steady_us()) > 0:
-                executor.spin_once(timeout_sec=left_us / 1e6)
+            while (left_us := self._due_us(began_us) - steady_us()) > 0:
+                executor.spin_once(timeout_sec=min(left_us, _HEARTBEAT_US) / 1e6)
+                if steady_us() - self._sent_at_us >= _HEARTBEAT_US:
+                    self._send(self.rig.now_us, EventBatch(NO_EVENTS, self.rig.now_us))
             self.real_us += steady_us() - began_us
 
-    def _due_us(self, paced_us: int, began_us: int) -> int:
+    def _due_us(self, began_us: int) -> int:
         behind = self.rig.now_us - self._tracked_to_us >= _LEAD_US
-        return max(paced_us, began_us + behind * _LONGEST_WAIT_US)
+        return began_us + max(
+            round(self._settings.slow_down * PERIOD_US), behind * _LONGEST_WAIT_US
+        )
 
     def _advance(self) -> None:
         start_us, (batch, frame) = self.rig.now_us, self.rig.advance()
@@ -83,8 +88,11 @@ class SimArmNode(Node):  # type: ignore[misc]
         if frame:
             self._camera.publish(frame, SIZE, CALIBRATION)
             self._errors.publish(Float64(data=self.rig.error_px()))
+        self._send(start_us, batch)
+
+    def _send(self, start_us: int, batch: EventBatch) -> None:
         self._camera.publish(Packet(self._seq, start_us, batch), SIZE, CALIBRATION)
-        self._seq += 1
+        self._seq, self._sent_at_us = self._seq + 1, steady_us()
 
     def _on_tracks(self, tracks: Any) -> None:
         self._tracked_to_us = messages.stamp_us(tracks.header.stamp)

@@ -40,7 +40,9 @@ class Operator:
                     yield from self._carry(HOME, "carried home")
                     break
                 self.doing = "servoing"
-                yield from self._wait(_SERVO_S)
+                for _ in range(round(_SERVO_S / _PAUSE_S)):  # a busy machine can cause a fault
+                    yield from self._wait(_PAUSE_S)
+                    yield from self._call(self._enable, SetBool.Request(data=True))
                 yield from self._call(self._enable, SetBool.Request(data=False))
                 self.returns.append(self._node.rig.error_px())
                 self._node.get_logger().info(

@@ -72,7 +72,7 @@ class ServoSettings(Settings):
         4, "Stop if fewer of the goal's features are TRACKING and agree.", bounds=(1, 1024)
     )
     max_condition: float = parameter(
-        150.0, "Stop if the features fix the best motion this many times better than the worst.",
+        200.0, "Stop if the features fix the best motion this many times better than the worst.",
         bounds=(1, 10_000),
     )  # fmt: skip
     max_error_px: float = parameter(

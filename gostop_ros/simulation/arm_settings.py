@@ -18,5 +18,5 @@ class SimArmSettings(Settings):
         True, "Teach the servo; then carry the arm away and enable the servo, again and again."
     )
     slow_down: float = parameter(
-        1.0, "Seconds that a simulated second takes, at the least.", bounds=(1, 8)
+        1.0, "Seconds that a simulated second takes, at the least.", bounds=(1, 50)
     )
