@@ -15,7 +15,7 @@ from sensor_msgs.msg import CameraInfo, Image
 
 from gostop_ros.errors import GostopError, one_line
 from gostop_ros.nodes import messages
-from gostop_ros.servoing.finding import Search
+from gostop_ros.servoing.finding import Search, warm_up
 from gostop_ros.servoing.goal import NO_TRACK
 from gostop_ros.servoing.goal_file import goal_path, read_goal, write_goal
 from gostop_ros.servoing.safety import Now
@@ -46,6 +46,7 @@ class GoalServices:
     def __init__(self, node: Any, servo: Servo, now: Callable[[], Now]) -> None:
         self._servo, self._now, settings = servo, now, servo.settings
         self._calibration: Calibration | None = None
+        warm_up()
         self._worker = ThreadPoolExecutor(1)
         self._searching: tuple[Search, Future[tuple[Array, Array]]] | None = None
         self._added: set[int] = set()  # the tracks that it asked for

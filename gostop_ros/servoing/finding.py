@@ -1,6 +1,5 @@
 """Find a goal's points in a frame: after a restart, or when they come back into view."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
@@ -8,19 +7,19 @@ import numpy as np
 
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.streams.data import Array, Frame
+from gostop_ros.tracking import matching
+from gostop_ros.tracking.trackers import at_rest
 
-_TEMPLATE_RADIUS_PX = 10
-_SEARCH_RADIUS_PX = 12  # room for the parallax that one warp leaves
-_LEAST_CORRELATION = 0.9
+_BORDER_PX = 11
+_REACH_PX = 12  # room for the parallax that one warp leaves
+_LEAST_LIKENESS, _LARGEST_SIGMA_PX = 0.9, 0.3
 _LEAST_LEAD = 0.05  # of the best correlation over that of any other peak
-_PEAK_RADIUS_PX = 3
 _SURROUNDINGS_PX = 24
 _CLEAR_RATIO = 0.75  # of a keypoint's best match to its second best
 _LEAST_KEYPOINTS = 6
 _LEAST_ANCHORS = 3
 _PAIRS_FOR_PERSPECTIVE = 10
 _WARP_TOLERANCE_PX = 5.0
-_REFINED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4)
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class Search:
             warp = _warp_between(self.goal.xy[self.tracked], self.tracked_xy, _LEAST_ANCHORS)
         else:
             warp = _warp_between(*_matched_keypoints(taught, self.goal.xy, image), _LEAST_KEYPOINTS)
+        taught, image = matching.log_image(taught), matching.log_image(image)
         found = {
             place: xy
             for place in self.missing.tolist()
@@ -92,44 +92,29 @@ def _warp_between(then_xy: Array, now_xy: Array, least_pairs: int) -> Array | No
 
 
 def _locate(taught: Array, point: Array, image: Array, warp: Array) -> Array | None:
-    """Match a point's template in the frame, which is first warped back to the goal's view."""
-    radius_px = _TEMPLATE_RADIUS_PX + _SEARCH_RADIUS_PX
-    to_image = warp @ np.array(
-        [[1, 0, point[0] - radius_px], [0, 1, point[1] - radius_px], [0, 0, 1]]
-    )
-    if not _lies_within(_warped(to_image, (radius_px, radius_px)), image):
+    """Match a point's template near where the warp puts it. The images are `log_image`s."""
+    nearby = point + np.array([[(0, 0), (1, 0), (0, 1)]])
+    expected, *others = cv2.perspectiveTransform(nearby, warp)[0]
+    estimate = at_rest(expected[None])[0]
+    estimate["warp"] = np.transpose(others - expected)
+    if not (_lies_within(expected, image) and 0.1 < np.linalg.det(estimate["warp"]) < 10):
         return None
-    template = cv2.getRectSubPix(
-        taught, (2 * _TEMPLATE_RADIUS_PX + 1,) * 2, point.tolist(), patchType=cv2.CV_32F
-    )
-    around = cv2.warpPerspective(
-        image,
-        to_image,
-        (2 * radius_px + 1,) * 2,
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    ).astype(np.float32)
-    scores = cv2.matchTemplate(around, template, cv2.TM_CCOEFF_NORMED)
-    _, best, _, peak = cv2.minMaxLoc(scores)
-    if cv2.circle(scores, peak, _PEAK_RADIUS_PX, (-1,), -1).max() > best - _LEAST_LEAD:
+    reference = cv2.getRectSubPix(taught, (matching.REFERENCE_PX,) * 2, point.tolist())
+    patch = matching.warped(reference, estimate["warp"])
+    (estimate["x"], estimate["y"]), best, other = matching.search(image, patch, expected, _REACH_PX)
+    if best - other < _LEAST_LEAD or matching.refine(image, patch, estimate) < _LEAST_LIKENESS:
         return None
-    shift: Array = np.array([(1, 0, peak[0]), (0, 1, peak[1])], np.float32)
-    try:
-        best, shift = cv2.findTransformECC(
-            template, around, shift, cv2.MOTION_TRANSLATION, _REFINED
-        )
-    except cv2.error:  # how it says that it did not converge
-        return None
-    xy = _warped(to_image, shift[:, 2] + _TEMPLATE_RADIUS_PX)
-    sure = best >= _LEAST_CORRELATION and math.dist(shift[:, 2], peak) < 1.5
-    return xy if sure and _lies_within(xy, image) else None
-
-
-def _warped(warp: Array, xy: Array | tuple[int, int]) -> Array:
-    return cv2.perspectiveTransform(np.array([[xy]], float), warp)[0, 0]  # type: ignore[no-any-return]
+    xy = np.array([estimate["x"], estimate["y"]])
+    return xy if estimate["sigma_px"] <= _LARGEST_SIGMA_PX and _lies_within(xy, image) else None
 
 
 def _lies_within(xy: Array, image: Array) -> bool:
-    """Whether a whole template fits there."""
-    last = np.array(image.shape[::-1]) - 1
-    return bool((np.minimum(xy, last - xy) > _TEMPLATE_RADIUS_PX + 2).all())
+    return bool((np.minimum(xy, np.array(image.shape[::-1]) - 1 - xy) > _BORDER_PX).all())
+
+
+def warm_up() -> None:
+    """Compile now: in another thread it would still stall this one."""
+    noise = matching.log_image(
+        np.random.default_rng(0).integers(200, size=(64, 64), dtype=np.uint8)
+    )
+    _locate(noise, np.array([32.0, 32.0]), noise, np.eye(3))
