@@ -41,13 +41,14 @@ def servo(
         int, typer.Option(min=10, max=100, help="Between frames: a multiple of 5.")
     ] = 40,
     follow_gate: Annotated[str, typer.Option(help="The tracker's gate in follow.")] = "time:5",
+    follow_m_s2: Annotated[float, typer.Option(help="The acceleration limit in follow.")] = 10,
     as_json: JsonFlag = False,
 ) -> None:
     """Servo a simulated arm on the tracks, and on KLT in the same camera's frames."""
     import cv2
 
     from gostop_ros.evaluation import servo_bench
-    from gostop_ros.evaluation.servo_trials import Trials
+    from gostop_ros.evaluation.servo_trials import FOLLOWING, Trials
     from gostop_ros.simulation.sensor import SensorModel
     from gostop_ros.tracking.parts import make_parts
 
@@ -55,6 +56,7 @@ def servo(
         raise GostopError(f"frame_ms must be a multiple of 5, not {frame_ms}")
     cv2.setNumThreads(1)  # its pool only costs time on images this small
     following = TrackingSettings(device="cpu", gate=follow_gate)
+    limits = dataclasses.replace(FOLLOWING, max_acceleration_m_s2=follow_m_s2)
     sensor = SensorModel(frame_interval_us=1000 * frame_ms)
     klt = Trials(None, 1000 * latency_ms, 1000 * readout_ms, sensor)
     seeds, fewer = range(seed, seed + trials), range(seed, seed + max(2 * trials // 5, 1))
@@ -63,7 +65,7 @@ def servo(
         Part.RELOAD: lambda loop: servo_bench.returns(loop.find_again, fewer),
         Part.HOLD: lambda loop: servo_bench.hold(loop, seed, hold_s),
         Part.HAND: lambda loop: servo_bench.hands(loop, fewer),
-        Part.FOLLOW: lambda loop: servo_bench.following(loop, fewer),
+        Part.FOLLOW: lambda loop: servo_bench.following(loop, fewer, limits),
     }
     report: dict[str, Any] = {"latency_ms": latency_ms, "readout_ms": readout_ms, "klt": {}}
     for kind in dict.fromkeys(part or Part):

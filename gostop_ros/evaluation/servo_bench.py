@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gostop_ros.evaluation.servo_trials import FOLLOWING, Outcome, Trials
+from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.simulation.rig import PERIOD_US
 from gostop_ros.streams.data import Array
 
@@ -18,7 +19,7 @@ _PERIODS_PER_S = 1_000_000 // PERIOD_US
 _CONVERGED_PX = 1.0  # throughout the last half second
 _FOLLOW_S = 3.0
 _GAINS_PER_S = tuple(round(8 * 1.2**rung, 1) for rung in range(15))
-_LEADS_MS = (0.0, 10.0, 20.0, 30.0, 40.0, 50.0)
+_LEADS_MS = tuple(10.0 * rung for rung in range(9))
 
 
 def _faults(outcomes: Sequence[Outcome]) -> list[str]:
@@ -72,13 +73,13 @@ def hands(trials: Trials, seeds: range) -> Figures:
     }
 
 
-def following(trials: Trials, seeds: range) -> Figures:
+def following(trials: Trials, seeds: range, limits: ServoSettings = FOLLOWING) -> Figures:
     """Tune the gain and the lead on these very trials, by descent, and give the best."""
 
     @functools.cache
     def figures(gain: int, lead: int) -> Figures:
         tuning: Figures = {"gain_per_s": _GAINS_PER_S[gain], "lead_ms": _LEADS_MS[lead]}
-        settings = dataclasses.replace(FOLLOWING, **tuning)
+        settings = dataclasses.replace(limits, **tuning)
         outcomes = [trials.follow(seed, settings, _FOLLOW_S) for seed in seeds]
         error_px = _root_mean_square(np.array([outcome.errors_px for outcome in outcomes]))
         return {"trials": len(seeds), "error_px": error_px, **tuning, "faults": _faults(outcomes)}
@@ -86,7 +87,7 @@ def following(trials: Trials, seeds: range) -> Figures:
     def cost(rungs: tuple[int, int]) -> tuple[int, float]:
         return len(figures(*rungs)["faults"]), figures(*rungs)["error_px"]
 
-    best, former = (9 if trials.parts else 5, 2), None
+    best, former = (10, 4) if trials.parts else (6, 2), None
     while best != former:
         former = best
         around = itertools.product(range(len(_GAINS_PER_S)), range(len(_LEADS_MS)))

@@ -30,7 +30,7 @@ FOLLOWING = ServoSettings(
     axes="x,y",
     depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M,
     max_speed_m_s=0.6,
-    max_acceleration_m_s2=5.0,
+    max_acceleration_m_s2=10.0,
 )
 
 
