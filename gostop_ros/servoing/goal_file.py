@@ -54,15 +54,16 @@ def read_goal(path: Path) -> tuple[Array, Array]:
         raise GostopError(f"{path} is too large for a goal")
     try:
         fields = json.loads(path.read_bytes())
-        if fields["gostop_goal"] != _VERSION:
-            raise GostopError(f"it has version {fields['gostop_goal']!r}: upgrade gostop")
-        size, points = (fields["width"], fields["height"]), np.array(fields["points"], float)
+        if (version := int(fields["gostop_goal"])) != _VERSION:
+            raise GostopError(f"it has version {version}: upgrade gostop")
+        size = int(fields["width"]), int(fields["height"])
+        points = np.array(fields["points"], float)
         check_sensor_size(*size)
         image = np.frombuffer(base64.b64decode(fields["image"]), np.uint8).reshape(size[::-1])
         if not (points.shape[1:] == (2,) and len(points) <= MAX_TRACKS):
             raise GostopError(f"points must be 1 to {MAX_TRACKS} pairs of x and y")
         if not ((points >= -0.5) & (points <= np.array(size) - 0.5)).all():
-            raise GostopError("a point is outside its image")
+            raise GostopError("a point is not a number, or is outside its image")
     except KeyError as missing:
         raise GostopError(f"{path} is not a goal: it has no {missing}") from None
     except (TypeError, ValueError, OverflowError, RecursionError) as error:

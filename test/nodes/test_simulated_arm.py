@@ -75,7 +75,8 @@ def test_the_examples_read_the_overlay_and_steer_the_arm(graph, errors, tmp_path
         sys.executable, "-c", as_in_4, PROJECT / "examples/save_overlay.py", cwd=tmp_path
     )
     controller = graph.spawn(
-        sys.executable, PROJECT / "examples/own_controller.py", "--ros-args", "-p", "use_sim_time:=true",
+        sys.executable, PROJECT / "examples/own_controller.py",
+        "--ros-args", "-p", "use_sim_time:=true",
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )  # fmt: skip
     graph.until(lambda: "holding" in controller.output)

@@ -13,7 +13,13 @@ def test_the_page_lists_every_parameter_as_it_is_declared():
         rows = ["|---" * 5 + "|"]
         for name, declared in settings.declared().items():
             default = f"`{declared.default}`".lower() if declared.default != "" else ""
-            cells = (f"`{name}`", default, declared.allowed, "yes" * declared.live, declared.meaning)
+            cells = (
+                f"`{name}`",
+                default,
+                declared.allowed,
+                "yes" * declared.live,
+                declared.meaning,
+            )
             rows.append(f"| {' | '.join(cells)} |")
         assert "\n".join(rows) + "\n\n" in page
 
