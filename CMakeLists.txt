@@ -15,14 +15,15 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   srv/Teach.srv
   DEPENDENCIES builtin_interfaces std_msgs
 )
-install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE
+  PATTERN training EXCLUDE)  # a link to the presets, which the module carries
 
 # Executables name the Python that built them, so that they find a venv's libraries from any shell.
 function(install_executable name module arguments destination)
   configure_file(tools/executable.py.in ${CMAKE_BINARY_DIR}/executables/${name} @ONLY)
   install(PROGRAMS ${CMAKE_BINARY_DIR}/executables/${name} DESTINATION ${destination})
 endfunction()
-foreach(node driver tracker servo sim_arm)
+foreach(node driver tracker recorder servo sim_arm)
   install_executable(${node} gostop_ros.nodes.process "\"${node}\"" lib/${PROJECT_NAME})
 endforeach()
 

@@ -6,11 +6,13 @@ from typing import Annotated
 
 import typer
 
-from gostop_ros.cli import bench_servo
+from gostop_ros.cli import bench_servo, bench_speed
 from gostop_ros.cli.common import JsonFlag, log
 from gostop_ros.errors import GostopError
 
-app = typer.Typer(help="Measure this machine.", rich_markup_mode=None)
+app = typer.Typer(rich_markup_mode=None)
+app.callback(invoke_without_command=True)(bench_speed.speed)
+app.command()(bench_speed.soak)
 app.command()(bench_servo.servo)
 
 
