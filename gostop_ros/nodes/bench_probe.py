@@ -17,7 +17,7 @@ from gostop_ros.nodes.messages import stamp_us
 from gostop_ros.nodes.subscriptions import subscribe, taken
 from gostop_ros.streams.event_messages import serialised_stamp_us
 
-_PATIENCE_S = 300  # a first start compiles the kernels
+_PATIENCE_S = 150  # a first start compiles the kernels
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Heard:
 
 
 class ProbeNode(Node):  # type: ignore[misc]
-    """With `packets`, latency is from the last packet's publication; else from the tracks' stamp."""
+    """With `packets`, latency is from the last packet's publication; else from the stamp."""
 
     def __init__(self, running: Callable[[], bool], packets: bool) -> None:
         super().__init__("gostop_bench")

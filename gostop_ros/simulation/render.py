@@ -9,13 +9,13 @@ from gostop_ros.simulation.motion import STEP_US
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.sensor import Sensor
 from gostop_ros.streams.data import (
-    EVENT,
     IMU_SAMPLE,
     Array,
     EventBatch,
     Frame,
     ImuBatch,
     StreamItem,
+    joined,
 )
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.detection import Detector
@@ -50,7 +50,7 @@ def film(scene: Scene) -> Iterator[StreamItem]:
             yield Frame(image, t_us - model.exposure_us // 2, model.exposure_us)
             exposed = []
         if len(events) == _STEPS_PER_BATCH or step == scene.steps - 1:
-            yield EventBatch(np.concatenate(events, dtype=events[0].dtype), t_us)
+            yield EventBatch(joined(events), t_us)
             yield _imu(scene, np.arange(step, step - len(events), -2)[::-1])
             events = []
 
@@ -59,7 +59,7 @@ def film_whole(scene: Scene) -> tuple[Array, list[Frame]]:
     """All of a short scene's events, and its frames."""
     items = list(film(scene))
     events = [item.events for item in items if isinstance(item, EventBatch)]
-    return np.concatenate(events, dtype=EVENT), [item for item in items if isinstance(item, Frame)]
+    return joined(events), [item for item in items if isinstance(item, Frame)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a camera or a recording gives. All times are whole microseconds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,6 +73,12 @@ def batch_of(events: Array, t_us: int = 0) -> EventBatch:
 def ends_with_event(batch: EventBatch) -> bool:
     """Whether a batch's time is just its last event's, and not a mark that time went on."""
     return len(batch.events) > 0 and bool(batch.t_us == batch.events["t_us"][-1])
+
+
+def joined(parts: Iterable[Array], dtype: np.dtype[Any] = EVENT) -> Array:
+    """Concatenate records as bytes. NumPy would copy them field by field, ten times slower."""
+    raw = np.dtype((np.void, dtype.itemsize))
+    return np.concatenate([np.empty(0, raw), *(part.view(raw) for part in parts)]).view(dtype)
 
 
 def check_sensor_size(width: int, height: int) -> None:

@@ -1,15 +1,14 @@
 """What the driver reads from: a camera, or a recording played at its own pace."""
 
+import bisect
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-import numpy as np
-
 from gostop_ros.errors import GostopError
 from gostop_ros.settings import DriverSettings
-from gostop_ros.streams.data import NO_EVENTS, EventBatch, StreamItem, start_of
+from gostop_ros.streams.data import Array, EventBatch, StreamItem, joined, start_of
 from gostop_ros.streams.recording import Recording
 
 
@@ -51,13 +50,14 @@ class Playback:
         self._offset_us: int | None = None
         self.read_at_us = 0
         self._ahead: list[StreamItem] = []  # frames and IMU samples
-        self._events, self._read_to_us, self._exhausted = NO_EVENTS, recording.start_us, False
+        self._events: deque[Array] = deque()
+        self._read_to_us, self._exhausted = recording.start_us, False
         self._gaps_us: deque[tuple[int, int]] = deque()  # where events were lost
         self._in_gap = False
 
     def read(self) -> list[StreamItem]:
         """All that is due."""
-        if self._exhausted and not self._ahead and not len(self._events):
+        if self._exhausted and not self._ahead and not self._events:
             raise SourceEndedError("the recording has ended")
         self.read_at_us = self._clock_us()
         if self._offset_us is None:
@@ -71,12 +71,21 @@ class Playback:
         self._in_gap = bool(self._gaps_us) and self._gaps_us[0][0] < now_us
         due = [item for item in self._ahead if item.t_us <= now_us]
         self._ahead = [item for item in self._ahead if item.t_us > now_us]
-        split = np.searchsorted(self._events["t_us"], now_us)
-        events, self._events = self._events[:split], self._events[split:]
-        return [*due, EventBatch(events, now_us, after_gap)]
+        return [*due, EventBatch(self._events_before(now_us), now_us, after_gap)]
 
     def apply(self, settings: DriverSettings) -> None:
         """A recording has nothing to set."""
+
+    def _events_before(self, t_us: int) -> Array:
+        parts = []
+        while self._events and self._events[0]["t_us"][-1] < t_us:
+            parts.append(self._events.popleft())
+        if self._events:
+            events = self._events[0]
+            split = bisect.bisect_left(events["t_us"], t_us)  # searchsorted would copy the column
+            self._events[0] = events[split:]
+            parts.append(events[:split])
+        return joined(parts)
 
     def _read_past(self, now_us: int) -> None:
         """Read until the events reach past now, because a batch is filed under its last one."""
@@ -85,7 +94,8 @@ class Playback:
             if item is None:
                 self._exhausted = True
             elif isinstance(item, EventBatch):
-                self._events = np.concatenate([self._events, item.events], dtype=NO_EVENTS.dtype)
+                if len(item.events):
+                    self._events.append(item.events)
                 if item.after_gap:
                     self._gaps_us.append((self._read_to_us, start_of(item)))
                 self._read_to_us = item.t_us

@@ -14,7 +14,7 @@ import numpy as np
 from gostop_ros.errors import GostopError
 from gostop_ros.inference.runner import Log
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
-from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, start_of
+from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, joined, start_of
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import ROW, misplaced_seed, read_seeds
 from gostop_ros.tracking.engine import Engine
@@ -71,8 +71,7 @@ class _Run:
         yield self.engine
         self.cpu_s += time.process_time() - started_s
         if self._rows:
-            # np.concatenate is slow on many small structured arrays.
-            rows = np.frombuffer(b"".join(part.tobytes() for part in self._rows), ROW)
+            rows = joined(self._rows, ROW)
             self._rows.clear()
             self.ids.update(rows["id"].tolist())
             self._on_rows(rows)

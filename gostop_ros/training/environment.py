@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from gostop_ros.inference.network import Sparse
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.streams.data import Array
+from gostop_ros.streams.data import Array, joined
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.states import STATES, PolicyState, ask_rule
@@ -20,7 +20,7 @@ from gostop_ros.tracking.history import LOOKAHEAD
 from gostop_ros.tracking.parts import make_parts, make_tracker
 from gostop_ros.tracking.stepping import Lane, Stepper
 from gostop_ros.tracking.trackers import Tracker
-from gostop_ros.tracking.tracks import State
+from gostop_ros.tracking.tracks import TRACK, State
 from gostop_ros.training.episodes import Episode
 from gostop_ros.training.plan import Plan, privileged_parts, state_parts
 from gostop_ros.training.rewards import LOST_COST_PX, REWARDS, Outcome
@@ -162,9 +162,7 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         return self._observe(), rewards, ended, np.zeros_like(ended), outcome._asdict()
 
     def _read_tracks(self) -> Array:
-        # np.concatenate is slow on many small structured arrays.
-        joined = b"".join(playing.tracks.tobytes() for playing in self._playing)
-        return np.frombuffer(joined, self._playing[0].tracks.dtype)
+        return joined((playing.tracks for playing in self._playing), TRACK)
 
     def _error_px(self) -> Array:
         tracks, (true_x, true_y) = self._tracks, self._xy[:, self._tick].T

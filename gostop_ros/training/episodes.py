@@ -14,7 +14,7 @@ from gostop_ros.evaluation.sequences import find_sequences
 from gostop_ros.simulation.motion import STEP_US
 from gostop_ros.simulation.render import Truth, film_whole, true_tracks
 from gostop_ros.simulation.scenes import Scene
-from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame
+from gostop_ros.streams.data import Array, EventBatch, Frame, joined
 from gostop_ros.streams.recording import Recording
 from gostop_ros.training.plan import Plan
 
@@ -89,7 +89,7 @@ def cut_episodes(recording: Recording, table: Array, seconds: float) -> Iterator
         if not isinstance(frame, Frame):
             continue
         if truth := _truth_from(table, frame.t_us, seconds, recording.size):
-            near, parts = _near_tracks(truth, recording.size), [np.empty(0, EVENT)]
+            near, parts = _near_tracks(truth, recording.size), []
             for item in items:
                 if isinstance(item, EventBatch):
                     events = item.events[item.events["t_us"] >= frame.t_us]
@@ -97,7 +97,7 @@ def cut_episodes(recording: Recording, table: Array, seconds: float) -> Iterator
                     if item.t_us > frame.t_us + seconds * 1e6:
                         break
             grey = Frame(frame.grey(), frame.t_us, frame.exposure_us)
-            yield Episode(recording.size, grey, np.concatenate(parts, dtype=EVENT), truth)
+            yield Episode(recording.size, grey, joined(parts), truth)
 
 
 def _recorded(plan: Plan, folder: Path) -> Iterator[Episode]:

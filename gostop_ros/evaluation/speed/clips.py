@@ -10,7 +10,7 @@ from gostop_ros.errors import GostopError
 from gostop_ros.simulation.render import film_whole
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.damage import Damage
-from gostop_ros.streams.data import EVENT, Array, EventBatch, Frame, batch_of
+from gostop_ros.streams.data import Array, EventBatch, Frame, batch_of, joined
 from gostop_ros.streams.inputs import open_recording
 from gostop_ros.streams.recording import Recording
 
@@ -33,7 +33,7 @@ class Clip(Recording):
     def _events(self, damage: Damage) -> Iterator[EventBatch]:
         times_us = self.events["t_us"]
         cuts = np.searchsorted(times_us, np.arange(times_us[0], times_us[-1], _BATCH_US)[1:])
-        return (batch_of(part.copy()) for part in np.split(self.events, cuts) if len(part))
+        return (batch_of(joined([part])) for part in np.split(self.events, cuts) if len(part))
 
     def _frames(self, damage: Damage) -> Iterator[Frame]:
         return iter(self.frames)
@@ -45,7 +45,7 @@ def small_clip(path: Path | None) -> Clip:
         scene = Scene("pan", 11, _LONGEST_US / 1e6)
         size, start_us, (events, frames) = scene.size, 0, film_whole(scene)
     else:
-        recording, parts, frames, count = open_recording(path), [np.empty(0, EVENT)], [], 0
+        recording, parts, frames, count = open_recording(path), [], [], 0
         size, start_us = recording.size, recording.start_us
         for item in recording.items():
             if isinstance(item, Frame):
@@ -59,7 +59,7 @@ def small_clip(path: Path | None) -> Clip:
             raise GostopError(
                 f"{path} starts with {count} events, but timing needs {_LEAST_EVENTS}"
             )
-        events = np.concatenate(parts, dtype=EVENT)
+        events = joined(parts)
     shift_us = _START_US - start_us
     events["t_us"] += shift_us
     return Clip(size, events, [Frame(f.grey(), f.t_us + shift_us, f.exposure_us) for f in frames])
@@ -70,7 +70,7 @@ def busy_clip(clip: Clip, rate_hz: float, seconds: float) -> Clip:
     backwards = clip.events[::-1].copy()
     backwards["on"] = 1 - backwards["on"]
     count, period = round(rate_hz * seconds / _COPIES), 2 * len(clip.events)
-    events = np.resize(np.concatenate([clip.events, backwards], dtype=EVENT), count).repeat(_COPIES)
+    events = np.resize(joined([clip.events, backwards]), count).repeat(_COPIES)
     events["t_us"] = _START_US + np.arange(len(events)) * 1e6 // rate_hz
     places = np.searchsorted(clip.events["t_us"], [frame.t_us for frame in clip.frames]).tolist()
     turn = [*zip(places, clip.frames, strict=True)]
