@@ -19,6 +19,7 @@ _MOST_EVENTS, _LEAST_EVENTS = 8_000_000, 100_000
 _LONGEST_US = 3_000_000
 _BATCH_US = 10_000
 _COPIES = 4  # of each event: what thresholds a quarter as high would give
+_RUN = 500
 _FRAME_US = 40_000
 
 
@@ -70,7 +71,9 @@ def busy_clip(clip: Clip, rate_hz: float, seconds: float) -> Clip:
     backwards = clip.events[::-1].copy()
     backwards["on"] = 1 - backwards["on"]
     count, period = round(rate_hz * seconds / _COPIES), 2 * len(clip.events)
-    events = np.resize(joined([clip.events, backwards]), count).repeat(_COPIES)
+    # Runs are repeated, and not single events, which would pass for those of hot pixels.
+    runs = np.arange(count - count % _RUN).reshape(-1, _RUN).repeat(_COPIES, axis=0)
+    events = joined([clip.events, backwards]).take(runs.ravel(), mode="wrap")
     events["t_us"] = _START_US + np.arange(len(events)) * 1e6 // rate_hz
     places = np.searchsorted(clip.events["t_us"], [frame.t_us for frame in clip.frames]).tolist()
     turn = [*zip(places, clip.frames, strict=True)]
