@@ -65,12 +65,17 @@ def serials_between(ring: Array, head: int, start_us: int, end_us: int) -> tuple
     return _first_from(ring, max(end - REMEMBERED, 0), end, start_us), end
 
 
+def resident_ring() -> Array:
+    """A ring whose memory has been touched. A page's first touch can stall for milliseconds."""
+    return np.ones(CAPACITY * KEPT_EVENT.itemsize, np.uint8).view(KEPT_EVENT)
+
+
 class EventHistory:
     """Events by serial number. An event is `supported` if a 4-neighbour fired just before it."""
 
-    def __init__(self, size: tuple[int, int]) -> None:
+    def __init__(self, size: tuple[int, int], ring: Array | None = None) -> None:
         self.size = width, height = size
-        self.ring = np.zeros(CAPACITY, KEPT_EVENT)
+        self.ring = np.zeros(CAPACITY, KEPT_EVENT) if ring is None else ring
         self.counters = np.array([(0, LONG_AGO_US, 0, 0)], _COUNTERS)
         self._fired_us = np.full((height + 2, width + 2), LONG_AGO_US)
         self._streaks = np.zeros((height, width), np.uint8)

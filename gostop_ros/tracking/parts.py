@@ -1,6 +1,6 @@
 """Build the gate and the tracker that settings name, on the device that they name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gostop_ros.errors import GostopError
@@ -8,10 +8,12 @@ from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEnd, BackEndError, Log
 from gostop_ros.networks.weights import COMPACT, Weights
 from gostop_ros.settings import TrackingSettings, parse_gate
+from gostop_ros.streams.data import Array
 from gostop_ros.tracking import frame_help
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
+from gostop_ros.tracking.history import resident_ring
 from gostop_ros.tracking.stepping import warm_up
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
@@ -28,6 +30,7 @@ class Parts:
     tracker: Tracker
     back_end: BackEnd
     gate_setting: str
+    ring: Array = field(default_factory=resident_ring)
 
     def check_capacity(self, settings: TrackingSettings) -> None:
         """Refuse more tracks than the tracker has slots for."""

@@ -56,10 +56,11 @@ class Stepper:
         gate: Gate,
         tracker: Tracker,
         referee: bool = True,
+        ring: Array | None = None,
     ) -> None:
         self._referee = referee  # without, tracks have no neighbours
         self.size, self.tick_us, self.gate, self.tracker = size, tick_us, gate, tracker
-        self.history = EventHistory(size)
+        self.history = EventHistory(size, ring)
         self.table = TrackTable(size)
         self.windows = buffers.new_windows()
         self.decisions = self.stops = 0
