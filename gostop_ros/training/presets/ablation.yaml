@@ -8,11 +8,11 @@ ticks: 95
 discount: 0.9
 gae_lambda: 0.95
 scenes_per_rollout: 8
-tracks_per_scene: 12
-rollouts: 24
+tracks_per_scene: 8
+rollouts: 12
 first_learning_rate: 1e-3
 last_learning_rate: 1e-4
-batch_size: 512
-scenes: 48
-validation_scenes: 12
-rollouts_per_validation: 12
+batch_size: 256
+scenes: 40
+validation_scenes: 8
+rollouts_per_validation: 6
