@@ -30,11 +30,6 @@ endforeach()
 option(GOSTOP_INSTALL_MODULE "Install gostop_ros and its command; off where pip has done so" ON)
 if(GOSTOP_INSTALL_MODULE)
   ament_python_install_package(gostop_ros)
-  # Numba notices a change to a kernel's own file, but not to one that the kernel calls into.
-  install(CODE "file(GLOB_RECURSE indexes \"${CMAKE_INSTALL_PREFIX}/${PYTHON_INSTALL_DIR}/gostop_ros/*.nbi\")
-    foreach(index \${indexes})
-      file(REMOVE \${index})
-    endforeach()")
   install_executable(gostop gostop_ros.cli.main "" bin)
 endif()
 

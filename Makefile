@@ -19,7 +19,7 @@ demo-servo: setup
 test: setup .venv/development.done
 	$(IN_VENV) ruff check . && ruff format --check . && mypy && pytest
 
-setup: .venv/ros.done .venv/kernels.done
+setup: .venv/ros.done
 
 .venv/bin/python:
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
@@ -32,9 +32,4 @@ setup: .venv/ros.done .venv/kernels.done
 
 .venv/development.done: .venv/ros.done
 	.venv/bin/python tools/set_up_venv.py development
-	@touch $@
-
-# Numba notices a change to a kernel's own file, but not to one that the kernel calls into.
-.venv/kernels.done: $(shell find gostop_ros -name '*.py') | .venv/ros.done
-	@find gostop_ros -name '*.nb[ic]' -delete
 	@touch $@
