@@ -21,6 +21,7 @@ from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.source import Playback, Source, SourceEndedError, steady_us
 
 _RETRY_US = 500_000
+_HOST_STEP_US = 10_000
 
 
 class Capture:
@@ -39,6 +40,7 @@ class Capture:
         self.stamper = Stamper()
         self.problem, self.reconnects, self.ended = "", 0, False
         self._camera_name, self._retry_at_us = "", 0
+        self._host_lead_us: tuple[int, int] | None = None  # over the steady clock: least and most
         self.recording: Recording | None = None
         if settings.calibration:
             # Fail now, not when a camera comes.
@@ -67,8 +69,9 @@ class Capture:
                 self.reconnects += 1
                 self._report(str(reason))
             return []
-        reading_us = self._clock_us() - self.source.read_at_us
-        return self.stamper.stamp(items, host_clock_us() - reading_us)
+        before_us, host_us, after_us = self._clock_us(), host_clock_us(), self._clock_us()
+        self._follow_host_clock(host_us - after_us, host_us - before_us)
+        return self.stamper.stamp(items, host_us - (before_us - self.source.read_at_us))
 
     def configure(self, settings: DriverSettings) -> None:
         """Change settings now, and for every later reconnection."""
@@ -84,6 +87,15 @@ class Capture:
         write_calibration(path := saved_path(self.source.name), self.source.name, calibration)
         self.calibration = calibration
         return path
+
+    def _follow_host_clock(self, least_us: int, most_us: int) -> None:
+        """Start a new stream at a step. To the stamper, one ahead would look like delay."""
+        if last := self._host_lead_us:
+            step_us = max(least_us - last[1], 0) + min(most_us - last[0], 0)
+            if abs(step_us) > _HOST_STEP_US:
+                self._log(f"the host's clock stepped by {step_us / 1e6:+.3f} s; starting anew")
+                self.stamper = Stamper()
+        self._host_lead_us = (least_us, most_us)
 
     def _open(self) -> None:
         self._retry_at_us = self._clock_us() + _RETRY_US

@@ -151,7 +151,11 @@ class Stamper:
                 max(int(events["t_us"][0]) + self.clock.offset_us, self._cutter.sent_to_us)
             )
         offset_us, sent_to_us = self.clock.offset_us, self._cutter.sent_to_us
-        others = [shifted(item, offset_us) for item in items if not isinstance(item, EventBatch)]
+        others = [
+            shifted(item, offset_us)
+            for item in items  # a frame that was exposed before a reset lies far ahead
+            if not isinstance(item, EventBatch) and item.t_us < newest_us + _JUMP_US
+        ]
         # An event that comes after its time was closed is kept, and stamped a little late.
         events["t_us"] = np.maximum.accumulate(np.maximum(events["t_us"] + offset_us, sent_to_us))
         end_us = int(events["t_us"].max(initial=max(end_us + offset_us, sent_to_us)))
