@@ -22,11 +22,11 @@ from gostop_ros.streams.event_messages import (
 from gostop_ros.streams.event_types import ARRAY_TYPES, EVENT_TYPES, PACKET_TYPE
 from gostop_ros.streams.source import steady_us
 from gostop_ros.tracking.live import STALE_US, LiveTracking
+from gostop_ros.tracking.overload import LONGEST_BACKLOG_US
 
 _WATCHDOG_S = 0.01
 _LONGEST_TURN_US = 20_000  # then services get a turn
 _QUEUED_PACKETS = 500
-_LONGEST_BACKLOG_US = 500_000
 _DISCOVERY_PERIOD_US = 100_000
 _IN_FLIGHT_US = 10_000  # events this much older than a frame, plus a packet, may yet come
 
@@ -51,7 +51,7 @@ class TopicFeed:
         self._backlog: deque[EventMessage] = deque()
         self._stamps, self._published = HostStamps(), False
         self._heard_at_us = self._looked_at_us = self._passed_at_us = steady_us()
-        self._heard_at_ros_us = self._others_us = self._packet_span_us = 0
+        self._heard_at_ros_us = self._others_us = self._packet_span_us = self._decoded_to_us = 0
 
     def poll(self) -> float:
         """Track the waiting packets, or else judge the silence."""
@@ -119,8 +119,14 @@ class TopicFeed:
             self.faults["events"] = str(fault)
 
     def _drain(self, first: bytes | None = None) -> None:
+        began_us = steady_us()
         arrived = [*([first] if first else []), *(data for data, _ in taken(self._events))]
         self._queue(arrived)
+        if not self._backlog:
+            return
+        behind_us = self._backlog[-1].packet.start_us - self._backlog[0].packet.start_us
+        if behind_us > LONGEST_BACKLOG_US or len(self._backlog) > 2 * _QUEUED_PACKETS:
+            self._backlog = deque([self._backlog[-1]])  # tracking sees the gap in the sequence
         deadline_us = steady_us() + _LONGEST_TURN_US
         while self._backlog and steady_us() < deadline_us:
             for image, _ in taken(self._images):  # first, lest a backlog make it late
@@ -130,6 +136,7 @@ class TopicFeed:
             if self._live.add_packet(message.size, message.packet):
                 self._heard_at_us = steady_us()
                 self._heard_at_ros_us = self._ros_us() if self._follows_sim_time() else 0
+        self._live.note_turn(behind_us, began_us, steady_us())
 
     def _queue(self, arrived: list[bytes]) -> None:
         newest = None
@@ -140,17 +147,17 @@ class TopicFeed:
                 self.faults["events"] = str(fault)
                 self._live.totals.skipped_packets += 1
                 continue
-            if not is_timeless(message.packet.batch):
+            if not is_timeless((packet := message.packet).batch):
                 self._backlog.append(newest := message)
-                self._marks_time |= not ends_with_event(message.packet.batch)
+                # In a busy scene ours end with an event too, but each begins where the last ended.
+                joins_up = message.header_us == packet.start_us == self._decoded_to_us
+                self._marks_time = self._marks_time or joins_up or not ends_with_event(packet.batch)
+                self._decoded_to_us = packet.batch.t_us
         if not newest:
             return
         packet = newest.packet
         self._packet_span_us = min(max(packet.batch.t_us - packet.start_us, 0), STALE_US)
         self._stamps.observe(packet, newest.header_us or self._ros_us())
-        behind_us = packet.start_us - self._backlog[0].packet.start_us
-        if behind_us > _LONGEST_BACKLOG_US or len(self._backlog) > 2 * _QUEUED_PACKETS:
-            self._backlog = deque([newest])  # tracking sees the gap in the sequence
 
     def _follows_sim_time(self) -> bool:
         return bool(self._node.get_clock().ros_time_is_active)

@@ -8,6 +8,7 @@ from gostop_ros.nodes.diagnostics import ERROR, OK, Limit, Status
 from gostop_ros.nodes.feed import Feed
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking.live import LiveTracking, Totals
+from gostop_ros.tracking.overload import Stage
 from gostop_ros.tracking.tracks import State
 
 EVENT_RATE = Limit(
@@ -34,6 +35,13 @@ LAG = Limit(
     100,
     "Lower max_tracks, or free a CPU core. Across hosts, synchronise the clocks;"
     " behind a bag player, set use_sim_time.",
+)
+OVERLOAD = Limit(
+    "overload",
+    "stage",
+    Stage.STRETCHED.value,
+    Stage.SHEDDING.value,
+    "Stage 1 stretches the tick, and stage 2 sheds tracks. Free a CPU core, or lower max_tracks.",
 )
 DECISIONS = Limit(
     "decisions", "decisions a second", 150e3, 300e3, "Lower max_tracks, or raise tick_ms."
@@ -84,6 +92,7 @@ class TrackerHealth:
     def statuses(self, seconds: float, cpu_s: float) -> list[Status]:
         """The statuses of the period that ends now."""
         live, totals, feed = self._live, self._live.totals, self._feed
+        governor = live.governor
         new = Totals(
             *np.subtract(dataclasses.astuple(totals), dataclasses.astuple(self._before)).tolist()
         )
@@ -131,6 +140,14 @@ class TrackerHealth:
             LAG.status(
                 np.abs(lags_ms).max(),
                 {"median lag ms": np.median(lags_ms), "clock drift ms": feed.drift_us() / 1000},
+            ),
+            OVERLOAD.status(
+                int(governor.stage),
+                {
+                    "tick ms": governor.tick_us / 1000,
+                    "tracks allowed": min(governor.most_tracks, live.settings.max_tracks),
+                    "tracks shed": governor.shed_tracks,
+                },
             ),
             DECISIONS.status(new.decisions / seconds),
             STOPS.status(put_off, {"stops a second": new.stops / seconds}),

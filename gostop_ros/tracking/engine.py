@@ -44,6 +44,7 @@ class Engine:
         self.stepper = Stepper(
             size, round(settings.tick_ms * 1000), parts.gate, parts.tracker, settings.referee
         )
+        self._next_tick_us = self.stepper.tick_us
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
         self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
@@ -67,6 +68,19 @@ class Engine:
         self.stepper.gate = self._parts.gate
         self.seeder.settings = settings
         self.seeder.make_room(0)
+
+    def set_tick(self, tick_us: int) -> None:
+        """Change the tick, from the end of the one that has begun: its events are already read."""
+        self._next_tick_us = tick_us
+
+    def shed(self, most_tracks: int, chosen_too: bool = False) -> None:
+        """End the least useful tracks above a number, and detect no more than that from now on."""
+        self.seeder.most_detected = most_tracks
+        tracks = self.stepper.table.tracks.take(self.slots)
+        # A stable sort, so the oldest lead among equals.
+        order = np.lexsort((tracks["state"] != State.TRACKING, ~tracks["chosen"]))
+        spared = most_tracks if chosen_too else max(most_tracks, int(tracks["chosen"].sum()))
+        self.stepper.end(self._lane, self.slots[order[spared:]], Loss.REMOVED)
 
     def add_frame(self, frame: Frame) -> None:
         """Take a frame. It must come before the events of `frame_delay_ms` after its stamp."""
@@ -142,6 +156,16 @@ class Engine:
         return self.stepper.history.between(self.now_us - span_us, self.now_us, self._lane.read)
 
     def _run(self, until_us: int) -> None:
+        tick_us = self.stepper.tick_us
+        if (
+            self._next_tick_us != tick_us
+            and (tick_end_us := (self.now_us // tick_us + 1) * tick_us) <= until_us
+        ):
+            self._tick(tick_end_us)
+            self.stepper.tick_us = self._next_tick_us
+        self._tick(until_us)
+
+    def _tick(self, until_us: int) -> None:
         tick_us = self.stepper.tick_us
         while True:
             # Strictly after the due time, so that any frame that is not late has come by then.

@@ -13,7 +13,8 @@ from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame
 from gostop_ros.streams.order import typical_us, without_strays
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.engine import Engine
-from gostop_ros.tracking.presets import LiveSetup
+from gostop_ros.tracking.overload import Governor
+from gostop_ros.tracking.presets import LiveSetup, check_live_gate
 from gostop_ros.tracking.seeding import RefusalSink, Seed
 from gostop_ros.tracking.stepping import Sink
 from gostop_ros.tracking.tracks import Loss, State
@@ -50,17 +51,20 @@ class LiveTracking:
     def __init__(self, setup: LiveSetup, on_tracks: TracksSink, log: Log) -> None:
         self.settings, self.parts, self.step_cost = setup.settings, setup.parts, setup.step_cost
         self._on_tracks, self._log, self._budget = on_tracks, log, Budget(setup.step_cost)
+        self.governor = Governor(round(setup.settings.tick_ms * 1000), log)
         self.engine: Engine | None = None
         self.epoch = 0
         self.totals = Totals()
         self._frames: deque[Frame] = deque(maxlen=8)  # they may overtake an epoch's first packet
-        self._seq = self._next_report_us = 0
+        self._seq = self._next_report_us = self._ended_us = 0
         self._went_back = False
         self.parts.check_capacity(self.settings)
         without_strays(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0, 0)  # compile before packets queue up
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
+        if settings.gate != self.settings.gate:
+            check_live_gate(settings.gate)
         self.parts.configure(settings)
         if self.engine:
             self.engine.configure(settings)
@@ -111,6 +115,11 @@ class LiveTracking:
         self._track(engine, Packet(packet.seq, start_us, batch))
         return True
 
+    def note_turn(self, behind_us: int, began_us: int, ended_us: int) -> None:
+        """A span of wall time went on packets, of which `behind_us` of event time had queued up."""
+        if self.governor.note_turn(behind_us, began_us, ended_us) and self.engine:
+            self.governor.steer(self.engine, self.settings.max_tracks)
+
     def advance(self, t_us: int) -> bool:
         """Another stream shows that time has passed without events. Return whether that is news."""
         engine = self.engine
@@ -157,6 +166,7 @@ class LiveTracking:
     def end_epoch(self, loss: Loss) -> None:
         """Announce every track as lost. The next packet starts a new epoch."""
         if self.engine:
+            self._ended_us = self.engine.now_us
             self.engine.end_all(loss)
             self._on_tracks(self.epoch, self.engine.now_us, self.engine.report())
         self.engine = None
@@ -187,11 +197,14 @@ class LiveTracking:
     def _start_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
         self._budget = Budget(self.step_cost)
         engine = self._new_engine(size, start_us, None, self._log_refusal, self._budget)
+        self.governor.impose(engine)
         engine.skip(start_us)
         frames = list(self._frames)
-        # After a step back, those up to the step are from the clock that ended.
+        # After a step back, those up to the step are from the clock that ended. It may be all.
         steps = [i for i in range(1, len(frames)) if frames[i].t_us < frames[i - 1].t_us]
-        for frame in frames[max(steps, default=0) :]:
+        first = max(steps, default=len(frames) if start_us < self._ended_us else 0)
+        self._frames = deque(frames[first:], self._frames.maxlen)
+        for frame in self._frames:
             if 0 <= frame.t_us - start_us < _EARLY_FRAME_US and frame.image.shape[1::-1] == size:
                 engine.add_frame(frame)
         return engine

@@ -8,10 +8,12 @@ from typing import Any
 from gostop_ros.errors import GostopError
 from gostop_ros.inference.runner import BackEndError, Log
 from gostop_ros.networks.weights import COMPACT, installed_path
-from gostop_ros.settings import TrackerNodeSettings
+from gostop_ros.settings import TrackerNodeSettings, parse_gate
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
 from gostop_ros.tracking.parts import Parts, make_parts
 from gostop_ros.tracking.probe import measure_step_cost
+
+_LONGEST_LIVE_GATES = {"policy": 0, "time": 50, "count": 2000}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"tracker": "align", "device": "cpu", "tick_ms": 1.0}
     official = given.get("weights") or installed_path("blinktrack").exists()
     return {"tracker": "blinktrack" if official else COMPACT, "device": "tensorrt", "tick_ms": 0.4}
+
+
+def check_live_gate(gate: str) -> None:
+    """A track stays TRACKING while its window is open, however far its feature goes."""
+    kind, number = parse_gate(gate)
+    if number > (most := _LONGEST_LIVE_GATES[kind]):
+        raise GostopError(f"gate {gate} would leave live tracks stale: use {kind}:{most} or less")
 
 
 def set_up_live(given: Mapping[str, Any], log: Log) -> LiveSetup:
@@ -51,6 +60,7 @@ def set_up_live(given: Mapping[str, Any], log: Log) -> LiveSetup:
 def _set_up(preset: str, given: Mapping[str, Any], log: Log) -> LiveSetup:
     chosen = {name: value for name, value in given.items() if (name, value) != ("device", "auto")}
     settings = TrackerNodeSettings(**preset_values(preset, given) | chosen)
+    check_live_gate(settings.gate)
     parts = make_parts(settings, log)
     cost = measure_step_cost(parts.gate, parts.tracker)
     if not cost.tracks_that_fit:

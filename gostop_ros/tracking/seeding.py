@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gostop_ros.errors import GostopError
-from gostop_ros.settings import TrackingSettings
+from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.data import Array, Frame
 from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.buffers import PATCH_RADIUS_PX
@@ -52,6 +52,7 @@ class Seeder:
         on_refusal: RefusalSink | None,
     ) -> None:
         self.settings = settings
+        self.most_detected = MAX_TRACKS  # detection stops at this many tracks, or at `max_tracks`
         self.frames = FrameStore(round(settings.frame_delay_ms * 1000))
         self._catching_up, self._on_refusal = catching_up, on_refusal
         self._stepper, self._lane = catching_up.stepper, catching_up.lane
@@ -112,15 +113,16 @@ class Seeder:
     def start_due(self, due_us: int, until_us: int) -> None:
         """Start what is due by `due_us`, and run it up to `until_us`, where the lane stands."""
         frames = self.frames.take_due(due_us)
+        total = min(self.settings.max_tracks, self.most_detected)
         self._start_points(lambda seed: self._due_us(seed) <= due_us, until_us)
         for frame in frames if self.settings.frames != "none" else ():
             if self._help:
                 self._help.use(frame)
             if self._catching_up.can_start_at(frame.t_us):
-                corners = self._finder.in_frame(frame, self.settings.max_tracks)
+                corners = self._finder.in_frame(frame, total)
                 self._start_detected(corners, frame.t_us, frame.image, until_us)
         if self._finder.events_due_us <= due_us:
-            corners, t_us = self._finder.in_events(self.settings.max_tracks)
+            corners, t_us = self._finder.in_events(total)
             if self._catching_up.can_start_at(t_us):
                 self._start_detected(corners, t_us, None, until_us)
 

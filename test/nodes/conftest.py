@@ -1,4 +1,5 @@
 import pytest
+from support.endless import write_lap
 from support.graph import Graph
 
 
@@ -6,3 +7,8 @@ from support.graph import Graph
 def graph(tmp_path):
     with Graph(tmp_path) as graph:
         yield graph
+
+
+@pytest.fixture(scope="session")
+def lap(tmp_path_factory):
+    return write_lap(tmp_path_factory.mktemp("endless") / "lap.npz")

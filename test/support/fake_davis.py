@@ -111,12 +111,12 @@ for _setter, (_getter, _kind) in SETTINGS.items():
 class Port:
     """A USB port. Its sysfs folder says whether it is plugged, so other processes can plug it."""
 
-    def __init__(self, folder, clock_us=steady_us):
+    def __init__(self, folder, clock_us=steady_us, device=FakeDavis):
         self.clock_us, self.device, self.pluggings = clock_us, None, 0
         self.open_error, self.silent, self.still = "", False, False
         self._sysfs, self.node = folder / "sys/1-1", folder / "dev/001/007"
 
-        class Davis(FakeDavis):
+        class Davis(device):
             @staticmethod
             def findDevices(filterBySerialNumber=""):
                 return [self] if self.plugged and filterBySerialNumber in ("", SERIAL) else []

@@ -20,12 +20,12 @@ EXECUTABLES = Path(sys.prefix, "lib/gostop")
 
 
 class Process(subprocess.Popen):
-    def __init__(self, command, log, **options):
+    def __init__(self, command, log, lifetime_s, **options):
         self._log = log
         with log.open("w") as file:
             # timeout(1) ends it even if the test run itself is killed.
             super().__init__(
-                ["timeout", "--foreground", "-k", "5", "280", *map(str, command)],
+                ["timeout", "--foreground", "-k", "5", str(lifetime_s), *map(str, command)],
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 **options,
@@ -38,6 +38,13 @@ class Process(subprocess.Popen):
     def interrupt(self):
         self.send_signal(signal.SIGINT)
         return self.wait(20)
+
+    @property
+    def program_pid(self):
+        return int(Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text())
+
+    def signal_program(self, number):
+        os.kill(self.program_pid, number)
 
     def signal_descendant(self, word, number):
         """Signal the process, started by this one, whose command has this word."""
@@ -52,8 +59,8 @@ class Process(subprocess.Popen):
 
 
 class Graph:
-    def __init__(self, folder):
-        self._folder, self._processes = folder, []
+    def __init__(self, folder, lifetime_s=280):
+        self._folder, self._lifetime_s, self._processes = folder, lifetime_s, []
         self._context = rclpy.Context()
         self._context.init(args=[])
         self.node = rclpy.create_node("test", context=self._context)
@@ -82,9 +89,8 @@ class Graph:
         assert not any("Traceback" in process.output for process in self._processes)
 
     def spawn(self, *command, **options):
-        self._processes.append(
-            Process(command, self._folder / f"{len(self._processes)}.log", **options)
-        )
+        log = self._folder / f"{len(self._processes)}.log"
+        self._processes.append(Process(command, log, self._lifetime_s, **options))
         return self._processes[-1]
 
     def start(self, executable, *arguments, **parameters):

@@ -102,6 +102,13 @@ def test_frames_are_taken_again_after_the_clock_jumps_back(wire, clip):
     assert len(wire.tracking_ids()) == 12
 
 
+def test_frames_of_a_clock_that_stepped_back_seed_nothing(wire, clip):
+    for ms in range(50, 250):
+        batch = EventBatch(clip.events[:0], 1000 * ms + 1000)
+        wire.live.add_packet(clip.scene.size, Packet(ms - 50, 1000 * ms, batch))
+    assert (wire.epochs(), len(wire.heard[-1][2])) == (2, 0)
+
+
 def test_silence_freezes_the_stamp_and_then_ends_the_tracks(wire):
     before = wire.tracking_ids()
     wire.live.note_silence(60_000)
