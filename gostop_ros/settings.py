@@ -115,6 +115,9 @@ class TrackerNodeSettings(TrackingSettings):
     image_topic: str = parameter(
         "davis/image_raw", "Topic of the frames. camera_info is read from beside it."
     )
+    reliable: bool = parameter(
+        False, "Have lost events and frames sent again. For a driver on another host."
+    )
     publish_rate_hz: float = parameter(200.0, "Rate of ~/tracks.", bounds=(1, 1000))
 
 
