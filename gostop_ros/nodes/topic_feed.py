@@ -42,10 +42,11 @@ class TopicFeed:
         self.calibration: Calibration | None = None
         compile_decoders()  # before packets queue up
         self._beside = posixpath.dirname(settings.image_topic)
+        self._reliable = reliable = settings.reliable
         subscribe(node, CameraInfo, posixpath.join(self._beside, "camera_info"), self._on_info, 2)
-        self._images = subscribe(node, Image, settings.image_topic, self._on_image, 20)
+        self._images = subscribe(node, Image, settings.image_topic, self._on_image, 20, reliable=reliable)
         self._imu: Any = None
-        self._subscribe_events(settings.events_topic, EventPacket, (PACKET_TYPE, False))
+        self._subscribe_events(settings.events_topic, EventPacket, (PACKET_TYPE, reliable))
         self.events_topic: str = self._events.topic_name
         self.image_topic: str = self._images.topic_name
         self._backlog: deque[EventMessage] = deque()
@@ -107,7 +108,7 @@ class TopicFeed:
         if not found:
             return
         # Arrays have no sequence number to show a loss, so they are taken reliably if they can be.
-        how = (found[0], found[1] and found[0] in ARRAY_TYPES)
+        how = (found[0], found[1] and (self._reliable or found[0] in ARRAY_TYPES))
         try:
             if how[0] not in EVENT_TYPES:
                 raise GostopError(f"its type is {how[0]}, not one of {', '.join(EVENT_TYPES)}")
