@@ -13,7 +13,6 @@
   <depend>builtin_interfaces</depend>
   <depend>std_msgs</depend>
 
-  <!-- The Python libraries come from pip: see docs/install.md. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_aggregator</exec_depend>
@@ -24,12 +23,30 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>rqt_image_view</exec_depend>
   <exec_depend>rqt_robot_monitor</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+
+  <!-- pip adds the libraries that have no key, and newer versions: see docs/install.md. -->
+  <exec_depend>python3-h5py</exec_depend>
+  <exec_depend>python3-matplotlib</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pip</exec_depend>
+  <exec_depend>python3-rich</exec_depend>
+  <exec_depend>python3-typer</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+
+  <!-- Off by default: system-wide pip fails on Ubuntu 24.04, and 22.04's Numba is too old. -->
+  <exec_depend condition="$GOSTOP_ROSDEP_ALL == 1">python3-huggingface-hub-pip</exec_depend>
+  <exec_depend condition="$GOSTOP_ROSDEP_ALL == 1">python3-numba</exec_depend>
+  <exec_depend condition="$GOSTOP_ROSDEP_ALL == 1">python3-onnxruntime-pip</exec_depend>
+  <exec_depend condition="$GOSTOP_ROSDEP_ALL == 1">python3-rosbags-pip</exec_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 
