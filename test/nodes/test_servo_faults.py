@@ -1,5 +1,6 @@
 """A replayed camera at real speed, the real tracker and the real servo, and then a fault."""
 
+import dataclasses
 import os
 import signal
 import threading
@@ -15,10 +16,25 @@ from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool, Trigger
 
 from gostop_ros.nodes.subscriptions import subscribe, taken
+from gostop_ros.simulation.recordings import record_scene
+from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.tabletop import CALIBRATION
 from gostop_ros.streams.calibration import write_calibration
 
 LIMIT_MS = 100
+LIGHT = {"max_tracks": 12, "publish_rate_hz": 100}
+SIZE = (128, 96)
+LENS = dataclasses.replace(
+    CALIBRATION, size=SIZE, k=(100.0, 0.0, 64.0, 0.0, 100.0, 48.0, 0.0, 0.0, 1.0)
+)
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    """Few events, so that a busy machine still tracks them in real time."""
+    path = tmp_path_factory.mktemp("small") / "handheld.aedat4"
+    record_scene(Scene("handheld", 1, 2.0, SIZE), path)
+    return path
 
 
 def pid_of(process):
@@ -29,12 +45,16 @@ def pid_of(process):
 class Cell:
     def __init__(self, graph, recording, folder, **servo_parameters):
         self.graph, self.twists, self.last = graph, [], None
-        write_calibration(folder / "lens.yaml", "sim", CALIBRATION)
+        write_calibration(folder / "lens.yaml", "sim", LENS)
         self._twists = subscribe(graph.node, TwistStamped, "arm/twist", None, 4000, reliable=True)
         self.driver = graph.start(
-            "driver", source=str(recording), loop=True, calibration=str(folder / "lens.yaml")
+            "driver",
+            source=str(recording),
+            loop=True,
+            packet_ms=5,
+            calibration=str(folder / "lens.yaml"),
         )
-        self.tracker = graph.start("tracker")
+        self.tracker = graph.start("tracker", **LIGHT)
         # The recording does not obey, so a higher gain would be stopped as a runaway.
         self.servo = graph.start(
             "servo", twist_topic="arm/twist", gain_per_s=0.1, **servo_parameters
@@ -65,6 +85,7 @@ class Cell:
             self.graph.node.destroy_subscription(listener)
             self.taught = self.graph.call(Teach, "servo/teach")
             if not (self.taught.success and self.enable().success):
+                print(f"not yet: {self.taught.message}")
                 return False
             time.sleep(0.15)
             return self.heard() and self.twists[-1][1]
@@ -122,7 +143,7 @@ def test_it_stops_when_every_feature_is_lost_on_a_reset_and_when_the_driver_is_k
 def test_it_stops_when_the_tracker_is_killed_stays_so_after_a_restart_and_ends_on_zero(graph, cell):
     def restart():
         os.kill(pid_of(cell.tracker), signal.SIGKILL)
-        graph.start("tracker")
+        graph.start("tracker", **LIGHT)
 
     cell.check_stops(restart, "tracker killed")
     graph.until(lambda: "new epoch" in cell.enable().message)
@@ -140,8 +161,10 @@ def test_it_stops_when_the_clock_freezes_whether_or_not_tracks_keep_coming(
     clock, frozen, done = graph.node.create_publisher(Clock, "/clock", 1), [], threading.Event()
 
     def tick():
-        while not done.wait(0.004):
-            clock.publish(Clock(clock=Time(nanoseconds=min([time.time_ns(), *frozen])).to_msg()))
+        while not done.wait(0.008):  # and half a tick ahead, so that it is right on average
+            clock.publish(
+                Clock(clock=Time(nanoseconds=min([time.time_ns(), *frozen]) + 4_000_000).to_msg())
+            )
 
     def freeze_all():
         frozen.append(time.time_ns())
