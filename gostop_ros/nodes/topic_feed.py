@@ -44,7 +44,9 @@ class TopicFeed:
         self._beside = posixpath.dirname(settings.image_topic)
         self._reliable = reliable = settings.reliable
         subscribe(node, CameraInfo, posixpath.join(self._beside, "camera_info"), self._on_info, 2)
-        self._images = subscribe(node, Image, settings.image_topic, self._on_image, 20, reliable=reliable)
+        self._images = subscribe(
+            node, Image, settings.image_topic, self._on_image, 20, reliable=reliable
+        )
         self._imu: Any = None
         self._subscribe_events(settings.events_topic, EventPacket, (PACKET_TYPE, reliable))
         self.events_topic: str = self._events.topic_name

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.streams.data import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, StreamItem
+from gostop_ros.compiled import kernel
+from gostop_ros.streams.data import (
+    NO_EVENTS,
+    Array,
+    EventBatch,
+    Frame,
+    ImuBatch,
+    StreamItem,
+    joined,
+)
 from gostop_ros.streams.libcaer_cmp import LONGEST_SPAN_US
 from gostop_ros.streams.order import shifted, typical_us
 from gostop_ros.streams.source import steady_us
@@ -125,20 +134,28 @@ class Cutter:
             rest = EventBatch(rest.events[count:], rest.t_us)
 
 
+@kernel
+def _restamp(events: Array, offset_us: int, newest_us: int) -> int:
+    """An event that comes after its time was closed is kept, and stamped a little late."""
+    for event in events:
+        newest_us = event.t_us = max(event.t_us + offset_us, newest_us)
+    return newest_us
+
+
 class Stamper:
     """Everything that happens to a source's items between reading and publishing."""
 
     def __init__(self) -> None:
         self.clock: HostClock | None = None
         self._cutter = Cutter(0)
+        _restamp(NO_EVENTS, 0, 0)  # compile before events flow
 
     def stamp(self, items: list[StreamItem], host_us: int) -> list[Frame | ImuBatch | Packet]:
         """Move one read's items to the host's clock. Its events become one packet, or a few."""
         batches = [item for item in items if isinstance(item, EventBatch)]
         if not batches:
             return []
-        filled = [batch.events for batch in batches if len(batch.events)]
-        events = np.concatenate(filled, dtype=EVENT) if filled else NO_EVENTS
+        events = joined(batch.events for batch in batches)
         end_us = max(batch.t_us for batch in batches)
         newest_us = max(item.t_us for item in items if not isinstance(item, Frame))
         if not (self.clock and self.clock.observe(newest_us, host_us)):
@@ -156,7 +173,5 @@ class Stamper:
             for item in items  # a frame that was exposed before a reset lies far ahead
             if not isinstance(item, EventBatch) and item.t_us < newest_us + _JUMP_US
         ]
-        # An event that comes after its time was closed is kept, and stamped a little late.
-        events["t_us"] = np.maximum.accumulate(np.maximum(events["t_us"] + offset_us, sent_to_us))
-        end_us = int(events["t_us"].max(initial=max(end_us + offset_us, sent_to_us)))
+        end_us = max(_restamp(events, offset_us, sent_to_us), end_us + offset_us)
         return [*others, *self._cutter.cut(EventBatch(events, end_us))]

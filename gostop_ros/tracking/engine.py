@@ -42,7 +42,12 @@ class Engine:
         parts.check_capacity(settings)
         self.size = size
         self.stepper = Stepper(
-            size, round(settings.tick_ms * 1000), parts.gate, parts.tracker, settings.referee
+            size,
+            round(settings.tick_ms * 1000),
+            parts.gate,
+            parts.tracker,
+            settings.referee,
+            parts.ring,
         )
         self._next_tick_us = self.stepper.tick_us
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
