@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -51,6 +52,8 @@ def run(make_node: Callable[[], Any]) -> None:
 def main(name: str) -> None:
     """Run the node of a module in this package."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from a Ctrl-C while it loads
+    # The tables by slot are mostly unused. Huge pages would fill them, and stall on each new epoch.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     import cv2
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other node needs
