@@ -40,10 +40,10 @@ def _write_poses(tracks: Array, trails: Array, slots: Array, t_us: int, estimate
 
 
 @kernel
-def _refine_all(image: Array, references: Array, slots: Array, estimates: Array) -> Array:
-    likeness = np.empty(len(slots))
-    for index, slot in enumerate(slots):
-        patch = matching.warped(references[slot], estimates[index].warp)
+def _refine_all(image: Array, references: Array, estimates: Array) -> Array:
+    likeness = np.empty(len(references))
+    for index, reference in enumerate(references):
+        patch = matching.warped(reference, estimates[index].warp)
         likeness[index] = matching.refine(image, patch, estimates[index])
     return likeness
 
@@ -53,14 +53,14 @@ class FrameHelp:
 
     def __init__(self, catching_up: CatchingUp) -> None:
         self._catching_up, self._stepper = catching_up, catching_up.stepper
-        self._references = np.zeros((MAX_TRACKS, *[matching.REFERENCE_PX] * 2), np.float32)
+        self._references = dict[int, Array]()
         self._ids = np.full(MAX_TRACKS, -1)
         self._checked_us = np.zeros(MAX_TRACKS, np.int64)
         self._look_alike_px = np.zeros(MAX_TRACKS)  # 0 until it is needed
 
     def remember(self, slots: Array, seeds: Array, grey: Array) -> None:
         """Cut the references of tracks that start at `ROW`s."""
-        image, size = matching.log_image(grey), self._references.shape[1:]
+        image, size = matching.log_image(grey), (matching.REFERENCE_PX,) * 2
         for slot, centre in zip(slots.tolist(), positions(seeds).tolist(), strict=True):
             self._references[slot] = cv2.getRectSubPix(image, size, centre)
         self._ids[slots], self._checked_us[slots] = seeds["id"], seeds["t_us"]
@@ -81,8 +81,9 @@ class FrameHelp:
         if (resting.any() or len(missing)) and not (lane.budget and lane.budget.is_spent):
             image = matching.log_image(frame.image)
             self._checked_us[slots[resting]] = self._checked_us[missing] = frame.t_us
-            self._correct(image, slots[resting], frame.t_us)
-            if self._catching_up.can_start_at(frame.t_us):
+            if resting.any():
+                self._correct(image, slots[resting], frame.t_us)
+            if len(missing) and self._catching_up.can_start_at(frame.t_us):
                 self._find(image, missing, frame.t_us)
 
     def _poses_at(self, slots: Array, t_us: int) -> Array:
@@ -93,7 +94,7 @@ class FrameHelp:
     def _correct(self, image: Array, slots: Array, t_us: int) -> None:
         estimates = self._poses_at(slots, t_us)
         before = positions(estimates)
-        likeness = _refine_all(image, self._references, slots, estimates)
+        likeness = _refine_all(image, np.array([self._references[s] for s in slots]), estimates)
         correction_px = np.hypot(*(positions(estimates) - before).T)
         sure = (likeness >= _CORRECTING_LIKENESS) & (estimates["sigma_px"] <= _CORRECTING_SIGMA_PX)
         sure &= correction_px >= np.maximum(_LEAST_CORRECTION_PX, 2 * estimates["sigma_px"])
@@ -145,5 +146,5 @@ def warm_up() -> None:
     references = np.zeros((1, matching.REFERENCE_PX, matching.REFERENCE_PX), np.float32)
     estimates = at_rest(table.positions_at(slots, 0))
     _write_poses(table.tracks, table.trails, slots[:0], 0, estimates)
-    _refine_all(references[0], references, slots, estimates)
+    _refine_all(references[0], references, estimates)
     matching.refine(references[0], matching.warped(references[0], np.eye(2)), estimates[0])
