@@ -17,6 +17,7 @@ _FEWEST_TRACKS = 4  # what a servo needs; with so few, the cost lies in the even
 _KEPT_SHARE = 0.6
 _BUSY_SHARE = 0.7  # of wall time on packets; below it, giving up work would not help
 _CALM_PERIODS = 5
+_CALM_PERIODS_IF_BUSY = 30  # the time may go on events, and not on tracks
 
 
 class Stage(IntEnum):
@@ -53,13 +54,14 @@ class Governor:
         if (period_us := ended_us - self._period_from_us) < _PERIOD_US:
             return False
         is_busy = self._busy_us > _BUSY_SHARE * period_us
-        tolerated_us = max(_STANDING_BACKLOG_US, self._standing_us - _DRAINING_US)
-        is_losing = is_busy and self._least_us > tolerated_us
+        is_behind = is_busy and self._least_us > _STANDING_BACKLOG_US
+        is_losing = is_behind and self._least_us > self._standing_us - _DRAINING_US
         self._losing_periods = self._losing_periods + 1 if is_losing else 0
-        self._calm_periods = 0 if is_busy else self._calm_periods + 1
+        self._calm_periods = 0 if is_behind else self._calm_periods + 1
         self._standing_us, self._period_from_us = self._least_us, ended_us
         self._least_us, self._busy_us = LONGEST_BACKLOG_US, 0
-        return is_losing or (self._calm_periods >= _CALM_PERIODS and bool(self.stage))
+        is_calm = self._calm_periods >= (_CALM_PERIODS_IF_BUSY if is_busy else _CALM_PERIODS)
+        return is_losing or (is_calm and bool(self.stage))
 
     def steer(self, engine: Engine, max_tracks: int) -> None:
         """Give up one thing more, or take one back, and say when the stage changes."""

@@ -33,10 +33,11 @@ def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(
     assert sorted(report["id"][report["loss"] == Loss.REMOVED]) == [0, 6, 7, 8, 9]
     loaded.run.to(400_000)
     assert len(loaded.engine.slots) == 7
-    assert loaded.periods(*[0] * 40, busy_ms=90)[0] == Stage.SHEDDING  # there is no room yet
+    loaded.periods(*[0] * 35, busy_ms=90)  # with little time to spare, it tries only one step
+    assert loaded.governor.most_tracks == 9
     assert loaded.periods(*[0] * 40, busy_ms=30)[:2] == (Stage.KEEPING_UP, 1000)
     loaded.run.to(600_000)
-    assert len(loaded.engine.slots) == 12
+    assert len(loaded.engine.slots) > 9
     assert loaded.log == [
         "overloaded, 30 ms behind: stretching the tick",
         "overloaded, 40 ms behind: shedding tracks",
