@@ -16,6 +16,7 @@ from gostop_ros.tracking.stepping import NO_SLOTS, Lane, Sink, Stepper
 from gostop_ros.tracking.tracks import Loss, State, as_rows
 
 _BRIDGED_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
+_BRIDGED_SHARE = 0.03  # of the time; more, and the errors of short gaps add up
 _CREEP_PX_S = 3.0  # a feature can move this fast and fire too few events to be stopped
 
 
@@ -49,7 +50,7 @@ class Engine:
             settings.referee,
             parts.ring,
         )
-        self._next_tick_us = self.stepper.tick_us
+        self._next_tick_us, self._missed_us = self.stepper.tick_us, 0.0
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
         self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
@@ -112,11 +113,14 @@ class Engine:
         self.add_events(EventBatch(NO_EVENTS, t_us))
 
     def skip(self, t_us: int) -> None:
-        """Go on at `t_us` after events were lost. Tracks coast over a short gap, or else end."""
+        """Go on at `t_us` after events were lost. Tracks coast over rare, short gaps, or end."""
         history, lane = self.stepper.history, self._lane
         self.stepper.finish(lane, history.newest_us)
-        if t_us - history.newest_us > _BRIDGED_GAP_US:
+        forgiven_us = _BRIDGED_SHARE * (history.newest_us - self._catching_up.events_from_us)
+        self._missed_us = max(self._missed_us - forgiven_us, 0) + max(t_us - history.newest_us, 0)
+        if self._missed_us > _BRIDGED_GAP_US:
             self.stepper.end(lane, lane.slots, Loss.EVENTS_MISSED)
+            self._missed_us = 0
         history.close_before(t_us)
         self._catching_up.events_from_us = history.newest_us
         slots, lane.slots = lane.slots, NO_SLOTS

@@ -68,6 +68,14 @@ def test_tracks_coast_over_a_short_gap(wire):
     assert (wire.tracking_ids(), wire.live.totals.lost_packets) == (before, 4)
 
 
+def test_short_gaps_end_the_tracks_if_they_come_often(wire):
+    wire.send(206, 414)
+    wire.send(420, 440)
+    assert Loss.EVENTS_MISSED not in wire.losses()
+    wire.send(446, 450)
+    assert Loss.EVENTS_MISSED in wire.losses()
+
+
 def test_a_long_gap_ends_the_tracks(wire):
     before = wire.tracking_ids()
     wire.send(260, 500)
