@@ -1,7 +1,8 @@
-# The least CPU that still tracks well: pass params_file:=THIS_FILE. See docs/benchmarks.md.
+# The least CPU that still tracks: pass params_file:=THIS_FILE. Positions can be pixels stale, so do
+# not servo on it. See docs/benchmarks.md.
 /**/tracker:
   ros__parameters:
     preset: cpu
-    gate: count:320
-    tick_ms: 4.0
+    gate: count:640
+    tick_ms: 2.0
     publish_rate_hz: 100.0

@@ -46,6 +46,7 @@ CURSOR = np.dtype([("read", "i8"), ("now_us", "i8")])  # the next event's serial
 _COUNT_GROWTH = 1.25
 _LENGTH_GROWTH = 1.5
 _MOVE_MEMORY = 0.8
+_OWN_EVENTS_HEALTH = 0.8
 
 
 class AskRule(NamedTuple):
@@ -77,8 +78,9 @@ def open_window(window: Record, track: Record, t_us: int) -> None:
 @kernel
 def note_step(window: Record, track: Record, move_px: float, health: float) -> None:
     """Keep for the gate what a step made of the window."""
-    window.moved_px = _MOVE_MEMORY * window.moved_px + move_px
-    window.moved_supported = _MOVE_MEMORY * window.moved_supported + window.supported
+    if health >= _OWN_EVENTS_HEALTH:  # an occluder's events would teach the gate to wait too long
+        window.moved_px = _MOVE_MEMORY * window.moved_px + move_px
+        window.moved_supported = _MOVE_MEMORY * window.moved_supported + window.supported
     window.speed_px_s = np.hypot(track.vx_px_s, track.vy_px_s)
     window.sigma_px, window.health, window.coasting = track.sigma_px, health, track.state != 0
 

@@ -13,11 +13,7 @@ from gostop_ros.streams.conversion import convert
 if TYPE_CHECKING:
     from gostop_ros.evaluation.speed.live import StartNode
 
-ECONOMY: dict[str, Any] = {
-    "gate": "count:320",
-    "tick_ms": 4.0,
-    "frames": "all",
-}  # config/economy.yaml
+ECONOMY: dict[str, Any] = {"gate": "count:640", "tick_ms": 2.0}  # as in config/economy.yaml
 _SENSOR_LIMIT_HZ = 12e6
 _WIDE_SIZE = (1280, 720)
 
