@@ -87,12 +87,13 @@ def test_a_killed_node_is_started_again_as_a_new_epoch(rig, node):
     rig.assert_recovers_and_never_lied()
 
 
-def test_lost_packets_are_coasted_over_if_few_and_end_the_tracks_if_many(rig):
-    for _ in range(5):
-        rig.order("lose", 2)
-        rig.run_for(0.05)
+def test_lost_packets_are_counted_and_end_the_tracks_if_many(rig):
+    lost = total(rig, "tracker: lost packets", "lost packets", 0)
+    rig.order("lose", 2)
+    total(rig, "tracker: lost packets", "lost packets", lost + 2)
+    rig.steerable()
     rig.order("lose", 60)
-    rig.until(lambda message: FeatureTracks.EVENTS_MISSED in message.loss_reason)
+    rig.graph.until(lambda: FeatureTracks.EVENTS_MISSED in rig.losses())
     rig.assert_recovers_and_never_lied()
 
 

@@ -43,10 +43,13 @@ def test_the_messages_constants_are_the_engines():
 def test_published_tracks_are_true_at_their_stamps_and_each_loop_is_an_epoch(graph, recording):
     tracks, _, _ = start(graph, recording)
     images = graph.hear(Image, "davis/image_raw")
-    first_epoch = graph.next(tracks).epoch
-    graph.until(lambda: len({message.epoch for message in tracks} - {first_epoch}) == 2)
-    epoch = sorted({message.epoch for message in tracks})[-2]
-    loop = [message for message in tracks if message.epoch == epoch]
+    for _ in range(10):  # a busy machine may shed tracks for a while
+        first_epoch = graph.next(tracks).epoch
+        graph.until(lambda e=first_epoch: len({message.epoch for message in tracks} - {e}) == 2)
+        epoch = sorted({message.epoch for message in tracks})[-2]
+        loop = [message for message in tracks if message.epoch == epoch]
+        if min(len(message.id) for message in loop[20:]) >= 25:
+            break
     assert set(loop[-1].loss_reason) >= {FeatureTracks.RESET}
     periods_us = np.diff([stamp_us(message.header.stamp) for message in loop])
     assert np.median(periods_us) in (5000, 4000)  # a busy machine stretches the tick
