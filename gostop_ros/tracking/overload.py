@@ -13,6 +13,7 @@ _STANDING_BACKLOG_US = 10_000
 _DRAINING_US = 20_000  # a backlog that shrinks this much in a period needs no help
 _LONGEST_TICK_US = 4000
 _PERIODS_BEFORE_SHEDDING = 3
+_URGENT_BACKLOG_US = 100_000
 _FEWEST_TRACKS = 4  # what a servo needs; with so few, the cost lies in the events
 _KEPT_SHARE = 0.6
 _BUSY_SHARE = 0.7  # of wall time on packets; below it, giving up work would not help
@@ -37,6 +38,7 @@ class Governor:
         self._period_from_us: int | None = None
         self._least_us, self._busy_us = LONGEST_BACKLOG_US, 0
         self._standing_us = self._losing_periods = self._calm_periods = 0
+        self._dropped_backlog = False
 
     @property
     def stage(self) -> Stage:
@@ -47,6 +49,9 @@ class Governor:
 
     def note_turn(self, behind_us: int, began_us: int, ended_us: int) -> bool:
         """Take a turn's backlog and its span of wall time. Return whether it is time to `steer`."""
+        if behind_us > LONGEST_BACKLOG_US:
+            self._dropped_backlog = True
+            return True
         if self._period_from_us is None:
             self._period_from_us = began_us
         self._least_us = min(self._least_us, behind_us)
@@ -66,7 +71,12 @@ class Governor:
     def steer(self, engine: Engine, max_tracks: int) -> None:
         """Give up one thing more, or take one back, and say when the stage changes."""
         stage, tracks = self.stage, len(engine.slots)
-        if self._losing_periods:
+        if self._dropped_backlog:  # that ended every track, and as many must not start again
+            self._dropped_backlog, self._calm_periods = False, 0
+            self._standing_us, self._losing_periods = LONGEST_BACKLOG_US, 0
+            self._stretch()
+            self._allow_fewer(min(self.most_tracks, max_tracks))
+        elif self._losing_periods:
             self._give_up(tracks)
         else:
             self._take_back(max_tracks)
@@ -86,9 +96,17 @@ class Governor:
         engine.shed(self.most_tracks, chosen_too=bool(is_dire and all_chosen))
 
     def _give_up(self, tracks: int) -> None:
-        if 2 * self.tick_us <= _LONGEST_TICK_US:
-            self.tick_us *= _LONGEST_TICK_US // self.tick_us
-        elif tracks > _FEWEST_TRACKS and self._losing_periods >= _PERIODS_BEFORE_SHEDDING:
+        is_lasting = self._losing_periods >= _PERIODS_BEFORE_SHEDDING
+        if not self._stretch() and (is_lasting or self._standing_us > _URGENT_BACKLOG_US):
+            self._allow_fewer(tracks)
+
+    def _stretch(self) -> bool:
+        factor = max(_LONGEST_TICK_US // self.tick_us, 1)
+        self.tick_us *= factor
+        return factor > 1
+
+    def _allow_fewer(self, tracks: int) -> None:
+        if tracks > _FEWEST_TRACKS:
             self.most_tracks = max(int(_KEPT_SHARE * tracks), _FEWEST_TRACKS)
 
     def _take_back(self, max_tracks: int) -> None:

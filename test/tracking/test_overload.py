@@ -49,6 +49,14 @@ def test_a_stall_that_is_being_caught_up_costs_no_track(clip):
     assert Loaded(clip).periods(0, 400, 300, 200, 100, 0)[2] == 12
 
 
+def test_a_backlog_that_grows_fast_or_is_dropped_lowers_the_tracks_at_once(clip):
+    assert Loaded(clip).periods(60, 150) == (Stage.SHEDDING, 4000, 7)
+    dropped = Loaded(clip)
+    assert dropped.governor.note_turn(600_000, 0, 1000)
+    dropped.governor.steer(dropped.engine, 12)
+    assert (dropped.governor.most_tracks, dropped.governor.tick_us) == (7, 4000)
+
+
 def test_chosen_tracks_go_last_and_only_if_the_backlog_would_end_them_all(clip):
     loaded = Loaded(clip, chosen=8)
     assert loaded.periods(40, 80, 120, 160, 200, 240)[2] == 8
