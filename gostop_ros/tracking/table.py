@@ -23,6 +23,7 @@ _MISPLACED_VISIBILITY = 0.3
 
 _GIVE_UP_US = 2_000_000
 _GIVE_UP_ALONE_US = 400_000  # for a detected track that nothing carries: a new one serves better
+_GLIMPSE_US = 100_000  # a return as brief as this may be a look-alike's, and buys no time
 _CARRY_INTERVALS_US = (4000, 20_000)
 _CARRY_STEP_PX = 1.5
 
@@ -54,7 +55,7 @@ def _coast(track: Record, vague: bool, carried: bool, now_us: int) -> None:
         track.known_us = now_us
     if vague and track.chosen:
         track.spared_us = now_us
-    overdue = now_us - max(track.measured_us, track.spared_us) >= _GIVE_UP_US
+    overdue = now_us - track.spared_us >= _GIVE_UP_US
     overdue |= not track.chosen and now_us - track.known_us >= _GIVE_UP_ALONE_US
     if overdue and track.state == State.COASTING.value:
         track.loss = Loss.POOR_FIT.value
@@ -96,6 +97,8 @@ def _record(
             _move(track, estimate, math.hypot(estimate.sigma_px, doubt_px), width, height)
         if trusted:
             track.state, track.measured_us, track.known_us = State.TRACKING.value, now_us, now_us
+            if now_us - track.broken_us >= _GLIMPSE_US:
+                track.spared_us = now_us
         else:
             waiting = estimate.blind and estimate.following
             _coast(track, verdict == verdicts.VAGUE or waiting, carried, now_us)
@@ -147,7 +150,7 @@ class TrackTable:
         self.tracks["anchor_us"][astray], self.tracks["broken_us"][astray] = t_us, t_us - 1
         for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
             self.tracks[field][slots] = estimates[field]
-        for field in ("measured_us", "known_us", "candidate_us"):
+        for field in ("measured_us", "known_us", "spared_us", "candidate_us"):
             self.tracks[field][slots] = t_us
         for slot, estimate in zip(slots, estimates, strict=True):
             trail = self.trails[slot]

@@ -42,7 +42,7 @@ TRACK = np.dtype(
         ("born_us", "i8"),
         ("measured_us", "i8"),  # the last stop that was trusted
         ("known_us", "i8"),  # the last stop at which that, or its neighbours, gave its position
-        ("spared_us", "i8"),  # the last stop at which it was vague, but not in danger
+        ("spared_us", "i8"),  # the last stop at which it was in no danger of being given up
         ("broken_us", "i8"),  # the last stop whose events were against it
         ("watched_us", "i8"),  # the last stop that was set against its neighbours
         ("anchor_us", "i8"),  # when it was right, as later stops have borne out

@@ -13,7 +13,7 @@ def test_a_time_gate_stops_on_time(clip):
 
 
 def test_a_count_gate_stops_at_the_first_tick_with_enough_events(clip):
-    run = Run.seeded(clip, gate="count:50", frames="first").to(100_000)
+    run = Run.seeded(clip, gate="count:50", frames="first", referee=False).to(100_000)
     stepper, counts = run.engine.stepper, []
     step = stepper.tracker.step
     stepper.tracker.step = lambda slots, windows, *rest: (

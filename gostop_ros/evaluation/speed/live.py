@@ -39,6 +39,8 @@ class Graph:
             "tracking": float(np.median(heard.tracking or [0])),
             "events_per_s": float(np.median(figure("events a second"))),
             "lost_packets": figure("lost packets")[-1],
+            "shed_tracks": figure("tracks shed")[-1],
+            "longest_tick_ms": max(figure("tick ms")),
             "tracker_cpu": float(np.median(figure("percent of a core"))) / 100,
             "tracker_memory_mb": int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6,
         }, heard

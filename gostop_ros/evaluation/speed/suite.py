@@ -85,7 +85,7 @@ def live_measures(
 
     convert(small, folder / "small.mcap")
     convert(clips.busy_clip(small, _SENSOR_LIMIT_HZ, 3), folder / "limit.mcap")
-    runs = {
+    runs: dict[str, tuple[str, dict[str, Any]]] = {
         "default": ("small", {}),
         "1 kHz": ("small", {"publish_rate_hz": 1000.0}),
         "0.4 ms tick": ("small", {"tick_ms": 0.4}),
@@ -98,6 +98,8 @@ def live_measures(
         "tracking": ("TRACKING, median", "tracks"),
         "events_per_s": ("events heard by the tracker", "a second"),
         "lost_packets": ("lost", "packets"),
+        "shed_tracks": ("shed under overload", "tracks"),
+        "longest_tick_ms": ("the tick, at its longest", "ms"),
         "tracker_cpu": ("the tracker node's load", "cores"),
         "tracker_memory_mb": ("its memory", "MB"),
     }
