@@ -53,7 +53,7 @@ def test_a_noisy_blank_wall_has_nothing_to_track(clip):
 
 @pytest.mark.parametrize("chosen_at_us", [202_500, 235_000], ids=["in a frame", "between frames"])
 def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
-    run = Run(clip, detect=False, gate="count:60").to(600_000)
+    run = Run(clip, detect=False).to(600_000)
     for x, y in clip.true_xy(chosen_at_us).tolist():
         run.engine.seeder.add_point_now(x, y, chosen_at_us)
     tracks = run.to(602_000).engine.report()

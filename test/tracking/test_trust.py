@@ -61,7 +61,7 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
             lost_us[track["id"]] = t_us
         wrongly_tracking.append(np.sum(tracks["state"] == State.TRACKING))
     assert np.mean(wrongly_tracking) < 0.3  # of ten: the swap itself makes no events
-    assert np.sum(np.array(list(lost_us.values())) < 2_400_000) >= 8
+    assert np.sum(np.array(list(lost_us.values())) < 2_500_000) >= 8  # 2 s and a window
     for track_id, t_us in lost_us.items():
         assert run.rows["t_us"][run.rows["id"] == track_id].max() < t_us
 
