@@ -20,7 +20,7 @@ from gostop_ros.tracking.trails import position_at
 _LIKENESS = 0.9
 _LEAD_OVER_OTHERS = 0.04
 _FOUND_SIGMA_PX = 0.4
-_CORRECTING_LIKENESS = 0.95
+_CORRECTING_LIKENESS = 0.993  # a car at the patch's edge would bias a looser match
 _CORRECTING_SIGMA_PX = 0.12
 _LEAST_CORRECTION_PX = 0.1
 _LARGEST_CORRECTION_PX = 4.0

@@ -114,10 +114,13 @@ def read_plan(preset: str, given: Mapping[str, Any]) -> Plan:
     try:
         values = yaml.load(path.read_bytes(), yaml.BaseLoader)  # all text, so that 1e-4 is a number
     except (yaml.YAMLError, RecursionError) as error:
-        raise GostopError(f"{path} is not YAML: {error}") from None
+        raise GostopError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict) or not all(isinstance(v, str) for v in values.values()):
         raise GostopError(f"{path} must hold lines of key: value")
-    declared, values = Plan.declared(), {k.lower(): v.lower() for k, v in values.items()}
+    declared, values = (
+        Plan.declared(),
+        {k.lower(): " ".join(v.lower().split()) for k, v in values.items()},
+    )
     if unknown := sorted(values.keys() - declared.keys()):
         raise GostopError(
             f"{path} has no use for {unknown[0]!r}: the keys are {', '.join(declared)}"
