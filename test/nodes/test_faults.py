@@ -83,7 +83,8 @@ def test_a_killed_node_is_started_again_as_a_new_epoch(rig, node):
     process.wait(20)
     getattr(rig, f"start_{node}")()
     rig.steerable(lambda message: message.epoch > epoch)
-    assert node == "tracker" or FeatureTracks.EVENTS_MISSED in rig.losses()
+    ended = {FeatureTracks.EVENTS_MISSED, FeatureTracks.RESET}  # if it was back within a second
+    assert node == "tracker" or rig.losses() & ended
     rig.assert_recovers_and_never_lied()
 
 

@@ -113,7 +113,8 @@ def test_a_recorded_bag_opens_even_after_a_kill(graph, recording, tmp_path, kill
     live = graph.spawn(GOSTOP, "live", "--source", recording, "--device", "cpu", "--record", bag)
     source = list(open_recording(recording).items())
     if killed:
-        graph.until(lambda: len(tracks) > 300)
+        whole_bytes = 4 * len(events_in(source)) + sum(f.image.size for f in frames_in(source))
+        graph.until(lambda: sum(f.stat().st_size for f in bag.glob("*.mcap")) > whole_bytes / 3)
         live.signal_descendant("recorder", signal.SIGKILL)
     assert (live.wait(120) != 0) == killed
     recorded = open_recording(bag)

@@ -13,8 +13,6 @@ from gostop_ros.tracking.trackers.align import AlignTracker
 _SURE_HEALTH = 0.7
 _OVERRULED_PX = 2.5
 _RETRIED_PX = 1.5
-_AGREED_SIGMA_SHARE = 0.7  # two trackers that agree are surer than one
-_SIGMA_PER_PX_APART = 0.3
 _NEITHER, _NETWORK, _REFEREE = 0, 1, 2
 
 
@@ -35,10 +33,7 @@ def _judge(proposals: Array, verdicts: Array) -> Array:
             continue
         verdict.x, verdict.y = proposal.x, proposal.y
         verdict.vx_px_s, verdict.vy_px_s = proposal.vx_px_s, proposal.vy_px_s
-        verdict.sigma_px = math.hypot(
-            _AGREED_SIGMA_SHARE * verdict.sigma_px,
-            _SIGMA_PER_PX_APART * min(apart_px, _OVERRULED_PX),
-        )
+        verdict.sigma_px = math.hypot(verdict.sigma_px, min(apart_px, _OVERRULED_PX) / 2)
     return to_move
 
 
