@@ -12,7 +12,7 @@ from gostop_ros.evaluation.metrics import Scores, by_id, score_by_threshold
 from gostop_ros.evaluation.sequences import Sequence
 from gostop_ros.outputs import replacing
 from gostop_ros.settings import MAX_TRACKS, InputSettings, TrackingSettings
-from gostop_ros.streams.data import Array, Frame
+from gostop_ros.streams.data import Array, Frame, joined
 from gostop_ros.streams.datasets import SequenceFolder
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import ROW, as_table, read_table, write_rows
@@ -79,7 +79,7 @@ def held_until(rows: Array, end_us: int) -> Array:
     last = rows[::-1][from_end]
     last = last[last["t_us"] < end_us]
     last["t_us"] = end_us
-    return np.concatenate([rows, last], dtype=ROW)
+    return joined([rows, last], ROW)
 
 
 def _track(
@@ -101,7 +101,7 @@ def _track(
         seeds[inside],
         lambda seed, reason: warnings.append(f"seed {seed.id} was not tracked: {reason}"),
     )
-    rows = np.concatenate(parts, dtype=ROW)
+    rows = joined(parts, ROW)
     rows = held_until(rows, end_us) if job.official else rows
     with (
         replacing(job.method.folder / f"{job.sequence.name}.txt") as scratch,

@@ -7,7 +7,7 @@ import numpy as np
 from gostop_ros.simulation.arm import HOME, Arm
 from gostop_ros.simulation.sensor import Sensor, SensorModel
 from gostop_ros.simulation.tabletop import Marks, Tabletop
-from gostop_ros.streams.data import EVENT, NO_EVENTS, Array, EventBatch, Frame
+from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, joined
 
 PERIOD_US = 5000  # that of the tracks, by default
 _STEP_US = 2500  # under a pixel's travel, at the speeds of an arm
@@ -52,7 +52,7 @@ class Rig:
                 image = self._sensor.frame(np.mean(self._exposed, axis=0))
                 frame = Frame(image, t_us - model.exposure_us // 2, model.exposure_us)
                 self._exposed = []
-        return EventBatch(np.concatenate(events, dtype=EVENT), self.now_us), frame
+        return EventBatch(joined(events), self.now_us), frame
 
     def mark_goal(self, xy: Array) -> None:
         """The points that these pixels show from home belong there."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.data import Array, Frame
-from gostop_ros.tracking.detection import Detector, event_corner_strength
+from gostop_ros.tracking.detection import Detector, corner_strength, event_corner_strength
 from gostop_ros.tracking.frames import NEVER_US
 from gostop_ros.tracking.history import CAPACITY, LONG_AGO_US, serials_between
 from gostop_ros.tracking.stepping import Lane, Stepper
@@ -53,8 +53,9 @@ class Finder:
         if self._settings.frames == "first":
             self._frame_due_us = self.events_due_us = NEVER_US
         taken_xy = self._stepper.table.positions_at(self._lane.slots, frame.t_us)
-        corners = self._detector.corners(frame.image, taken_xy, total)
-        if len(corners) or len(self._detector.corners(frame.image, _NO_CORNERS, 1)):
+        strength = corner_strength(frame.image)
+        corners = self._detector.peaks(strength, taken_xy, total)
+        if len(corners) or len(self._detector.peaks(strength, _NO_CORNERS, 1)):
             self._wait_for_frames(frame.t_us + _NEXT_FRAME_WAIT_US)  # a black one does not count
         return corners
 
