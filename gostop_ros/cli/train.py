@@ -40,10 +40,15 @@ def _training(output: Path, inputs: Iterable[str] = ()) -> Iterator[None]:
 def tracker(
     output: Annotated[Path, typer.Option(help="The .safetensors file to write, for --weights.")],
     updates: Annotated[
-        int, typer.Option(min=1, help="Optimiser steps, of 144 windows each.")
+        int, typer.Option(min=1, help="Optimiser steps, of 3 windows of each track.")
     ] = 32_000,
     scenes: Scenes = 640,
     seed: Seed = 0,
+    tracks: Annotated[int, typer.Option(min=1, max=8192, help="Tracks in a batch.")] = 48,
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, help="Processes that render scenes and cut windows.")
+    ] = 1,
+    gpu: Annotated[bool, typer.Option(help="Train on an NVIDIA GPU.")] = False,
     compiled: Annotated[
         bool, typer.Option(help="Use torch.compile, which needs a C++ compiler.")
     ] = True,
@@ -60,7 +65,8 @@ def tracker(
                 flush=True,
             )
 
-        train_tracker(output, TrackerPlan(updates, scenes, seed), report, compiled)
+        plan = TrackerPlan(updates, scenes, seed, tracks, workers)
+        train_tracker(output, plan, report, compiled, "cuda" if gpu else "cpu")
 
 
 _TRACKER_FLAGS = {k: TrackingSettings.declared()[k] for k in ("tracker", "weights", "device")}

@@ -8,10 +8,8 @@ from gostop_ros.inference.runner import BackEnd, BackEndError, Log
 GPU_DEVICES = ("tensorrt", "cuda")  # the faster first
 
 
-def open_back_end(device: str, log: Log) -> BackEnd:
-    """Open `cpu`, `tensorrt` or `cuda`, or say why it cannot be used."""
-    if device == "cpu":
-        return OnnxRuntime()
+def require_gpu() -> None:
+    """Say why torch cannot use a GPU, unless it can."""
     try:
         if status := ctypes.CDLL("libcuda.so.1").cuInit(0):
             raise BackEndError(f"the NVIDIA driver finds no usable GPU (CUDA error {status})")
@@ -23,6 +21,14 @@ def open_back_end(device: str, log: Log) -> BackEnd:
         raise BackEndError(f"{error}: see the gpu extra in docs/gpu.md") from None
     if not torch.cuda.is_available():
         raise BackEndError(f"torch {torch.__version__} cannot use this GPU: install a CUDA build")
+
+
+def open_back_end(device: str, log: Log) -> BackEnd:
+    """Open `cpu`, `tensorrt` or `cuda`, or say why it cannot be used."""
+    if device == "cpu":
+        return OnnxRuntime()
+    require_gpu()
+    import torch
 
     from gostop_ros.inference.device import DeviceBackEnd
     from gostop_ros.inference.tensorrt_engines import TensorRt, import_tensorrt

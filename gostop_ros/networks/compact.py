@@ -44,15 +44,14 @@ def whitened(certainties: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
 
 
 class Step(NamedTuple):
-    """A move is x, y, angle and log scale. The last four fields are for training."""
+    """A move is x, y, angle and log scale. The last three fields are for training."""
 
     move: Tensor
     judgement: Tensor  # the log odds that the track is right, and the log of its error in pixels
     memory: Tensor
-    guess: Tensor  # the move that the reference was warped by
+    guess: Tensor  # the move that the last step foresaw, which the reference was warped by
     flows: Tensor  # for each cell, from the guess to the feature
     certainties: Tensor  # of the flows: see `whitened`
-    expected: Tensor  # the next move
 
 
 class CompactNetwork(nn.Module):
@@ -110,7 +109,8 @@ class CompactNetwork(nn.Module):
         fired = torch.clamp(surface * 1e6, max=0.5)
         log_count = torch.log(fired.flatten(1).sum(1, keepdim=True) + 2)
         # Events come in proportion to the move, whatever the window's length.
-        guess = (expected * torch.exp(torch.clamp(log_count - last_log_count, max=0.7))).detach()
+        foreseen = expected * torch.exp(torch.clamp(log_count - last_log_count, max=0.7))
+        guess = foreseen.detach()
         seen = self._warped(reference, pose + guess / self.lever)
         features = self._fused(
             surface + fired, seen, torch.cat([hidden, torch.tanh(guess[:, :2])], 1)
@@ -132,7 +132,7 @@ class CompactNetwork(nn.Module):
         )
         expected = torch.sigmoid(carry) * move + torch.sigmoid(keep_expected - 1) * guess
         memory = torch.cat([hidden, torch.clamp(expected, -10, 10), log_count], 1)
-        return Step(move / self.lever, judgement, memory, guess, flows, certainties, expected)
+        return Step(move / self.lever, judgement, memory, foreseen, flows, certainties)
 
     def _warped(self, reference: Tensor, pose: Tensor) -> Tensor:
         """The reference as the patch would see it: its two slopes, and its centred brightness."""

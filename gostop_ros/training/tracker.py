@@ -1,27 +1,26 @@
-"""Train the compact network."""
+"""Train the compact network, on a CPU or a GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gostop_ros.errors import GostopError
-from gostop_ros.networks.compact import CompactNetwork, Step, whitened
+from gostop_ros.inference.back_ends import require_gpu
+from gostop_ros.networks.compact import CompactNetwork
 from gostop_ros.networks.export import tracker_graph
 from gostop_ros.networks.weights import read_checked
 from gostop_ros.outputs import replacing
 from gostop_ros.tracking.trackers.compact_layout import KIND, MEMORY_SIZE
-from gostop_ros.training.episodes import Episode, make_episodes
-from gostop_ros.training.practice import PracticeTrack, Window, as_remembered
+from gostop_ros.training.lesson import RIGHT_PX, Lesson
+from gostop_ros.training.squads import Squad, Squads
 
 _FIRST_SCENE_SEED = 50_000  # clear of the policy's
 _SEEDS_PER_RUN = 100_000
-_RIGHT_PX = 3.0
 _LIFELIKE_FROM = 0.7  # of the run
 
 
@@ -33,9 +32,32 @@ class TrackerPlan:
     scenes: int = 640
     seed: int = 0
     tracks: int = 48
+    workers: int = 1
     windows: int = 3
     scene_s: float = 0.5
     updates_per_checkpoint: int = 250
+
+    def __post_init__(self) -> None:
+        if self.workers > min(self.scenes, self.tracks):
+            raise GostopError(f"{self.workers} workers need as many scenes and tracks, or more")
+
+    def squads(self, update: int) -> list[Squad]:
+        """Share out the scenes and the tracks, for a run that starts or resumes at an update."""
+
+        def share(total: int, worker: int) -> range:
+            return range(total * worker // self.workers, total * (worker + 1) // self.workers)
+
+        first_seed = _FIRST_SCENE_SEED + self.seed * _SEEDS_PER_RUN
+        return [
+            Squad(
+                first_seed + share(_SEEDS_PER_RUN, worker).start,
+                len(share(self.scenes, worker)),
+                self.scene_s,
+                share(self.tracks, worker),
+                (self.seed, update, worker),
+            )
+            for worker in range(self.workers)
+        ]
 
 
 @dataclass(frozen=True)
@@ -48,52 +70,12 @@ class Progress:
     wrong_share: float
 
 
-def _loss(
-    network: CompactNetwork, step: Step, window: Window, last: Step | None
-) -> tuple[Tensor, Tensor]:
-    """Return the loss and each track's error in pixels."""
-    needed, true_move = (
-        torch.as_tensor(x) * network.lever for x in (window.needed, window.true_move)
-    )
-    visible = torch.as_tensor(window.visible)
-    miss = step.move * network.lever - needed
-    error_px, turn_error_px = (
-        torch.sqrt(part.square().sum(1) + 0.003) for part in miss.split(2, 1)
-    )
-    pose = 2 * torch.log1p(error_px / 1.5) + torch.log1p(turn_error_px / 1.5)
-
-    flows = (network.patterns * (needed - step.guess)[:, None, :, None]).sum(2)
-    misses = whitened(step.certainties, *(step.flows - flows).clamp(-6, 6).split(1, 1))
-    distances = torch.sqrt(misses.reshape(len(flows), 2, -1).square().sum(1) + 1e-3)
-    laplace = distances - step.certainties[:, :2].sum(1)
-
-    still = true_move.abs().sum(1) < 0.02
-    restless = still * (step.move * network.lever).abs().sum(1)
-    surprise = (
-        0 if last is None else functional.smooth_l1_loss(_guess(last, step), true_move, beta=0.2)
-    )
-    right = visible * (error_px < _RIGHT_PX)
-    log_odds, log_error = step.judgement.T
-    judged = functional.binary_cross_entropy_with_logits(log_odds, right)
-    sized = (error_px.detach().clamp(max=6) * torch.exp(-log_error) + log_error).mean()
-    each = pose + 0.2 * laplace.mean(1) * visible + 0.5 * restless
-    return each.mean() + 0.3 * surprise + 0.3 * judged + 0.05 * sized, error_px.detach()[
-        visible > 0
-    ]
-
-
-def _guess(last: Step, step: Step) -> Tensor:
-    """The step's guess, as a function of the last step's expectation."""
-    pace = torch.exp(torch.clamp(step.memory[:, -1:] - last.memory[:, -1:], max=0.7))
-    return last.expected * pace.detach()
-
-
 class _Learner:
     """Muon on the hidden matrices, and AdamW on the rest."""
 
-    def __init__(self, plan: TrackerPlan) -> None:
+    def __init__(self, plan: TrackerPlan, device: torch.device) -> None:
         torch.manual_seed(plan.seed)
-        self.network = network = CompactNetwork()
+        self.network = network = CompactNetwork().to(device)
         ends = {network.head.weight, network.cell_head.weight, network.modulation.weight}
         self._hidden = [p for p in network.parameters() if p.ndim > 1 and p not in ends]
         rest = [p for p in network.parameters() if p not in set(self._hidden)]
@@ -122,7 +104,7 @@ class _Learner:
             torch.save({"plan": asdict(self.plan), "update": self.update, "parts": parts}, scratch)
 
     def resume(self, path: Path) -> None:
-        saved = torch.load(path, weights_only=True)
+        saved = torch.load(path, "cpu", weights_only=True)
         if saved["plan"] != asdict(self.plan):
             raise GostopError(
                 f"{path} is from a run with other settings: repeat them, or delete it"
@@ -133,74 +115,79 @@ class _Learner:
 
 
 class _Practice:
-    """A batch of tracks, each replaced as it ends."""
+    """Steers the squads' tracks with the network."""
 
-    def __init__(self, episodes: Sequence[Episode], count: int, rng: np.random.Generator) -> None:
-        self._episodes, self._rng = episodes, rng
-        self._tracks = [PracticeTrack(episodes, rng, lifelike=False) for _ in range(count)]
-        self._memory = torch.zeros(count, MEMORY_SIZE)
+    def __init__(
+        self, network: CompactNetwork, squads: Squads, windows: int, compiled: bool
+    ) -> None:
+        self._squads, device = squads, network.lever.device
+        self._memory = torch.zeros(len(squads.rows), MEMORY_SIZE, device=device)
+        self._lessons = tuple(Lesson(network) for _ in range(windows))
+        if compiled:
+            for lesson in self._lessons:
+                lesson.forward = torch.compile(lesson.forward)  # type: ignore[method-assign]
+        if device.type == "cuda":
+            self._record_graphs()
 
-    def play(self, network: CompactNetwork, windows: int, lifelike: bool) -> tuple[Tensor, Tensor]:
-        losses, errors_px, last, memory = [], [], None, self._memory
-        for _ in range(windows):
-            going_on = torch.tensor([[not track.over] for track in self._tracks])
-            self._tracks = [
-                PracticeTrack(self._episodes, self._rng, lifelike) if t.over else t
-                for t in self._tracks
-            ]
-            each = [track.next_window() for track in self._tracks]
-            window = Window(*(np.array(field, np.float32) for field in zip(*each, strict=True)))  # type: ignore[arg-type]
-            references = np.array([track.reference for track in self._tracks])
-            inputs = map(torch.from_numpy, (window.surface, window.pose, references))
-            last = last and last._replace(expected=last.expected * going_on)
-            step = network.step(*inputs, memory * going_on)  # type: ignore[call-arg]
-            loss, error_px = _loss(network, step, window, last)
-            for track, move in zip(self._tracks, step.move.detach().numpy(), strict=True):
-                track.follow(move)
+    def _record_graphs(self) -> None:
+        """Launching the network's many small kernels would take far longer than running them."""
+        rows = self._squads.rows
+        torch.cuda.cudart().cudaHostRegister(rows.ctypes.data, rows.nbytes, 0)
+        samples = tuple(
+            (self._memory.new_empty(rows.shape).uniform_(), self._memory.clone().requires_grad_())
+            for _ in self._lessons
+        )
+        torch.cuda.make_graphed_callables(self._lessons, samples)
+
+    def play(self, lifelike: bool) -> tuple[Tensor, Tensor]:
+        """The loss of one update's windows, and their errors in pixels."""
+        losses, errors_px, memory = [], [], self._memory.requires_grad_()
+        for lesson in self._lessons:
+            rows = torch.from_numpy(self._squads.next_rows()).to(memory.device, copy=True)
+            loss, memory, move, error_px = lesson(rows, memory)
+            self._squads.follow(move.cpu().numpy(), lifelike)
             losses.append(loss)
             errors_px.append(error_px)
-            last, memory = step, step.memory
-        self._memory = memory.detach()
+        self._memory = memory.detach().clone()
         return torch.stack(losses).mean(), torch.cat(errors_px)
 
 
+def _progress(update: int, losses: list[Tensor], errors_px: list[Tensor]) -> Progress:
+    seen_px = (all_px := torch.cat(errors_px))[~all_px.isnan()]
+    figures = torch.stack(losses).mean(), seen_px.median(), (seen_px > RIGHT_PX).float().mean()
+    return Progress(update, *map(float, figures))
+
+
 def train_tracker(
-    output: Path, plan: TrackerPlan, report: Callable[[Progress], None], compiled: bool
+    output: Path,
+    plan: TrackerPlan,
+    report: Callable[[Progress], None],
+    compiled: bool,
+    device: str = "cpu",
 ) -> None:
     """Write weights to `output` at every checkpoint. A stopped run goes on from the last."""
     torch.set_num_threads(1)
     if output.suffix != ".safetensors":
         raise GostopError(f"the output {output} must be named .safetensors")
-    learner, checkpoint = _Learner(plan), output.with_suffix(".checkpoint")
+    if device != "cpu":
+        require_gpu()
+    learner, checkpoint = _Learner(plan, torch.device(device)), output.with_suffix(".checkpoint")
     if checkpoint.exists():
         learner.resume(checkpoint)
-    if compiled:  # 1.4 times as fast
-        learner.network.step = torch.compile(learner.network.step)  # type: ignore[method-assign]
-    first_seed = _FIRST_SCENE_SEED + plan.seed * _SEEDS_PER_RUN
-    episodes = [
-        as_remembered(episode)
-        for episode in make_episodes(first_seed, plan.scenes, plan.scene_s, 8)
-    ]
-    practice = _Practice(episodes, plan.tracks, np.random.default_rng([plan.seed, learner.update]))
-    losses, errors_px = [], []
-    while learner.update < plan.updates:
-        lifelike = learner.update >= _LIFELIKE_FROM * plan.updates
-        loss, error_px = practice.play(learner.network, plan.windows, lifelike)
-        learner.learn(loss)
-        losses.append(loss.item())
-        errors_px.append(error_px)
-        if learner.update % plan.updates_per_checkpoint == 0 or learner.update == plan.updates:
-            learner.save(checkpoint)
-            with replacing(output) as scratch:
-                scratch.write_bytes(safetensors.torch.save(learner.network.state_dict()))
-            errors = torch.cat(errors_px)
-            wrong_share = (errors > _RIGHT_PX).float().mean().item()
-            report(
-                Progress(
-                    learner.update, float(np.mean(losses)), errors.median().item(), wrong_share
-                )
-            )
-            losses, errors_px = [], []
+    with closing(Squads(plan.squads(learner.update))) as squads:
+        practice = _Practice(learner.network, squads, plan.windows, compiled)
+        losses, errors_px = [], []
+        while learner.update < plan.updates:
+            loss, error_px = practice.play(learner.update >= _LIFELIKE_FROM * plan.updates)
+            learner.learn(loss)
+            losses.append(loss.detach())
+            errors_px.append(error_px)
+            if learner.update % plan.updates_per_checkpoint == 0 or learner.update == plan.updates:
+                learner.save(checkpoint)
+                with replacing(output) as scratch:
+                    scratch.write_bytes(safetensors.torch.save(learner.network.state_dict()))
+                report(_progress(learner.update, losses, errors_px))
+                losses, errors_px = [], []
     graph = tracker_graph(KIND, "step", read_checked(output, KIND, print)[1])
     with replacing(output.with_suffix(".onnx")) as scratch:  # shipped beside the weights
         scratch.write_bytes(graph)
