@@ -131,7 +131,7 @@ class _Practice:
 
     def _record_graphs(self) -> None:
         """Launching the network's many small kernels would take far longer than running them."""
-        rows = self._squads.rows
+        rows, torch.backends.cudnn.benchmark = self._squads.rows, True
         torch.cuda.cudart().cudaHostRegister(rows.ctypes.data, rows.nbytes, 0)
         samples = tuple(
             (self._memory.new_empty(rows.shape).uniform_(), self._memory.clone().requires_grad_())
@@ -145,9 +145,9 @@ class _Practice:
         for lesson in self._lessons:
             rows = torch.from_numpy(self._squads.next_rows()).to(memory.device, copy=True)
             loss, memory, move, error_px = lesson(rows, memory)
-            self._squads.follow(move.cpu().numpy(), lifelike)
+            self._squads.follow(move.detach().cpu().numpy(), lifelike)
             losses.append(loss)
-            errors_px.append(error_px)
+            errors_px.append(error_px.detach())
         self._memory = memory.detach().clone()
         return torch.stack(losses).mean(), torch.cat(errors_px)
 
