@@ -4,12 +4,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.clips import Clip
 
+from gostop_ros.nodes.process import announce_often
+
 # Before any test starts ROS: stay on this machine, and out of other domains.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 30)
 os.environ.pop("ROS_STATIC_PEERS", None)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+announce_often()  # or a node may miss the tests' own for longer than a recording lasts
 
 settings.register_profile(
     "seeded",

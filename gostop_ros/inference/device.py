@@ -5,13 +5,14 @@ Torch holds the memory, so all of this but the pinning and the graphs also runs 
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gostop_ros.inference.network import (
+    LIGHT_GRAPH_BYTES,
     PRESENT,
     STATE_INPUT,
     STATE_OUTPUT,
@@ -30,6 +31,11 @@ Binder = Callable[[Tensors, Tensors], Callable[[], None]]
 
 SPARSE_INPUT = "surface"
 _TOLERANCE = 2e-3  # of the largest output, or absolute below 1
+_STATE_TOLERANCE = 1e-2  # TF32's worst of a million numbers; the results average them
+
+
+class _DisagreementError(BackEndError):
+    """A network's outputs are not ONNX Runtime's."""
 
 
 class _DeviceState:
@@ -174,11 +180,13 @@ def _reference_run(network: Network) -> tuple[dict[str, Array], dict[str, Array]
 class DeviceBackEnd:
     """A `BackEnd`. Subclasses say how a network is executed; this one does it with torch."""
 
+    tries_tf32 = True
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
         self.description = f"torch {torch.__version__} on {self.hardware}"
-        torch.backends.cudnn.allow_tf32 = False  # reduced precision upsets the closed loop
+        torch.backends.cudnn.benchmark = True  # its first guess is 3 times as slow in float32
 
     def load(self, *networks: Network, slots: int) -> tuple[SlotState, list[Runner]]:
         """Make runners that share one state. Each is first checked against ONNX Runtime."""
@@ -199,7 +207,7 @@ class DeviceBackEnd:
     @contextmanager
     def binder(self, network: Network) -> Iterator[Binder]:
         """How to execute a network. The block ends without an error only if it passed its check."""
-        module = network.torch_module().to(self.device).eval()
+        module = network.torch_module().to(self.device, memory_format=torch.channels_last).eval()
 
         def bind(inputs: Tensors, outputs: Tensors) -> Callable[[], None]:
             def execute() -> None:
@@ -215,6 +223,17 @@ class DeviceBackEnd:
     def _runner(
         self, network: Network, run: tuple[dict[str, Array], dict[str, Array]], state: _DeviceState
     ) -> Runner:
+        """A large network's convolutions are in TF32, unless that fails the check."""
+        if self.tries_tf32 and len(network.onnx) >= LIGHT_GRAPH_BYTES:
+            torch.backends.cudnn.allow_tf32 = True
+            with suppress(_DisagreementError):
+                return self._checked_runner(network, run, state)
+        torch.backends.cudnn.allow_tf32 = False
+        return self._checked_runner(network, run, state)
+
+    def _checked_runner(
+        self, network: Network, run: tuple[dict[str, Array], dict[str, Array]], state: _DeviceState
+    ) -> Runner:
         with self.binder(network) as bind:
             with state.working():
                 inputs, outputs = (
@@ -227,8 +246,9 @@ class DeviceBackEnd:
                 execute()
             for name, expected in run[1].items():
                 error = np.abs(outputs[name].cpu().numpy() - expected).max()
-                if not error <= _TOLERANCE * max(np.abs(expected).max(), 1):
-                    raise BackEndError(
+                tolerance = _STATE_TOLERANCE if name.startswith(STATE_OUTPUT) else _TOLERANCE
+                if not error <= tolerance * max(np.abs(expected).max(), 1):
+                    raise _DisagreementError(
                         f"{self.description} gets {network.name}'s {name} wrong by {error:.3g}"
                     )
             return _DeviceRunner(

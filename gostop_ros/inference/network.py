@@ -12,6 +12,7 @@ from gostop_ros.streams.data import Array
 # An output named "next_X" is written there. Neither passes through the caller.
 STATE_INPUT, STATE_OUTPUT = "state_", "next_"
 PRESENT = "present"  # an input of this name is 1 for each real row, and 0 for a batch's padding
+LIGHT_GRAPH_BYTES = 1 << 22  # the policies and the compact tracker are smaller
 
 
 class Sparse(NamedTuple):

@@ -5,6 +5,7 @@ import onnxruntime
 
 from gostop_ros.errors import GostopError
 from gostop_ros.inference.network import (
+    LIGHT_GRAPH_BYTES,
     PRESENT,
     STATE_INPUT,
     STATE_OUTPUT,
@@ -16,15 +17,13 @@ from gostop_ros.inference.network import (
 from gostop_ros.inference.runner import Runner, SlotState
 from gostop_ros.streams.data import Array
 
-_LIGHT_GRAPH_BYTES = 1 << 22
-
 
 class Session:
     """A graph, with every input and output in the caller's hands."""
 
     def __init__(self, name: str, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        if len(graph) < _LIGHT_GRAPH_BYTES:
+        if len(graph) < LIGHT_GRAPH_BYTES:
             options.intra_op_num_threads = 1  # waking a pool would cost more than the graph does
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

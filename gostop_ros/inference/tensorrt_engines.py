@@ -16,6 +16,8 @@ from gostop_ros.inference.network import Network
 from gostop_ros.inference.runner import BackEndError, Log
 from gostop_ros.outputs import replacing
 
+_RTX_FLOAT32_FROM, _RTX_ALL_FROM = (8, 0), (12, 0)  # compute capabilities
+
 
 def import_tensorrt() -> Any:
     """The system's TensorRT if there is one, as on a Jetson, or else TensorRT for RTX."""
@@ -52,6 +54,17 @@ def _progress_monitor(trt: Any, name: str, log: Log) -> Any:
     return Monitor()
 
 
+def check_rtx_runs_on(trt: Any, capability: tuple[int, int]) -> None:
+    """TensorRT for RTX would build an engine for any GPU, and only then refuse to load it."""
+    major, minor = capability
+    is_listed = hasattr(trt.ComputeCapability, f"SM{major}{minor}") or capability >= _RTX_ALL_FROM
+    if not is_listed or capability < _RTX_FLOAT32_FROM:
+        raise BackEndError(
+            f"TensorRT for RTX has no float32 engines for compute capability {major}.{minor}:"
+            " `pip install tensorrt`, or set device to cuda"
+        )
+
+
 def build_engine(trt: Any, logger: Any, network: Network, log: Log) -> bytes:
     """Build a float32 engine for every batch up to the network's largest."""
     builder = trt.Builder(logger)
@@ -64,7 +77,7 @@ def build_engine(trt: Any, logger: Any, network: Network, log: Log) -> bytes:
         batches = (1, network.batch_sizes[-2], network.batch_sizes[-1])  # least, usual and most
         profile.set_shape(tensor.name, *((batch, *tuple(tensor.shape)[1:]) for batch in batches))
     config.add_optimization_profile(profile)
-    config.clear_flag(trt.BuilderFlag.TF32)  # reduced precision upsets the closed loop
+    config.clear_flag(trt.BuilderFlag.TF32)  # its effect on these engines is unmeasured
     config.progress_monitor = _progress_monitor(trt, network.name, log)
     log(f"building the TensorRT engine of {network.name}, once; a large one takes minutes")
     plan = builder.build_serialized_network(definition, config)
@@ -76,9 +89,13 @@ def build_engine(trt: Any, logger: Any, network: Network, log: Log) -> bytes:
 class TensorRt(DeviceBackEnd):
     """Engines are cached by graph, TensorRT version and GPU, once they have passed their check."""
 
+    tries_tf32 = False
+
     def __init__(self, device: torch.device, trt: Any, log: Log) -> None:
         super().__init__(device)
         self._trt, self._log = trt, log
+        if trt.__name__ == "tensorrt_rtx":
+            check_rtx_runs_on(trt, torch.cuda.get_device_capability(device))
         self._logger = trt.Logger(trt.Logger.ERROR)
         self._runtime = trt.Runtime(self._logger)
         self.description = f"{trt.__name__} {trt.__version__} on {self.hardware}"

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from gostop_ros.errors import GostopError, one_line
@@ -23,11 +24,18 @@ def stop_on_signals() -> Callable[[], bool]:
     return lambda: not caught
 
 
+def announce_often() -> None:
+    """Let processes that start later find this one at once. A user's own DDS profile wins."""
+    profile = Path(__file__).with_name("quick_discovery.xml")
+    os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+
+
 def start_ros() -> None:
     """Initialise rclpy without its signal handlers, which would pull it from under a callback."""
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
+    announce_often()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
 
 

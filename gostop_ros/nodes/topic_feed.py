@@ -23,6 +23,7 @@ from gostop_ros.streams.event_types import ARRAY_TYPES, EVENT_TYPES, PACKET_TYPE
 from gostop_ros.streams.source import steady_us
 from gostop_ros.tracking.live import STALE_US, LiveTracking
 from gostop_ros.tracking.overload import LONGEST_BACKLOG_US
+from gostop_ros.tracking.silence import Witnesses
 
 _WATCHDOG_S = 0.01
 _LONGEST_TURN_US = 20_000  # then services get a turn
@@ -54,7 +55,8 @@ class TopicFeed:
         self._backlog: deque[EventMessage] = deque()
         self._stamps, self._published = HostStamps(), False
         self._heard_at_us = self._looked_at_us = self._passed_at_us = steady_us()
-        self._heard_at_ros_us = self._others_us = self._packet_span_us = self._decoded_to_us = 0
+        self._witnesses = Witnesses()
+        self._heard_at_ros_us = self._packet_span_us = self._decoded_to_us = 0
 
     def poll(self) -> float:
         """Track the waiting packets, or else judge the silence."""
@@ -159,6 +161,7 @@ class TopicFeed:
         if not newest:
             return
         packet = newest.packet
+        self._witnesses.note_events(packet.batch.t_us)
         self._packet_span_us = min(max(packet.batch.t_us - packet.start_us, 0), STALE_US)
         self._stamps.observe(packet, newest.header_us or self._ros_us())
 
@@ -186,13 +189,17 @@ class TopicFeed:
         if not self._imu:
             self._imu = subscribe(self._node, Imu, posixpath.join(self._beside, "imu"), None, 1)
         for sample, _ in taken(self._imu):
-            self._others_us = messages.stamp_us(sample.header.stamp)
-        return self._live.advance(self._others_us - self._packet_span_us - _IN_FLIGHT_US)
+            t_us, rates = messages.stamp_us(sample.header.stamp), sample.angular_velocity
+            self._witnesses.note_gyroscope(t_us, (rates.x, rates.y, rates.z))
+        if (still_until_us := self._witnesses.still_until_us()) is None:
+            self.faults["events"] = "none come, although the frames or the IMU show motion"
+            return False
+        return self._live.advance(still_until_us - self._packet_span_us - _IN_FLIGHT_US)
 
     def _on_image(self, message: Any) -> None:
         try:
             self._live.add_frame(frame := messages.read_frame(message))
-            self._others_us = frame.t_us
+            self._witnesses.note_frame(frame)
         except GostopError as fault:
             self.faults["frames"] = str(fault)
 

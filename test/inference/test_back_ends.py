@@ -14,7 +14,12 @@ from gostop_ros.inference.device import DeviceBackEnd
 from gostop_ros.inference.network import PRESENT, STATE_INPUT, Sparse
 from gostop_ros.inference.onnx_runtime import OnnxRuntime, Session
 from gostop_ros.inference.runner import BackEndError
-from gostop_ros.inference.tensorrt_engines import TensorRt, build_engine, import_tensorrt
+from gostop_ros.inference.tensorrt_engines import (
+    TensorRt,
+    build_engine,
+    check_rtx_runs_on,
+    import_tensorrt,
+)
 
 CPU = torch.device("cpu")
 COMPACT = "blinktrack-compact"
@@ -51,11 +56,11 @@ def play(back_end, networks):
     return [runners[-1].run(feeds(networks[-1], len(stop)), np.array(stop)) for stop in STOPS]
 
 
-def assert_same(results, expected):
+def assert_same(results, expected, tolerance=2e-4):
     for result, wanted in zip(results, expected, strict=True):
         assert result.keys() == wanted.keys()
         for name in wanted:
-            assert result[name] == pytest.approx(wanted[name], abs=2e-4), name
+            assert result[name] == pytest.approx(wanted[name], abs=tolerance), name
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -70,7 +75,21 @@ def test_each_graph_matches_on_a_gpu(networks, kind, device):
         back_end = open_back_end(device, print)
     except BackEndError as reason:
         pytest.skip(f"needs a GPU: {reason}")
-    assert_same(play(back_end, networks[kind]), play(OnnxRuntime(), networks[kind]))
+    in_tf32 = device == "cuda" and kind in ("deep-ev", "blinktrack")
+    expected = play(OnnxRuntime(), networks[kind])
+    assert_same(play(back_end, networks[kind]), expected, 2e-3 if in_tf32 else 2e-4)
+
+
+def test_a_large_network_that_tf32_upsets_runs_in_float32(networks):
+    class Upset(torch.nn.Module):
+        def forward(self, *inputs):
+            move, *state = real(*inputs)
+            return move + 0.05 * torch.backends.cudnn.allow_tf32, *state
+
+    reference, step = networks["deep-ev"]
+    real = step.torch_module()
+    upset = [reference, dataclasses.replace(step, torch_module=Upset)]
+    assert_same(play(DeviceBackEnd(CPU), upset), play(OnnxRuntime(), networks["deep-ev"]))
 
 
 @pytest.mark.parametrize("back_end", [OnnxRuntime(), DeviceBackEnd(CPU)], ids=["host", "device"])
@@ -100,6 +119,15 @@ def test_tensorrt_builds_a_real_engine_of_each_graph(networks, kind):
             len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network, print))
             > len(network.onnx) / 2
         )
+
+
+def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_way_out():
+    trt = pytest.importorskip("tensorrt_rtx")
+    for capability in [(8, 6), (8, 9), (12, 0), (13, 0)]:
+        check_rtx_runs_on(trt, capability)
+    for major, minor in [(7, 5), (9, 0)]:
+        with pytest.raises(BackEndError, match=f"capability {major}.{minor}.*device to cuda"):
+            check_rtx_runs_on(trt, (major, minor))
 
 
 class Context:

@@ -139,6 +139,14 @@ def test_the_imu_passes_the_time_while_a_still_scene_gives_no_packets(graph, cli
     assert later.epoch == epoch
 
 
+def test_tracks_end_if_only_the_events_stop_while_the_frames_go_on_moving(graph, clip):
+    driver = Driver(graph, clip, "libcaer")
+    driver.play(start_us := host_us())
+    driver.play(start_us + 800_000, lost=range(100))
+    assert stamp_us(driver.last_tracked().header.stamp) < start_us + 900_000
+    assert "show motion" in driver.tracker.output
+
+
 def test_frames_on_another_clock_are_reported(graph, clip):
     driver = Driver(graph, clip, "libcaer")
     driver.play(start_us := host_us(), frame_start_us=start_us + 50_000_000)
