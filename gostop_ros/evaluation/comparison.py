@@ -12,10 +12,10 @@ from gostop_ros.evaluation.metrics import Scores, by_id, score_by_threshold
 from gostop_ros.evaluation.sequences import Sequence
 from gostop_ros.outputs import replacing
 from gostop_ros.settings import MAX_TRACKS, InputSettings, TrackingSettings
-from gostop_ros.streams.data import Array, Frame, joined
+from gostop_ros.streams.data import Array, joined
 from gostop_ros.streams.datasets import SequenceFolder
 from gostop_ros.streams.recording import Recording
-from gostop_ros.streams.track_files import ROW, as_table, read_table, write_rows
+from gostop_ros.streams.track_files import ROW, as_table, from_table, read_table, write_rows
 from gostop_ros.tracking.offline import track_recording
 
 _EC_WINDOW_US, _EDS_WINDOW_US = 10_000, 5000
@@ -56,7 +56,7 @@ def _published_span_us(recording: Recording) -> tuple[int, int] | None:
     """When the published evaluation of an EC or EDS clip starts, and makes its last step."""
     if not isinstance(recording, SequenceFolder) or not recording.has_frames:
         return None
-    first_us, *_, last_us = [item.t_us for item in recording.items() if isinstance(item, Frame)] * 2
+    first_us, last_us = recording.frame_span_us()
     is_eds = (recording.path / "images_timestamps.txt").is_file()
     window_us = _EDS_WINDOW_US if is_eds else _EC_WINDOW_US
     return first_us, first_us + (math.ceil((last_us - first_us) / window_us) - 1) * window_us
@@ -64,12 +64,7 @@ def _published_span_us(recording: Recording) -> tuple[int, int] | None:
 
 def _seeds(truth: Array, official: bool) -> Array:
     firsts = np.array([(track_id, *own[0]) for track_id, own in by_id(truth).items()])
-    if official:
-        firsts = firsts[firsts[:, 1] == firsts[:, 1].min()]
-    seeds = np.empty(len(firsts), ROW)
-    seeds["id"], seconds, seeds["x"], seeds["y"] = firsts.T
-    seeds["t_us"] = np.rint(seconds * 1e6)
-    return seeds
+    return from_table(firsts[firsts[:, 1] == firsts[:, 1].min()] if official else firsts)
 
 
 def held_until(rows: Array, end_us: int) -> Array:

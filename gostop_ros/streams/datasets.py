@@ -79,7 +79,7 @@ class SequenceFolder(ColumnRecording):
             log(f"{folder} has no frames: they need both their files and images.txt")
         self._span_us = (-math.inf, math.inf)
         if rectified and self._listed:
-            first_us, last_us = self._listed[0][0], self._listed[-1][0]
+            first_us, last_us = self.frame_span_us()
             self._span_us = (first_us - _CLIP_MARGIN_US, last_us + _CLIP_MARGIN_US)
         is_text, calibration = events.suffix == ".txt", folder / "calib.txt"
         columns = text_columns(events) if is_text else hdf5_columns(events, settings.events_topic)
@@ -97,6 +97,10 @@ class SequenceFolder(ColumnRecording):
                 self.calibration = dataclasses.replace(raw, d=(0.0,) * 5) if rectified else raw
             except GostopError as reason:
                 log(f"the calibration is not used: {reason}")
+
+    def frame_span_us(self) -> tuple[int, int]:
+        """The times of the first and the last listed frame."""
+        return self._listed[0][0], self._listed[-1][0]
 
     def true_tracks(self) -> Array | None:
         """From the sequence's own folders, or from `gt_tracks` beside its data set's."""

@@ -126,9 +126,7 @@ def read_seeds(path: Path, recording: "Recording | None" = None) -> Array:
             f"{path} line {table[index, 5]:.0f} gives id {table[index, 0]:.0f} two positions at"
             f" one time; the other is on line {table[first[owner[index]], 5]:.0f}"
         )
-    seeds = np.empty(len(first), ROW)
-    seeds["id"], seconds, seeds["x"], seeds["y"], _, line_numbers = table[first].T
-    seeds["t_us"] = np.rint(seconds * 1e6)
+    seeds, line_numbers = from_table(table[first]), table[first, 5]
     if recording and (misplaced := misplaced_seed(seeds, recording)):
         raise GostopError(f"{path} line {line_numbers[misplaced[0]]:.0f}: {misplaced[1]}")
     return seeds
@@ -159,6 +157,14 @@ def write_rows(file: TextIO, rows: Array) -> None:
     file.writelines(
         f"{id_} {t_us / 1e6:.6f} {x:.3f} {y:.3f}\n" for id_, t_us, x, y in rows.tolist()
     )
+
+
+def from_table(table: Array) -> Array:
+    """The `ROW`s of a table's first four columns."""
+    rows = np.empty(len(table), ROW)
+    rows["id"], seconds, rows["x"], rows["y"] = table.T[:4]
+    rows["t_us"] = np.rint(seconds * 1e6)
+    return rows
 
 
 def as_table(*parts: Array) -> Array:

@@ -10,9 +10,11 @@ from gostop_ros.compiled import Record, kernel
 from gostop_ros.streams.data import Array
 from gostop_ros.tracking import neighbours
 from gostop_ros.tracking.small_matrices import distortion, times_inverse
+from gostop_ros.tracking.tracks import State
 
-# TRUSTED and VOUCHED are TRACKING. A VAGUE estimate stands, but is too faint to be sure of. A
-# CARRIED one gives way to its neighbours' guess, and a MISPLACED one's tracker starts again there.
+# TRUSTED and VOUCHED are TRACKING. A VAGUE estimate stands, but is too faint or too new to be sure
+# of. A CARRIED one gives way to its neighbours' guess, and a MISPLACED one's tracker starts
+# again there.
 TRUSTED, VOUCHED, VAGUE, DOUBTED, CARRIED, MISPLACED = range(6)
 
 _SOUND_HEALTH = 0.85
@@ -28,6 +30,7 @@ _AGREEMENT_PX = 1.0  # and two of the neighbours' standard deviations
 _OWN_SIGMAS = 4.0
 _WATCH_INTERVAL_US = 15_000
 _PROBATION_US = 100_000
+_PROVING_PX = 12.0
 
 # A lone track may leave its neighbours if it has this health and keeps their warp or its own,
 # or if it is beyond all doubt.
@@ -58,6 +61,20 @@ def _moves_by_itself(
 
 
 @kernel
+def _is_unproven(track: Record, estimate: Record) -> bool:
+    """Whether nothing yet shows that what a chosen point has learned is what was chosen."""
+    return bool(estimate.self_taught and track.chosen and track.anchor_us <= track.born_us)
+
+
+@kernel
+def _proves_itself(track: Record, estimate: Record, seed: Record) -> bool:
+    """A corner at the point itself, seen from the start, is no passing edge's."""
+    gone_px = math.hypot(estimate.x - seed.x, estimate.y - seed.y)
+    in_time = gone_px <= _PROVING_PX or track.state == State.TRACKING.value
+    return bool(in_time and estimate.sigma_px <= _TRUSTED_SIGMA_PX and not estimate.off_centre)
+
+
+@kernel
 def _contested(
     slot: int, estimate: Record, guess: Record, company: Record,
     tracks: Array, trails: Array, all_slots: Array, now_us: int,
@@ -71,6 +88,9 @@ def _contested(
     sharp, unbroken = estimate.sigma_px <= _TRUSTED_SIGMA_PX, track.broken_us < track.anchor_us
     if not (unbroken or guessed):  # among much that passes by, something will fit fairly well
         healthy &= sharp and estimate.health >= _RETURNING_HEALTH
+    unconfirmed = _is_unproven(track, estimate) and not (guessed and agreed)
+    if unconfirmed and healthy and not _proves_itself(track, estimate, company):
+        return CARRIED if guessed and apart_px <= _OWN_SIGMAS * estimate.sigma_px else VAGUE
     if agreed and healthy and sharp:
         return TRUSTED
     vouching = agreed and guess.sigma_px <= _WITNESS_SIGMA_PX
@@ -101,7 +121,7 @@ def judge(
     sharp = estimate.sigma_px <= _SOUND_SIGMA_PX
     sound = sharp and estimate.health >= _SOUND_HEALTH
     sound &= estimate.visibility >= _TRUSTED_VISIBILITY
-    on_probation = track.broken_us >= track.anchor_us
+    on_probation = track.broken_us >= track.anchor_us or _is_unproven(track, estimate)
     if not sound or on_probation or now_us - track.watched_us >= _WATCH_INTERVAL_US:
         if company.t_us != track.anchor_us:
             neighbours.gather(company, slot, track.anchor_us, tracks, trails, all_slots)

@@ -2,12 +2,15 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
 import pytest
 from support.clips import Clip, Run
 
+from gostop_ros.settings import TrackingSettings
 from gostop_ros.simulation.sensor import Sensor, SensorModel
 from gostop_ros.streams.data import EventBatch
+from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.tracks import Loss, State, positions
 
 
@@ -64,6 +67,25 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
     assert np.sum(np.array(list(lost_us.values())) < 2_500_000) >= 8  # 2 s and a window
     for track_id, t_us in lost_us.items():
         assert run.rows["t_us"][run.rows["id"] == track_id].max() < t_us
+
+
+@pytest.mark.parametrize(("x", "is_on_board"), [(52, True), (32, False)])
+def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of_it(x, is_on_board):
+    board = np.full((90, 120), 0.3, np.float32)
+    squares = np.random.default_rng(1).uniform(0.05, 1, (8, 8))
+    squares[2:4, 1:3] = [[0.1, 0.9], [0.9, 0.1]]  # a clear corner at (52, 42)
+    board[24:72, 40:88] = np.kron(squares, np.ones((6, 6)))
+    sensor = Sensor(SensorModel(), board, np.random.default_rng(0))
+    engine = Engine((120, 90), TrackingSettings(detect=False, frames="none"))
+    engine.seeder.add_point(x, 42, 0)
+    for t_us in range(500, 300_001, 500):
+        shift = np.array([[1, 0, 80e-6 * t_us], [0, 1, 30e-6 * t_us]])
+        light = cv2.warpAffine(board, shift, (120, 90), borderValue=0.3)
+        engine.add_events(EventBatch(sensor.events(light, t_us), t_us))
+    (track,) = engine.report()
+    assert (track["state"] == State.TRACKING) == is_on_board
+    if is_on_board:
+        assert (track["x"], track["y"]) == pytest.approx((x + 24, 42 + 9), abs=1.5)
 
 
 @pytest.mark.parametrize("frames", ["first", "none"])

@@ -20,6 +20,8 @@ ESTIMATE = np.dtype(
         ("visibility", "f8"),  # the same for the feature's own surroundings: it may be half covered
         ("following", "?"),  # the last events that said anything bore this pose out
         ("blind", "?"),  # it has no frame, and has not yet moved far enough to learn its looks
+        ("self_taught", "?"),  # it learned its looks from events, so they fit whatever made those
+        ("off_centre", "?"),  # and what it learned lies beside the point, not at it
     ],
     align=True,
 )

@@ -40,6 +40,7 @@ FEATURE = np.dtype(
         ("held_since_seen", "?"),  # the held counts go back to when the feature was visible
         ("from_events", "?"),
         ("blind", "?"),
+        ("off_centre", "?"),
         ("stale_template", "?"),
         ("template_log_scale", "f8"),  # the zoom that its blur suits
         ("read_us", "i8"),  # the last step; later than t_us while windows show no move

@@ -177,6 +177,7 @@ def _write_estimate(feature: Record, velocity_kept: float, estimate: Record) -> 
     estimate.sigma_px = math.hypot(estimate.sigma_px, feature.seed_sigma_px)
     estimate.health, estimate.visibility = feature.health, feature.visibility * (not feature.blind)
     estimate.following, estimate.blind = feature.following, feature.blind
+    estimate.self_taught, estimate.off_centre = feature.from_events, feature.off_centre
 
 
 @kernel

@@ -12,6 +12,8 @@ _BLUR_PX = 0.9
 _OWN_BLUR_PX = 0.5  # of a frame
 _LEARNED_BLUR_PX = 0.6
 _CORE = slice(TEMPLATE_CENTRE - 12, TEMPLATE_CENTRE + 13)
+_POINT = slice(TEMPLATE_CENTRE - 3, TEMPLATE_CENTRE + 4)
+_CENTRED_SHARE = 0.3  # of the core's squared slopes; an even texture has 0.5 in every direction
 _BEARINGS = np.linspace(0, np.pi, 8, endpoint=False, dtype=np.float32)
 _DIRECTIONS = np.column_stack([np.cos(_BEARINGS), np.sin(_BEARINGS)])
 _LEARNED_FROM = TEMPLATE_CENTRE - LEARNED_PX // 2
@@ -63,5 +65,9 @@ def refresh(feature: np.void) -> None:
     along = np.abs(_DIRECTIONS @ np.stack([by_x[_CORE, _CORE].ravel(), by_y[_CORE, _CORE].ravel()]))
     squares = along * along + np.float32(1e-9)
     feature["weakest_slope"] = ((squares * along).sum(axis=1) / squares.sum(axis=1)).min() + 1e-6
+    if feature["from_events"]:
+        at_point = _DIRECTIONS @ [by_x[_POINT, _POINT].ravel(), by_y[_POINT, _POINT].ravel()]
+        weakest = (at_point**2).mean(axis=1).min()
+        feature["off_centre"] = weakest < _CENTRED_SHARE * (slopes**2).mean()
     feature["template_log_scale"], feature["unused_sweep"] = log_scale, 0
     feature["stale_template"] = False
