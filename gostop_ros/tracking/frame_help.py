@@ -4,6 +4,8 @@ A frame acts on a track only where it matches the track's first frame closely. S
 blurred, dark or saturated does nothing.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -17,7 +19,7 @@ from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import State, positions
 from gostop_ros.tracking.trails import position_at
 
-_LIKENESS = 0.9
+_LIKENESS = 0.95
 _LEAD_OVER_OTHERS = 0.04
 _FOUND_SIGMA_PX = 0.4
 _CORRECTING_LIKENESS = 0.993  # a car at the patch's edge would bias a looser match
@@ -28,6 +30,7 @@ _RESTING_PX = 0.3  # since a little before the frame: its stamp may be off by mi
 _STAMP_DOUBT_US = 20_000
 _CHECK_INTERVAL_US = 200_000
 _LEAST_REACH_PX, _MOST_REACH_PX = 4, 30
+_REACH_SLACK_PX = 1.0
 _MOST_SEARCHES = 16  # in one frame
 
 
@@ -122,7 +125,10 @@ class FrameHelp:
                 image, patch, xy, reach_px
             )
             if best - other >= _LEAD_OVER_OTHERS:
-                found[index] = matching.refine(image, patch, estimate) >= _LIKENESS
+                likeness = matching.refine(image, patch, estimate)
+                # Refining can slide out of the searched area, on to something else.
+                off_px = math.dist(xy, (estimate["x"], estimate["y"]))
+                found[index] = likeness >= _LIKENESS and off_px <= reach_px + _REACH_SLACK_PX
         found &= estimates["sigma_px"] <= _FOUND_SIGMA_PX
         self._restart(slots[found], estimates[found], t_us)
 

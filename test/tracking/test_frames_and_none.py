@@ -47,6 +47,14 @@ def test_bad_frames_harm_no_track(pan, spoil):
     assert spoiled.scores().median_error_px <= first.scores().median_error_px + 0.02
 
 
+def test_a_frame_does_not_find_a_covered_track_on_its_cover():
+    covered = Clip.of("occluder", 1003, 3.0, (346, 260), tracks=30)
+    run = Run.seeded(covered, frames="all")
+    for t_us in range(400_000, 700_000, 10_000):
+        tracks = run.to(t_us).engine.report()
+        assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3
+
+
 def test_a_frame_finds_tracks_that_moved_unseen(clip):
     """The scene jumps by 12 px, behind a burst of another scene's events."""
     burst = Clip.of("whip", 3, 0.2).between(60_000, 140_000).events
