@@ -10,7 +10,7 @@ from gostop_ros.networks.compact import CompactNetwork, Step, whitened
 from gostop_ros.training.squads import ROW
 
 RIGHT_PX = 3.0
-_SHAPES = [ROW[index].shape for index in range(len(ROW))]
+_SHAPES = [ROW[name].shape for name in ROW.names or ()]
 
 
 class Lesson(nn.Module):

@@ -131,8 +131,9 @@ class _Practice:
 
     def _record_graphs(self) -> None:
         """Launching the network's many small kernels would take far longer than running them."""
-        rows, torch.backends.cudnn.benchmark = self._squads.rows, True
-        torch.cuda.cudart().cudaHostRegister(rows.ctypes.data, rows.nbytes, 0)
+        torch.backends.cudnn.benchmark = True
+        rows = self._squads.rows
+        torch.cuda.cudart().cudaHostRegister(rows.ctypes.data, rows.nbytes, 0)  # pin them
         samples = tuple(
             (self._memory.new_empty(rows.shape).uniform_(), self._memory.clone().requires_grad_())
             for _ in self._lessons

@@ -17,11 +17,17 @@ def pan():
 
 
 def test_frames_sharpen_resting_tracks(pan):
-    first, every = (
-        Run.seeded(pan, frames=frames).finished().scores() for frames in ("first", "all")
-    )
-    assert every.efa >= first.efa - 0.003
-    assert every.median_error_px < 0.95 * first.median_error_px
+    def resting_error_px(run):
+        seen = run.watched()
+        resting = [
+            t_us > 200_000 and np.allclose(pan.true_xy(t_us), pan.true_xy(t_us - 150_000))
+            for t_us in seen["t_us"]
+        ]
+        return np.median(seen["error_px"][resting])
+
+    first, every = (Run.seeded(pan, frames=frames) for frames in ("first", "all"))
+    assert resting_error_px(every) < 0.7 * resting_error_px(first)
+    assert every.finished().scores().efa >= first.finished().scores().efa - 0.003
 
 
 SPOILERS = {
