@@ -105,7 +105,7 @@ class _Learner:
 
     def resume(self, path: Path) -> None:
         saved = torch.load(path, "cpu", weights_only=True)
-        if saved["plan"] != asdict(self.plan):
+        if TrackerPlan(**saved["plan"]) != self.plan:
             raise GostopError(
                 f"{path} is from a run with other settings: repeat them, or delete it"
             )
