@@ -31,7 +31,7 @@ Binder = Callable[[Tensors, Tensors], Callable[[], None]]
 
 SPARSE_INPUT = "surface"
 _TOLERANCE = 2e-3  # of the largest output, or absolute below 1
-_STATE_TOLERANCE = 1e-2  # TF32's worst of a million numbers; the results average them
+_STATE_TOLERANCE = 1e-2  # TF32 moves some of a state's many numbers by 0.4%
 
 
 class _DisagreementError(BackEndError):

@@ -19,7 +19,7 @@ from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import State, positions
 from gostop_ros.tracking.trails import position_at
 
-_LIKENESS = 0.95
+_LIKENESS = 0.9
 _LEAD_OVER_OTHERS = 0.04
 _FOUND_SIGMA_PX = 0.4
 _CORRECTING_LIKENESS = 0.993  # a car at the patch's edge would bias a looser match

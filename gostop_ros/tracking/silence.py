@@ -38,8 +38,8 @@ class Witnesses:
 
     def note_events(self, to_us: int) -> None:
         """Events have come, up to a time. Whatever was seen before is explained."""
-        self._events_to_us, self._saw_motion = to_us, False
-        if self._first and self._first.t_us - self._first.exposure_us < to_us:
+        went_back, self._events_to_us, self._saw_motion = to_us < self._events_to_us, to_us, False
+        if went_back or (self._first and self._first.t_us - self._first.exposure_us < to_us):
             self._first = self._unchecked = None
 
     def note_frame(self, frame: Frame) -> None:

@@ -31,6 +31,13 @@ def test_a_small_move_of_a_part_of_the_scene_stops_the_time_until_events_come(cl
     assert witnesses.still_until_us() == 90_000
 
 
+def test_frames_from_before_a_bag_looped_are_forgotten(clip):
+    witnesses = after_frames(image := clip.frames[0].image)
+    witnesses.note_events(-1_000_000)
+    witnesses.note_frame(Frame(image[::-1], -900_000, 5000))
+    assert witnesses.still_until_us() == -900_000
+
+
 def test_a_turn_after_the_last_event_stops_the_time_but_a_gyroscopes_bias_does_not():
     witnesses = Witnesses()
     witnesses.note_events(10_000)
