@@ -47,6 +47,8 @@ _COUNT_GROWTH = 1.25
 _LENGTH_GROWTH = 1.5
 _MOVE_MEMORY = 0.8
 _OWN_EVENTS_HEALTH = 0.8
+_FLASH_SHARE = 0.8  # by which one polarity leads
+_FLASH_EVENTS_PER_PX, _FLASH_SLACK_PX = 300.0, 0.3  # more than an edge fires as it moves
 
 
 class AskRule(NamedTuple):
@@ -78,7 +80,10 @@ def open_window(window: Record, track: Record, t_us: int) -> None:
 @kernel
 def note_step(window: Record, track: Record, move_px: float, health: float) -> None:
     """Keep for the gate what a step made of the window."""
-    if health >= _OWN_EVENTS_HEALTH:  # an occluder's events would teach the gate to wait too long
+    one_way = abs(2 * window.supported_on - window.supported) > _FLASH_SHARE * window.supported
+    flashed = one_way and window.supported > _FLASH_EVENTS_PER_PX * (move_px + _FLASH_SLACK_PX)
+    # An occluder's events, or a flash's, would teach the gate to wait too long.
+    if health >= _OWN_EVENTS_HEALTH and not flashed:
         window.moved_px = _MOVE_MEMORY * window.moved_px + move_px
         window.moved_supported = _MOVE_MEMORY * window.moved_supported + window.supported
     window.speed_px_s = np.hypot(track.vx_px_s, track.vy_px_s)

@@ -69,6 +69,23 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
         assert run.rows["t_us"][run.rows["id"] == track_id].max() < t_us
 
 
+def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip):
+    def longest_wait_us(clip):
+        run = Run.seeded(clip).to(410_000)
+        return max(
+            np.median(t_us - run.to(t_us).engine.report()["measured_us"])
+            for t_us in range(411_000, 500_000, 1000)
+        )
+
+    width, height = clip.scene.size
+    flash = np.zeros(4 * width * height, clip.events.dtype)
+    flash["y"], flash["x"] = np.divmod(np.arange(len(flash)) % (width * height), width)
+    flash["t_us"], flash["on"] = np.linspace(400_000, 408_000, len(flash)), True
+    events = np.concatenate([clip.events, flash], dtype=flash.dtype)
+    flashed = dataclasses.replace(clip, events=events[np.argsort(events["t_us"], kind="stable")])
+    assert longest_wait_us(flashed) < 1.5 * longest_wait_us(clip)
+
+
 @pytest.mark.parametrize(("x", "is_on_board"), [(52, True), (32, False)])
 def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of_it(x, is_on_board):
     board = np.full((90, 120), 0.3, np.float32)
