@@ -50,6 +50,4 @@ def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".gostop-", dir=target.parent) as scratch_folder:
         scratch = Path(scratch_folder, path.name or target.name)
         yield scratch
-        if folder and target.exists():  # a rename replaces only an empty folder
-            target.rename(f"{scratch}.old")
-        scratch.replace(target)
+        scratch.replace(target)  # this fails on a folder that is not empty, so nothing is deleted

@@ -24,10 +24,8 @@ def is_folder_output(path: Path) -> bool:
         raise GostopError(f"cannot write {path}: name a bag folder, an .mcap or an .aedat4 file")
     if path.suffix in (aedat.SUFFIX, ".mcap"):
         return False
-    if path.is_dir():
-        own = {*bag_files(path), path / "metadata.yaml"}
-        if any(entry not in own for entry in path.iterdir()):
-            raise GostopError(f"cannot write {path}: the folder holds more than a bag")
+    if path.is_dir() and any(path.iterdir()):
+        raise GostopError(f"cannot write {path}: the folder is not empty. Name a new one")
     return True
 
 

@@ -167,16 +167,23 @@ def test_a_converted_bag_gives_the_same_tracks_and_is_not_written_over(recording
         gostop("track", source, "--output", output)
     assert tracks[0].read_text() == tracks[1].read_text()
     assert "also an input" in refusal("track", bag, "--output", bag / "bag.mcap")
-    assert "holds an input" in refusal("convert", bag / "bag.mcap", bag)
-    assert "more than a bag" in refusal("convert", bag, tmp_path)
 
 
-def test_a_failed_conversion_leaves_the_older_bag_whole(recording, tmp_path):
-    gostop("convert", recording, bag := tmp_path / "bag")
-    before = (bag / "bag.mcap").read_bytes()
+def test_convert_refuses_a_folder_that_holds_bags_and_fills_an_empty_one(recording, tmp_path):
+    day = tmp_path / "day1"
+    day.mkdir()
+    gostop("convert", recording, day)
+    before = {path: path.read_bytes() for path in day.iterdir()}
+    assert day / "day1.mcap" in before
+    assert "not empty" in refusal("convert", recording, day)
+    assert {path: path.read_bytes() for path in day.iterdir()} == before
+
+
+def test_a_failed_conversion_leaves_nothing_behind(tmp_path):
+    bag = tmp_path / "bag"
     (early := tmp_path / "early.txt").write_text("40 40\n-0.5 1 1 1\n-0.4 2 2 0\n")
     assert "cannot hold the time -0.5" in refusal("convert", early, bag)
-    assert ((bag / "bag.mcap").read_bytes(), set(tmp_path.iterdir())) == (before, {bag, early})
+    assert list(tmp_path.iterdir()) == [early]
 
 
 def test_a_recording_that_is_cut_short_gives_a_warning_and_its_tracks(recording, tmp_path):

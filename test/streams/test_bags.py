@@ -176,8 +176,7 @@ def test_conversion_keeps_every_stream(tmp_path, name):
 
     source = tmp_path / "a.aedat4"
     write_recording(source, "a", (64, 48), film(Scene("handheld", 0, 0.2, (64, 48))))
-    for _ in range(2):  # the second replaces the first
-        convert(open_recording(source), tmp_path / name)
+    convert(open_recording(source), tmp_path / name)
     assert contents(open_recording(tmp_path / name)) == contents(open_recording(source))
     assert {path.name for path in tmp_path.iterdir()} == {name, source.name}
 
