@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from gostop_ros.parameters import Settings, parameter
+from gostop_ros.core.parameters import Settings, parameter
 
 MAX_TRACKS = 1024
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.nodes.launching import description, gostop_node
 from gostop_ros.settings import REPLAY_ARGUMENTS
 from launch import LaunchContext, LaunchDescription

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.parameters import Parameter
 from gostop_ros.nodes.launching import description, gostop_node
-from gostop_ros.parameters import Parameter
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
 from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings

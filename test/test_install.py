@@ -8,7 +8,7 @@ from pathlib import Path
 from support.commands import PROJECT
 
 CALLER = """
-from gostop_ros.compiled import kernel
+from gostop_ros.core.kernels import kernel
 from gostop_ros.inner import callee
 
 @kernel
@@ -19,7 +19,7 @@ if __name__ == "__main__":
     print(answer(), "cached" if answer.stats.cache_hits else "compiled")
 """
 CALLEE = """
-from gostop_ros.compiled import kernel
+from gostop_ros.core.kernels import kernel
 from gostop_ros.constants import VALUE
 
 @kernel
@@ -54,7 +54,8 @@ def test_the_wheel_built_from_the_sdist_carries_all_of_the_package(tmp_path):
 
 def test_an_unwritable_install_caches_its_kernels_and_an_upgrade_makes_them_anew(tmp_path):
     (package := tmp_path / "gostop_ros").joinpath("inner").mkdir(parents=True)
-    shutil.copy(PROJECT / "gostop_ros/compiled.py", package)
+    (package / "core").mkdir()
+    shutil.copy(PROJECT / "gostop_ros/core/kernels.py", package / "core")
     files = {"caller.py": CALLER, "inner/callee.py": CALLEE, "constants.py": "VALUE = 1"}
     # A file in the place of the cache's folder stops root too.
     files |= dict.fromkeys(("__init__.py", "__pycache__", "inner/__pycache__"), "")

@@ -1,6 +1,6 @@
 """Print docs/parameters.md from the declarations. A test checks that the file matches."""
 
-from gostop_ros.parameters import Parameter
+from gostop_ros.core.parameters import Parameter
 from gostop_ros.settings import (
     DriverSettings,
     InputSettings,

@@ -10,9 +10,9 @@ import time
 
 import numpy as np
 
-from gostop_ros.streams.data import EventBatch
-from gostop_ros.streams.event_messages import EventDecoder
-from gostop_ros.streams.event_types import ARRAY_TYPES, PACKET_TYPE
+from gostop_ros.core.records import EventBatch
+from gostop_ros.streams.codecs.event_messages import EventDecoder
+from gostop_ros.streams.codecs.event_types import ARRAY_TYPES, PACKET_TYPE
 from gostop_ros.streams.inputs import open_recording
 
 _PACKET_EVENTS, _PACKETS, _REPEATS = 10_000, 50, 20

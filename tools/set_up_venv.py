@@ -84,7 +84,9 @@ def _build_stand_in(name: str, *messages: str) -> None:
     """Unless the package is installed, build one that is the same on the wire."""
     if importlib.util.find_spec(name):
         return
-    definitions = runpy.run_path(str(PROJECT / "gostop_ros/streams/event_types.py"))["DEFINITIONS"]
+    definitions = runpy.run_path(str(PROJECT / "gostop_ros/streams/codecs/event_types.py"))[
+        "DEFINITIONS"
+    ]
     files = {f"msg/{leaf}.msg": definitions[f"{name}/msg/{leaf}"] for leaf in messages}
     files["CMakeLists.txt"] = _CMAKE_LISTS.format(name=name, files=" ".join(files))
     files["package.xml"] = _PACKAGE_XML.format(name=name)

@@ -8,7 +8,7 @@ import typer
 
 from gostop_ros.cli import bench_servo, bench_speed
 from gostop_ros.cli.common import JsonFlag, log
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 
 app = typer.Typer(rich_markup_mode=None)
 app.callback(invoke_without_command=True)(bench_speed.speed)
@@ -27,7 +27,7 @@ def gpu(
     as_json: JsonFlag = False,
 ) -> None:
     """Check each back end against the CPU, and time them. Exit 1 if there is none, or one errs."""
-    from gostop_ros.evaluation.gpu_bench import compare
+    from gostop_ros.benchmarks.gpu import compare
     from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
     from gostop_ros.inference.runner import BackEndError
     from gostop_ros.networks.weights import COMPACT, KINDS

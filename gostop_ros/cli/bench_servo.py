@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import JsonFlag, log
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.settings import TrackingSettings
 
 
@@ -47,10 +47,10 @@ def servo(
     """Servo a simulated arm on the tracks, and on KLT in the same camera's frames."""
     import cv2
 
-    from gostop_ros.evaluation import servo_bench
-    from gostop_ros.evaluation.servo_trials import FOLLOWING, Trials
+    from gostop_ros.benchmarks.servo import suite
+    from gostop_ros.benchmarks.servo.trials import FOLLOWING, Trials
     from gostop_ros.simulation.sensor import SensorModel
-    from gostop_ros.tracking.parts import make_parts
+    from gostop_ros.tracking.components import make_components
 
     if frame_ms % 5:
         raise GostopError(f"frame_ms must be a multiple of 5, not {frame_ms}")
@@ -61,16 +61,18 @@ def servo(
     klt = Trials(None, 1000 * latency_ms, 1000 * readout_ms, sensor)
     seeds, fewer = range(seed, seed + trials), range(seed, seed + max(2 * trials // 5, 1))
     measures = {
-        Part.RETURN: lambda loop: servo_bench.returns(loop.come_back, seeds),
-        Part.RELOAD: lambda loop: servo_bench.returns(loop.find_again, fewer),
-        Part.HOLD: lambda loop: servo_bench.hold(loop, seed, hold_s),
-        Part.HAND: lambda loop: servo_bench.hands(loop, fewer),
-        Part.FOLLOW: lambda loop: servo_bench.following(loop, fewer, limits),
+        Part.RETURN: lambda loop: suite.returns(loop.come_back, seeds),
+        Part.RELOAD: lambda loop: suite.returns(loop.find_again, fewer),
+        Part.HOLD: lambda loop: suite.hold(loop, seed, hold_s),
+        Part.HAND: lambda loop: suite.hands(loop, fewer),
+        Part.FOLLOW: lambda loop: suite.following(loop, fewer, limits),
     }
     report: dict[str, Any] = {"latency_ms": latency_ms, "readout_ms": readout_ms, "klt": {}}
     for kind in dict.fromkeys(part or Part):
         log(f"running {kind.value}")
-        parts = make_parts(following if kind is Part.FOLLOW else TrackingSettings(device="cpu"))
+        parts = make_components(
+            following if kind is Part.FOLLOW else TrackingSettings(device="cpu")
+        )
         ours, theirs = map(measures[kind], (dataclasses.replace(klt, parts=parts), klt))
         if kind is Part.FOLLOW:
             ours["share_of_klt"] = ours["error_px"] / theirs["error_px"]

@@ -11,7 +11,7 @@ import typer
 
 from gostop_ros.cli.common import JsonFlag, log
 from gostop_ros.cli.live import check_ros, missing_ros_modules, node_process
-from gostop_ros.outputs import check_outputs, replacing
+from gostop_ros.core.outputs import check_outputs, replacing
 
 _SOAK_PARTS = 10
 Input = Annotated[
@@ -36,7 +36,7 @@ def speed(
         return
     import cv2
 
-    from gostop_ros.evaluation.speed import clips, suite
+    from gostop_ros.benchmarks.speed import clips, suite
 
     if ros and missing_ros_modules():
         log("ROS 2 is not set up here, so the nodes are not timed")
@@ -69,8 +69,8 @@ def soak(
 ) -> None:
     """Leave the nodes running on a loop, and show whether memory, latency or losses grow."""
     check_ros()
-    from gostop_ros.evaluation.speed import clips
-    from gostop_ros.evaluation.speed.live import private_ros, running_graph
+    from gostop_ros.benchmarks.speed import clips
+    from gostop_ros.benchmarks.speed.live import private_ros, running_graph
     from gostop_ros.streams.conversion import convert
 
     parts = []

@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from gostop_ros.parameters import Parameter
+from gostop_ros.core.parameters import Parameter
 
 if TYPE_CHECKING:
     from gostop_ros.streams.recording import Recording

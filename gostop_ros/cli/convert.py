@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, log, reading, with_flags
-from gostop_ros.outputs import check_outputs
+from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import InputSettings
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from gostop_ros.cli.live import check_ros, node_process
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import check_outputs, replacing
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
 
 
@@ -27,11 +27,11 @@ def demo_servo(
 
     import cv2
 
-    from gostop_ros.evaluation.servo_film import plot_errors
+    from gostop_ros.drawing.servo_demo import plot_errors
+    from gostop_ros.drawing.video import Video
     from gostop_ros.nodes.process import start_ros, stop_on_signals
-    from gostop_ros.nodes.sim_arm import SimArmNode
-    from gostop_ros.nodes.sim_film import Film
-    from gostop_ros.tracking.overlay import Video
+    from gostop_ros.nodes.sim.arm import SimArmNode
+    from gostop_ros.nodes.sim.video import Film
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other nodes need
     with ExitStack() as stack:

@@ -14,8 +14,8 @@ _NOT_THE_CAMERAS = ("source", "loop", "frame_id", "imu_frame_id")
 @with_flags({k: v for k, v in DriverSettings.declared().items() if k not in _NOT_THE_CAMERAS})
 def doctor(**given: Any) -> None:
     """Check the tracker, ROS, the udev rule, the GPU and the camera. Exit 1 if a check fails."""
-    from gostop_ros import checks
-    from gostop_ros.streams.camera import UsbBus
+    from gostop_ros.cli import checks
+    from gostop_ros.driver.davis import UsbBus
 
     failed = False
     for finding in checks.check_all(DriverSettings(**given), UsbBus(), missing_ros_modules()):

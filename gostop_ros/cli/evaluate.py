@@ -17,8 +17,8 @@ from gostop_ros.cli.common import (
     warn,
     with_flags,
 )
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import check_outputs
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import InputSettings, TrackingSettings
 
 if TYPE_CHECKING:
@@ -132,12 +132,12 @@ def _compare(
     folder: Path, methods: "list[Method]", input_settings: InputSettings, official: bool,
     output: Path, processes: int,
 ) -> "Results":  # fmt: skip
+    from gostop_ros.core.parallel import in_parallel
     from gostop_ros.evaluation.comparison import Job, run_job
     from gostop_ros.evaluation.plots import write_plots
     from gostop_ros.evaluation.reports import write_reports
     from gostop_ros.evaluation.sequences import find_sequences
-    from gostop_ros.parallel import in_parallel
-    from gostop_ros.tracking.parts import make_parts
+    from gostop_ros.tracking.components import make_components
 
     sequences, ours = find_sequences(folder), [method for method in methods if method.settings]
     check_outputs([output], folders=True)
@@ -146,7 +146,7 @@ def _compare(
         if not method.settings and (missing := [path for path in paths if not path.is_file()]):
             raise GostopError(f"{method.name} has no track file {missing[0]}")
     for settings in {m.settings.tracker: m.settings for m in ours if m.settings}.values():
-        make_parts(settings, log)  # compile once, and fail early
+        make_components(settings, log)  # compile once, and fail early
     output.mkdir(exist_ok=True)
     inputs = [folder, *(method.folder for method in methods if not method.settings)]
     check_outputs([method.folder for method in ours], inputs, folders=True)

@@ -12,7 +12,7 @@ def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any)
     """Say what a recording holds."""
     import numpy as np
 
-    from gostop_ros.streams.data import EventBatch, Frame
+    from gostop_ros.core.records import EventBatch, Frame
     from gostop_ros.streams.inputs import open_recording
 
     recording = open_recording(recording_path, InputSettings(**given), log)

@@ -14,9 +14,9 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, with_flags
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import check_new, check_outputs, replacing
-from gostop_ros.parameters import ros_arguments
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_new, check_outputs, replacing
+from gostop_ros.core.parameters import ros_arguments
 from gostop_ros.settings import (
     REPLAY_ARGUMENTS,
     DriverSettings,
@@ -99,9 +99,9 @@ def _run(
     parameters: Mapping[str, Mapping[str, Any]], seconds: float | None, video: Path | None
 ) -> None:
     """Run nodes, by name, until one of them ends."""
+    from gostop_ros.drawing.video import Video
     from gostop_ros.nodes.monitor import MonitorNode
     from gostop_ros.nodes.process import start_ros, stop_on_signals
-    from gostop_ros.tracking.overlay import Video
 
     with ExitStack() as stack:
         overlays = (

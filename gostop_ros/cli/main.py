@@ -17,7 +17,7 @@ from gostop_ros.cli import (
     train,
     weights,
 )
-from gostop_ros.errors import GostopError, one_line
+from gostop_ros.core.errors import GostopError, one_line
 
 app = typer.Typer(
     help="Real-time feature tracking for event cameras.",

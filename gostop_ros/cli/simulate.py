@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from gostop_ros.cli.common import progress_bar
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import check_outputs, replacing
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_outputs, replacing
 
 _SECONDS = (0.05, 600)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, log, reading, warn, with_flags
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import check_outputs, replacing
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
 
 if TYPE_CHECKING:
@@ -81,8 +81,9 @@ def track(
 def _watchers(
     files: ExitStack, video_path: Path | None, states_path: Path | None
 ) -> "list[Watcher]":
+    from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ, draw_overlay
+    from gostop_ros.drawing.video import Video
     from gostop_ros.tracking.offline import Watcher
-    from gostop_ros.tracking.overlay import OVERLAY_RATE_HZ, Video, draw_overlay
     from gostop_ros.tracking.states_file import StatesFile
 
     watchers = []

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import Jobs, log, print_table, progress_bar, with_flags
-from gostop_ros.errors import needing_extra
-from gostop_ros.outputs import check_outputs
+from gostop_ros.core.errors import needing_extra
+from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.training.plan import Plan, read_plan
+from gostop_ros.training.policy.config import PolicyConfig, read_config
 
 app = typer.Typer(help="Train a network.", rich_markup_mode=None)
 
@@ -56,7 +56,7 @@ def tracker(
     """Train blinktrack-compact. Run it again to resume after a stop."""
     with _training(output):
         print(f"Rendering {scenes} scenes", flush=True)
-        from gostop_ros.training.tracker import Progress, TrackerPlan, train_tracker
+        from gostop_ros.training.tracker.train import Progress, TrackerPlan, train_tracker
 
         def report(now: Progress) -> None:
             print(
@@ -74,7 +74,8 @@ _TRACKER_FLAGS = {k: TrackingSettings.declared()[k] for k in ("tracker", "weight
 
 @app.command()
 @with_flags(
-    _TRACKER_FLAGS | {k: Plan.declared()[k] for k in ("rollouts", "scenes", "seed", "stop_cost")}
+    _TRACKER_FLAGS
+    | {k: PolicyConfig.declared()[k] for k in ("rollouts", "scenes", "seed", "stop_cost")}
 )
 def policy(
     output: Annotated[Path, typer.Option(help="The ONNX file to write, for --policy.")] = Path(
@@ -94,11 +95,11 @@ def policy(
 ) -> None:
     """Train the go/stop policy for a frozen tracker, with PPO. Run it again to resume."""
     settings = TrackingSettings.picked_from(given)
-    plan = read_plan(preset or ("align" if settings.tracker == "align" else "compact"), given)
+    plan = read_config(preset or ("align" if settings.tracker == "align" else "compact"), given)
     with _training(output, [settings.weights, preset]):
-        from gostop_ros.tracking.parts import make_parts
-        from gostop_ros.training.episodes import episodes_for
-        from gostop_ros.training.policy import Checkpoint, Validation, train_policy
+        from gostop_ros.tracking.components import make_components
+        from gostop_ros.training.policy.episodes import episodes_for
+        from gostop_ros.training.policy.train import Checkpoint, Validation, train_policy
 
         def report(result: Validation) -> None:
             print(
@@ -114,7 +115,7 @@ def policy(
             "photos": photos,
         }
         checkpoint = Checkpoint(output, {k: str(v) for k, v in sources.items()} | vars(plan))
-        make_parts(
+        make_components(
             dataclasses.replace(settings, gate="count:1"), print
         )  # fail before the long part
         episodes, count = [], plan.scenes + plan.validation_scenes
@@ -129,7 +130,7 @@ def policy(
 
 
 @app.command()
-@with_flags(_TRACKER_FLAGS | {k: Plan.declared()[k] for k in ("rollouts", "scenes")})
+@with_flags(_TRACKER_FLAGS | {k: PolicyConfig.declared()[k] for k in ("rollouts", "scenes")})
 def ablations(
     output: Annotated[Path, typer.Option(help="Folder for the policies and results.")] = Path(
         "ablations"
@@ -141,10 +142,10 @@ def ablations(
 ) -> None:
     """Repeat the paper's ablations, by default with blinktrack-compact. Run it again to resume."""
     settings = TrackingSettings.picked_from({"tracker": "blinktrack-compact"} | given)
-    plan = read_plan(preset, given)
+    plan = read_config(preset, given)
     check_outputs([output], folders=True)
     with needing_extra("train", "training"):
-        from gostop_ros.training.ablations import run_ablations
+        from gostop_ros.training.policy.ablations import run_ablations
 
         print_table(run_ablations(output, settings, plan, seeds, jobs, log))
     print(f"wrote {output / 'ablations.csv'}")

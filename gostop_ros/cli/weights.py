@@ -43,7 +43,7 @@ def download(
     ] = "",
 ) -> None:
     """Fetch a tracker's official weights, and import them."""
-    from gostop_ros.folders import cache_path
+    from gostop_ros.core.paths import cache_path
     from gostop_ros.networks import downloads, weights
 
     kind = name.removesuffix("-kf")

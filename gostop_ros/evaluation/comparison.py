@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.records import ROW, Array, joined
 from gostop_ros.evaluation.metrics import Scores, by_id, score_by_threshold
 from gostop_ros.evaluation.sequences import Sequence
-from gostop_ros.outputs import replacing
 from gostop_ros.settings import MAX_TRACKS, InputSettings, TrackingSettings
-from gostop_ros.streams.data import Array, joined
-from gostop_ros.streams.datasets import SequenceFolder
 from gostop_ros.streams.recording import Recording
-from gostop_ros.streams.track_files import ROW, as_table, from_table, read_table, write_rows
+from gostop_ros.streams.tables.datasets import SequenceFolder
+from gostop_ros.streams.track_files import as_table, from_table, read_table, write_rows
 from gostop_ros.tracking.offline import track_recording
 
 _EC_WINDOW_US, _EDS_WINDOW_US = 10_000, 5000

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 
 THRESHOLDS_PX = np.arange(1, 32)
 _LIVE_PX = 3.0

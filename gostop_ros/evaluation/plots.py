@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from gostop_ros.core.outputs import replacing
 from gostop_ros.evaluation.comparison import Method
 from gostop_ros.evaluation.metrics import THRESHOLDS_PX
 from gostop_ros.evaluation.reports import Results, means
-from gostop_ros.outputs import replacing
 from gostop_ros.settings import parse_gate
 
 _MOST_PANELS = 12

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gostop_ros.core.outputs import replacing
 from gostop_ros.evaluation.comparison import Result
-from gostop_ros.outputs import replacing
 
 Results = Mapping[str, Mapping[str, Result]]  # by method, then by sequence
 _FORMULA_STARTS = tuple("=+-@\t\r")

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.settings import InputSettings
-from gostop_ros.streams.data import Array
 from gostop_ros.streams.inputs import is_recording_folder, open_recording
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import read_truth

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import (
     LIGHT_GRAPH_BYTES,
     PRESENT,
@@ -23,7 +24,6 @@ from gostop_ros.inference.network import (
 )
 from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.inference.runner import BackEndError, Runner, SlotState
-from gostop_ros.streams.data import Array
 
 Tensors = dict[str, Tensor]
 # Given fixed input and output tensors, return what fills the outputs on the current stream.

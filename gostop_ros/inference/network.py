@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 # An input named "state_X" is read, by slot, from the state X that the back end holds.
 # An output named "next_X" is written there. Neither passes through the caller.

@@ -3,7 +3,8 @@
 import numpy as np
 import onnxruntime
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import (
     LIGHT_GRAPH_BYTES,
     PRESENT,
@@ -15,7 +16,6 @@ from gostop_ros.inference.network import (
     run_in_parts,
 )
 from gostop_ros.inference.runner import Runner, SlotState
-from gostop_ros.streams.data import Array
 
 
 class Session:

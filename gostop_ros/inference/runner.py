@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Feeds, Network
-from gostop_ros.streams.data import Array
 
 Log = Callable[[str], object]
 

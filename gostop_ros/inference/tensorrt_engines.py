@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from gostop_ros.folders import cache_path
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.paths import cache_path
 from gostop_ros.inference.device import Binder, DeviceBackEnd, Tensors
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.runner import BackEndError, Log
-from gostop_ros.outputs import replacing
 
 _RTX_FLOAT32_FROM, _RTX_ALL_FROM = (8, 0), (12, 0)  # compute capabilities
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 
 _STORAGE_TYPES = {
     "FloatStorage": "<f4",

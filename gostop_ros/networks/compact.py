@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gostop_ros.tracking.surfaces import CHANNELS
-from gostop_ros.tracking.trackers.compact_layout import MEMORY_SIZE, PATCH_PX, REFERENCE_PX
+from gostop_ros.networks.compact_layout import MEMORY_SIZE, PATCH_PX, REFERENCE_PX
+from gostop_ros.networks.inputs import CHANNELS
 
 _WIDTH, _FUSED, _DEEP = 16, 32, 48
 _HIDDEN = MEMORY_SIZE - 5  # the rest of the memory is the expected next move, and the log count

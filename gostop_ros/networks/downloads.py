@@ -7,7 +7,7 @@ from pathlib import Path
 
 import rich.progress
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 
 BLINKTRACK_REPOSITORY, BLINKTRACK_FILE = "ColieShen/BlinkTrack", "e.ckpt"
 DEEP_EV_URL = "https://download.ifi.uzh.ch/rpg/CVPR23_deep_ev_tracker/pretrained_weights.zip"

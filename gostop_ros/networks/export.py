@@ -8,12 +8,12 @@ import onnx
 import torch
 from torch import nn
 
+from gostop_ros.core.records import Array
+from gostop_ros.networks import compact_layout
 from gostop_ros.networks.compact import CompactNetwork
+from gostop_ros.networks.inputs import CHANNELS
 from gostop_ros.networks.layouts import PATCH_PX
 from gostop_ros.networks.published import ReferenceEncoder, TrackerStep
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.surfaces import CHANNELS
-from gostop_ros.tracking.trackers import compact_layout
 
 
 def to_onnx(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 Shapes = dict[str, tuple[int, ...]]
 _Entries = Iterator[tuple[str, tuple[int, ...]]]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gostop_ros.networks.export import to_onnx
-from gostop_ros.tracking.gates.states import PolicyState
+from gostop_ros.networks.inputs import PolicyInputs
 
 
 def _layers(inputs: int, width: int) -> list[nn.Module]:
@@ -35,7 +35,7 @@ class _SurfaceNetwork(nn.Module):
         return hidden
 
 
-def _network(state: PolicyState, extra_inputs: int, width: int, head: bool = False) -> nn.Module:
+def _network(state: PolicyInputs, extra_inputs: int, width: int, head: bool = False) -> nn.Module:
     if shape := state.inputs.get("surface"):
         return _SurfaceNetwork(shape, 1 + extra_inputs, width, head)
     return nn.Sequential(*_layers(state.size + extra_inputs, width), *[nn.Linear(width, 1)] * head)
@@ -49,7 +49,7 @@ class ActorAndCritic(nn.Module):
 
     latent_dim_pi, latent_dim_vf = 32, 64
 
-    def __init__(self, state: PolicyState, observation_size: int) -> None:
+    def __init__(self, state: PolicyInputs, observation_size: int) -> None:
         super().__init__()
         self._state = state
         self.actor = _network(state, 0, self.latent_dim_pi)
@@ -77,7 +77,7 @@ class ActorAndCritic(nn.Module):
 
 
 def export_actor(
-    actor: nn.Module, action_logits: nn.Linear, state: PolicyState, unseen: Tensor,
+    actor: nn.Module, action_logits: nn.Linear, state: PolicyInputs, unseen: Tensor,
     metadata: Mapping[str, str],
 ) -> bytes:  # fmt: skip
     """An ONNX graph from a batch of states to the log odds of stop, as one column.
@@ -94,7 +94,7 @@ def export_actor(
     return to_onnx(module, state.inputs, ["stop_log_odds"], metadata)
 
 
-def import_actor(graph: bytes, state: PolicyState) -> nn.Module:
+def import_actor(graph: bytes, state: PolicyInputs) -> nn.Module:
     """The module that `export_actor` made a graph of."""
     module = _network(state, 0, ActorAndCritic.latent_dim_pi, head=True)
     parsed = onnx.load_from_string(graph).graph

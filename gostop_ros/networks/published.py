@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gostop_ros.core.records import Array
 from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, stage_names
-from gostop_ros.streams.data import Array
 
 _LEAK = 0.1
 _NORM_EPSILON = 1e-5

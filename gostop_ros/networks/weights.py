@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from gostop_ros.errors import GostopError, needing_extra
-from gostop_ros.folders import cache_path, weights_folder
+from gostop_ros.core.errors import GostopError, needing_extra
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.paths import cache_path, weights_folder
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.runner import Log
+from gostop_ros.networks import compact_layout
 from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, Shapes, layout
-from gostop_ros.outputs import replacing
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.trackers import compact_layout
 
 COMPACT = compact_layout.KIND
 SHIPPED = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"

@@ -12,10 +12,10 @@ from gostop.msg import FeatureTracks
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from gostop_ros.errors import GostopError
-from gostop_ros.nodes.messages import stamp_us
-from gostop_ros.nodes.subscriptions import subscribe, taken
-from gostop_ros.streams.event_messages import serialised_stamp_us
+from gostop_ros.core.errors import GostopError
+from gostop_ros.nodes.common.messages import stamp_us
+from gostop_ros.nodes.common.subscriptions import subscribe, taken
+from gostop_ros.streams.codecs.event_messages import serialised_stamp_us
 
 _PATIENCE_S = 150  # a first start compiles the kernels
 

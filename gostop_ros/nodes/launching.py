@@ -12,7 +12,7 @@ from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
 
-from gostop_ros.parameters import Parameter, Value
+from gostop_ros.core.parameters import Parameter, Value
 from launch import LaunchContext, LaunchDescription
 
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])

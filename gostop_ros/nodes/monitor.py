@@ -9,9 +9,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
-from gostop_ros.nodes import messages
-from gostop_ros.streams.source import steady_us
-from gostop_ros.tracking.overlay import Video
+from gostop_ros.core.clock import steady_us
+from gostop_ros.drawing.video import Video
+from gostop_ros.nodes.common import messages
 
 _LINE = (
     "{tracking:>3} tracking  {coasting:>2} coasting  {messages a second:>3} Hz"

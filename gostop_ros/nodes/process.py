@@ -1,16 +1,23 @@
 """Run a node as a process: `python -m gostop_ros.nodes.process NODE [ROS arguments]`."""
 
 import gc
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gostop_ros.errors import GostopError, one_line
+from gostop_ros.core.errors import GostopError, one_line
 
+_NODES = {
+    "driver": "driver.node:DriverNode",
+    "tracker": "tracker.node:TrackerNode",
+    "recorder": "recorder:RecorderNode",
+    "servo": "servo.node:ServoNode",
+    "sim_arm": "sim.arm:SimArmNode",
+}
 # A closed terminal must stop an arm too, unless nohup says otherwise.
 _HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
@@ -58,15 +65,14 @@ def run(make_node: Callable[[], Any]) -> None:
 
 
 def main(name: str) -> None:
-    """Run the node of a module in this package."""
+    """Run the node of an executable's name."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from a Ctrl-C while it loads
     # The tables by slot are mostly unused. Huge pages would fill them, and stall on each new epoch.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     import cv2
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other node needs
-    class_name = name.title().replace("_", "")
-    run(getattr(importlib.import_module(f"gostop_ros.nodes.{name}"), f"{class_name}Node"))
+    run(pkgutil.resolve_name(f"gostop_ros.nodes.{_NODES[name]}"))
 
 
 if __name__ == "__main__":

@@ -10,15 +10,15 @@ from ament_index_python.packages import get_package_share_directory
 from rclpy.node import Node, NodeNameNonExistentError
 from rosbags.typesys import get_types_from_msg
 
-from gostop_ros.errors import GostopError, one_line
-from gostop_ros.nodes.ros_parameters import declare_settings, given_parameters
-from gostop_ros.nodes.subscriptions import message_class, offered, subscribe, taken
-from gostop_ros.outputs import check_new
+from gostop_ros.core.clock import steady_us
+from gostop_ros.core.errors import GostopError, one_line
+from gostop_ros.core.outputs import check_new
+from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.subscriptions import message_class, offered, subscribe, taken
 from gostop_ros.settings import RecorderSettings
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.bags.writer import BagWriter
-from gostop_ros.streams.event_types import EVENT_TYPES
-from gostop_ros.streams.source import steady_us
+from gostop_ros.streams.codecs.event_types import EVENT_TYPES
 
 _TRACKS = "gostop/msg/FeatureTracks"
 _KEPT = (*EVENT_TYPES, types.IMAGE, types.CAMERA_INFO, types.IMU, _TRACKS)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 CORE_SHARE = 0.45
 _LEAST_CORE = 4

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.servoing.view import View
-from gostop_ros.streams.data import Array
 
 NO_TRACK = -1
 _GONE_US = 300_000  # a track that was asked for has started by then

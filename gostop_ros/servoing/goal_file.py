@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import replacing
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.records import Array, check_sensor_size
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.settings import MAX_TRACKS
-from gostop_ros.streams.data import Array, check_sensor_size
 
 _VERSION = 1
 _LARGEST_FILE_BYTES = 8 << 20

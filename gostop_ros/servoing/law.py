@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gostop_ros.core.records import Array
 from gostop_ros.servoing.consensus import CORE_SHARE, Consensus, Equations
 from gostop_ros.servoing.goal import Goal, spread
 from gostop_ros.servoing.view import View
-from gostop_ros.streams.data import Array
 
 _LEAST_SIGMA_PX = 0.2  # so that no feature's confidence silences the rest
 _FADE_S = 0.15  # of a feature's weight, and of the step that its loss leaves
@@ -47,7 +47,7 @@ class Fit:
     condition: float
 
 
-class Law:
+class IbvsController:
     """Follows one goal from view to view. Make a new one whenever the servo starts."""
 
     def __init__(self, goal: Goal, axes: list[int]) -> None:

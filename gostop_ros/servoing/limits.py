@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from gostop_ros.core.records import Array
 from gostop_ros.servoing.settings import ServoSettings, parse_pose
-from gostop_ros.streams.data import Array
 
 
 def _cross_matrix(vector: Array) -> Array:

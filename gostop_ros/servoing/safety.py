@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.servoing.law import Fit
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.servoing.view import View

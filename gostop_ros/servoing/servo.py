@@ -5,16 +5,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.servoing.finding import Search
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.servoing.goal import Goal
-from gostop_ros.servoing.law import Fit, Law
+from gostop_ros.servoing.goal_matching import Search
+from gostop_ros.servoing.law import Fit, IbvsController
 from gostop_ros.servoing.limits import Limiter
 from gostop_ros.servoing.safety import Now, RunawayGuard, Watchdog, check_fit
 from gostop_ros.servoing.settings import ServoSettings, parse_axes
 from gostop_ros.servoing.view import View
-from gostop_ros.streams.calibration import Calibration
-from gostop_ros.streams.data import Array, Frame
+from gostop_ros.streams.calibration.intrinsics import Calibration
 
 _FRAME_AGE_US = 250_000  # an older frame does not show the present
 _SAME_TIME_US = 20_000
@@ -31,7 +31,7 @@ class Servo:
         self.fit: Fit | None = None  # the last that was steered by
         self.fault = ""
         self._no_goal = "there is no goal: teach or load one"
-        self._law: Law | None = None
+        self._law: IbvsController | None = None
         self._limiter = Limiter(settings.camera_in_tool)
         self._watchdog, self._runaway = Watchdog(), RunawayGuard()
         self._camera_twist = np.zeros(6)
@@ -147,7 +147,7 @@ class Servo:
         places, rows = goal.match(view)
         return Search(goal, frame, missing, places, view.xy[rows])
 
-    def _steer(self, law: Law, view: View, now: Now) -> None:
+    def _steer(self, law: IbvsController, view: View, now: Now) -> None:
         settings, units = self.settings, np.repeat([self.settings.depth_m, 1], 3)
         self.fit = fit = law.fit(view, settings.lead_ms / 1000, self._camera_twist / units)
         check_fit(fit, settings)
@@ -157,8 +157,8 @@ class Servo:
         self._runaway.check(fit.error_px, at_limit, now.ros_us, settings)
         self._camera_twist, self._steered_at_us = twist, now.ros_us
 
-    def _new_law(self, goal: Goal) -> Law:
-        return Law(goal, parse_axes(self.settings.axes))
+    def _new_law(self, goal: Goal) -> IbvsController:
+        return IbvsController(goal, parse_axes(self.settings.axes))
 
     def _view_of(self, frame: Frame) -> View | None:
         """The tracks at a recent frame's time."""

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from gostop_ros.errors import GostopError
-from gostop_ros.parameters import Settings, parameter
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.parameters import Settings, parameter
 
 AXES = ("x", "y", "z", "rx", "ry", "rz")
 _FARTHEST_CAMERA_M = 2.0  # beyond this, the numbers are surely millimetres

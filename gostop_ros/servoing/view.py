@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.tracking.tracks import Loss, State
 
 _PAIRS = (("x", "y"), ("vx_px_s", "vy_px_s"), ("x_normalized", "y_normalized"))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 HOME = np.eye(4)
 CARRY_S = 1.5  # for a start's distance

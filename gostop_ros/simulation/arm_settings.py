@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gostop_ros.parameters import Settings, Value, parameter
+from gostop_ros.core.parameters import Settings, Value, parameter
 
 ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 # A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 STEP_US = 500
 
 
 @dataclass(frozen=True)
-class Gait:
+class MotionProfile:
     """How a layer moves. Each pair is a range to draw from."""
 
     reach: tuple[float, float, float, float] = (50, 40, 0.3, 0.12)  # from the home pose
@@ -19,7 +19,7 @@ class Gait:
     shake_px: float = 0.0
 
 
-STILL = Gait(reach=(0, 0, 0, 0))
+STILL = MotionProfile(reach=(0, 0, 0, 0))
 
 
 def _progress(rng: np.random.Generator, phase: Array) -> Array:
@@ -34,7 +34,7 @@ def _progress(rng: np.random.Generator, phase: Array) -> Array:
     return np.asarray(np.cumsum(speed) / speed.sum())
 
 
-def path(rng: np.random.Generator, gait: Gait, steps: int) -> Array:
+def path(rng: np.random.Generator, gait: MotionProfile, steps: int) -> Array:
     """A pose for every step. It starts at rest, so that the first frame is sharp."""
     steps_per_s = 1e6 / STEP_US
     first_move = round(rng.uniform(0.015, 0.06) * steps_per_s)

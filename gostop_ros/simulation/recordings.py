@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gostop_ros.folders import cache_path
-from gostop_ros.outputs import replacing
-from gostop_ros.simulation.render import Truth, film, true_tracks
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.paths import cache_path
+from gostop_ros.core.records import Frame, StreamItem
+from gostop_ros.simulation.render import Truth, render, true_tracks
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.aedat import write_recording
-from gostop_ros.streams.data import Frame, StreamItem
 
 _TRUE_TRACKS = 30
 _STAND_IN = ("workcell", 0, 8.0)  # the scene, seed and seconds of `source:=sim`
@@ -22,7 +22,7 @@ def record_scene(
     first_frames: list[Frame] = []
 
     def items() -> Iterator[StreamItem]:
-        for item in film(scene):
+        for item in render(scene):
             if isinstance(item, Frame) and not first_frames:
                 first_frames.append(item)
             on_progress(item.t_us)

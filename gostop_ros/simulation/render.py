@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.simulation.scenes import Scene
-from gostop_ros.simulation.sensor import Sensor
-from gostop_ros.streams.data import (
+from gostop_ros.core.records import (
     IMU_SAMPLE,
+    ROW,
     Array,
     EventBatch,
     Frame,
@@ -17,8 +15,10 @@ from gostop_ros.streams.data import (
     StreamItem,
     joined,
 )
-from gostop_ros.streams.track_files import ROW
-from gostop_ros.tracking.detection import Detector
+from gostop_ros.simulation.motion import STEP_US
+from gostop_ros.simulation.scenes import Scene
+from gostop_ros.simulation.sensor import Sensor
+from gostop_ros.tracking.seeding.corners import Detector
 
 _FOCAL_LENGTH_PX = 300.0
 _STEPS_PER_BATCH = 20
@@ -35,7 +35,7 @@ def _imu(scene: Scene, steps: Array) -> ImuBatch:
     return ImuBatch(samples, int(samples["t_us"][-1]))
 
 
-def film(scene: Scene) -> Iterator[StreamItem]:
+def render(scene: Scene) -> Iterator[StreamItem]:
     """Events, frames and IMU samples from time 0. A frame comes when its exposure ends."""
     model, light = scene.recipe.sensor, scene.light(0)
     sensor = Sensor(model, light, np.random.default_rng(scene.seed))
@@ -55,9 +55,9 @@ def film(scene: Scene) -> Iterator[StreamItem]:
             events = []
 
 
-def film_whole(scene: Scene) -> tuple[Array, list[Frame]]:
+def render_all(scene: Scene) -> tuple[Array, list[Frame]]:
     """All of a short scene's events, and its frames."""
-    items = list(film(scene))
+    items = list(render(scene))
     events = [item.events for item in items if isinstance(item, EventBatch)]
     return joined(events), [item for item in items if isinstance(item, Frame)]
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame, joined
 from gostop_ros.simulation.arm import HOME, Arm
 from gostop_ros.simulation.sensor import Sensor, SensorModel
 from gostop_ros.simulation.tabletop import Marks, Tabletop
-from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, joined
 
 PERIOD_US = 5000  # that of the tracks, by default
 _STEP_US = 2500  # under a pixel's travel, at the speeds of an arm

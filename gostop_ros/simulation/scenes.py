@@ -8,57 +8,59 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.simulation import textures
-from gostop_ros.simulation.motion import STEP_US, STILL, Gait, path
+from gostop_ros.simulation.motion import STEP_US, STILL, MotionProfile, path
 from gostop_ros.simulation.sensor import SensorModel
-from gostop_ros.streams.data import Array
 
 DAVIS346_SIZE = (346, 260)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SceneConfig:
     """A kind of scene. A seed picks its textures and paths."""
 
-    background: Gait
-    objects: tuple[Gait, ...] = ()
+    background: MotionProfile
+    objects: tuple[MotionProfile, ...] = ()
     sensor: SensorModel = dataclasses.field(default_factory=SensorModel)
     flicker: float = 0.0  # amplitude of a 100 Hz lamp, as a share of the light
     tilt_rad: float = 0.0  # how far the background may lean away from the camera
 
 
-_WHIP = Gait(reach=(55, 45, 0.25, 0.06), move_s=(0.035, 0.1), rest_s=(0.05, 0.4))
+_WHIP = MotionProfile(reach=(55, 45, 0.25, 0.06), move_s=(0.035, 0.1), rest_s=(0.05, 0.4))
 _DIM = SensorModel(bandwidth_hz=130, noise_hz=5, frame_noise=3)
 RECIPES = {
-    "workcell": Recipe(
-        Gait((35, 25, 0.15, 0.08), (0.3, 0.9)), (Gait((40, 25, 1.0, 0.1), (0.3, 0.9)),)
+    "workcell": SceneConfig(
+        MotionProfile((35, 25, 0.15, 0.08), (0.3, 0.9)),
+        (MotionProfile((40, 25, 1.0, 0.1), (0.3, 0.9)),),
     ),
-    "pan": Recipe(Gait()),
-    "handheld": Recipe(Gait(move_s=(0.4, 1.5), shake_px=5)),
-    "approach": Recipe(Gait((20, 20, 1.0, 0.92), (0.6, 1.5)), tilt_rad=0.9),
-    "spin": Recipe(STILL, (Gait((10, 10, 2.5, 0), (0.3, 0.9)),)),
-    "whip": Recipe(_WHIP),
-    "occluder": Recipe(
-        Gait((25, 20, 0.1, 0.05), (0.4, 1)), (Gait((170, 90, 1, 0), (0.4, 1), (0, 0.05)),)
+    "pan": SceneConfig(MotionProfile()),
+    "handheld": SceneConfig(MotionProfile(move_s=(0.4, 1.5), shake_px=5)),
+    "approach": SceneConfig(MotionProfile((20, 20, 1.0, 0.92), (0.6, 1.5)), tilt_rad=0.9),
+    "spin": SceneConfig(STILL, (MotionProfile((10, 10, 2.5, 0), (0.3, 0.9)),)),
+    "whip": SceneConfig(_WHIP),
+    "occluder": SceneConfig(
+        MotionProfile((25, 20, 0.1, 0.05), (0.4, 1)),
+        (MotionProfile((170, 90, 1, 0), (0.4, 1), (0, 0.05)),),
     ),
-    "dim": Recipe(Gait(), sensor=_DIM),
-    "flicker": Recipe(Gait(move_s=(0.3, 1)), flicker=0.12),
-    "still": Recipe(STILL),
+    "dim": SceneConfig(MotionProfile(), sensor=_DIM),
+    "flicker": SceneConfig(MotionProfile(move_s=(0.3, 1)), flicker=0.12),
+    "still": SceneConfig(STILL),
 }
 SCENE_NAMES = (*RECIPES, "random")
 
 
-def random_recipe(rng: np.random.Generator) -> Recipe:
+def random_recipe(rng: np.random.Generator) -> SceneConfig:
     """Any speed, biases and light: what the policy trains on."""
 
     def log_uniform(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    def gait() -> Gait:
+    def gait() -> MotionProfile:
         move_s, reach = log_uniform(0.035, 1.2), rng.uniform(0.3, 1)
         shake_px = log_uniform(0.3, 6) * (rng.random() < 0.35)
-        return Gait(
+        return MotionProfile(
             (55 * reach, 45 * reach, 0.5 * reach, 0.15 * reach),
             (move_s, 2 * move_s),
             (0, 0.25),
@@ -80,7 +82,7 @@ def random_recipe(rng: np.random.Generator) -> Recipe:
     )
     objects = (gait(),) if rng.random() < 0.25 else ()
     flicker = rng.uniform(0.04, 0.14) * (rng.random() < 0.12)
-    return Recipe(gait(), objects, sensor, flicker, rng.uniform(0, 0.7) * (rng.random() < 0.2))
+    return SceneConfig(gait(), objects, sensor, flicker, rng.uniform(0, 0.7) * (rng.random() < 0.2))
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _warps(poses: Array, home_xy: Array, side_px: int) -> Array:
 
 def _tilted(rng: np.random.Generator, warps: Array, centre_xy: Array, tilt_rad: float) -> Array:
     """Foreshorten a layer about the image's centre, along one direction and by turns."""
-    lean = path(rng, Gait((1, 0, 0, 0), (0.6, 1.5), (0, 0.2)), len(warps))[:, 0]
+    lean = path(rng, MotionProfile((1, 0, 0, 0), (0.6, 1.5), (0, 0.2)), len(warps))[:, 0]
     shortening = 1 - np.cos(tilt_rad * np.sqrt(np.abs(lean)))
     bearing = rng.uniform(0, np.pi)
     along = np.array([np.cos(bearing), np.sin(bearing)])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.compiled import kernel
-from gostop_ros.streams.data import EVENT, Array
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import EVENT, Array
 
 _PIXEL = np.dtype(
     [("on_step", "f4"), ("off_step", "f4"), ("reference", "f4"), ("wakes_us", "f8")], align=True

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gostop_ros.compiled import kernel
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import Array
 from gostop_ros.simulation import textures
-from gostop_ros.streams.calibration import Calibration
-from gostop_ros.streams.data import Array
+from gostop_ros.streams.calibration.intrinsics import Calibration
 
 TABLE_DEPTH_M = 0.5
 SIZE = (346, 260)

@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 
 
 def clouds(rng: np.random.Generator, side_px: int, roughness: float) -> Array:

@@ -12,11 +12,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams import recording
-from gostop_ros.streams.compression import MAX_BLOCK_BYTES, decompress
-from gostop_ros.streams.damage import Damage
-from gostop_ros.streams.data import (
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import (
     EVENT,
     IMU_SAMPLE,
     Array,
@@ -26,7 +23,10 @@ from gostop_ros.streams.data import (
     StreamItem,
     batch_of,
 )
+from gostop_ros.streams import recording
+from gostop_ros.streams.bags.compression import MAX_BLOCK_BYTES, decompress
 from gostop_ros.streams.images import eight_bit
+from gostop_ros.streams.read_report import ReadReport
 
 SUFFIX = ".aedat4"
 MAGIC = b"#!AER-DAT4.0\r\n"
@@ -142,7 +142,7 @@ class Recording(recording.Recording):
                 raise GostopError(f"{path} is damaged or cut short within its header") from None
         return streams
 
-    def _packets(self, kind: str, damage: Damage) -> Iterator[bytes]:
+    def _packets(self, kind: str, damage: ReadReport) -> Iterator[bytes]:
         if kind not in self._ids:
             return
         file_bytes = self.path.stat().st_size
@@ -161,7 +161,7 @@ class Recording(recording.Recording):
             damage.cut_short |= at != end
 
     def _stream(
-        self, kind: str, convert: Callable[[_Table], T], damage: Damage
+        self, kind: str, convert: Callable[[_Table], T], damage: ReadReport
     ) -> Iterator[T | None]:
         """None stands for a packet that could not be read."""
         for packet in self._packets(kind, damage):
@@ -174,7 +174,7 @@ class Recording(recording.Recording):
                 damage.skip_packet(f"a packet of the stream {kind} is malformed")
                 yield None
 
-    def _events(self, damage: Damage) -> Iterator[EventBatch]:
+    def _events(self, damage: ReadReport) -> Iterator[EventBatch]:
         gap = False
         for batch in self._stream("EVTS", _event_batch, damage):
             if batch and len(batch.events):
@@ -182,11 +182,11 @@ class Recording(recording.Recording):
                 gap = False
             gap |= not batch
 
-    def _frames(self, damage: Damage) -> Iterator[Frame]:
+    def _frames(self, damage: ReadReport) -> Iterator[Frame]:
         return filter(None, self._stream("FRME", _frame, damage))
 
     def _imu(self) -> Iterator[ImuBatch]:
-        return filter(None, self._stream("IMUS", _imu_batch, Damage()))
+        return filter(None, self._stream("IMUS", _imu_batch, ReadReport()))
 
 
 def write_recording(

@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gostop_ros.errors import GostopError
-from gostop_ros.outputs import replacing
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import replacing
+from gostop_ros.core.records import StreamItem
 from gostop_ros.streams import aedat
 from gostop_ros.streams.bags.storage import bag_files
 from gostop_ros.streams.bags.writer import BagWriter, CameraBagWriter
-from gostop_ros.streams.clock import Packet
-from gostop_ros.streams.data import StreamItem
-from gostop_ros.streams.packets import in_packets
+from gostop_ros.streams.packets import Packet, in_packets
 from gostop_ros.streams.recording import Recording
 
 _PACKET_US = 1000

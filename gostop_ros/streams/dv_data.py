@@ -7,7 +7,7 @@ from typing import Any
 import dv_processing as dv
 import numpy as np
 
-from gostop_ros.streams.data import EVENT, IMU_SAMPLE, EventBatch, Frame, ImuBatch, StreamItem
+from gostop_ros.core.records import EVENT, IMU_SAMPLE, EventBatch, Frame, ImuBatch, StreamItem
 
 DV_ERRORS = (RuntimeError, ValueError, IndexError, MemoryError)
 MICROSECOND = timedelta(microseconds=1)

@@ -7,8 +7,8 @@ import numpy as np
 from rosbags.image import ImageError
 from rosbags.image.image import Format, convert_color, to_cvtype
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 
 _GENERIC = {1: "mono", 3: "bgr", 4: "bgra"}  # such as 8UC3, by number of channels
 

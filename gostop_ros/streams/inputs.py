@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.inference.runner import Log
 from gostop_ros.settings import InputSettings, parse_size
-from gostop_ros.streams import aedat, array_files, datasets
+from gostop_ros.streams import aedat
 from gostop_ros.streams.bags import storage
-from gostop_ros.streams.calibration import read_calibration
-from gostop_ros.streams.columns import ColumnRecording
+from gostop_ros.streams.calibration.intrinsics import read_calibration
 from gostop_ros.streams.recording import Recording
+from gostop_ros.streams.tables import array_files, datasets
+from gostop_ros.streams.tables.columns import ColumnRecording
 
 
 def open_recording(

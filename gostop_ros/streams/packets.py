@@ -2,17 +2,58 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.streams.clock import Cutter, Packet
-from gostop_ros.streams.data import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, start_of
+from gostop_ros.core.records import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, start_of
+from gostop_ros.streams.codecs.libcaer_cmp import LONGEST_SPAN_US
 from gostop_ros.streams.recording import Recording
+
+_MOST_PACKET_EVENTS = 40_000
+
+
+@dataclass(frozen=True)
+class Packet:
+    """The events from `start_us` to the batch's time. `seq` starts again at 0 after any break."""
+
+    seq: int
+    start_us: int
+    batch: EventBatch
+
+
+class Packetizer:
+    """Numbers packets that join up in time, and keeps each within the wire's limits."""
+
+    def __init__(self, start_us: int) -> None:
+        self._seq, self.sent_to_us = 0, start_us
+
+    def skip(self, t_us: int) -> None:
+        """Go on at a later time, leaving out a number as a lost packet would."""
+        self._seq, self.sent_to_us = self._seq + 1, t_us
+
+    def cut(self, rest: EventBatch) -> list[Packet]:
+        """The next packet, or a few if the batch is large."""
+        packets = []
+        while True:
+            count, end_us = len(rest.events), rest.t_us
+            if end_us > self.sent_to_us + LONGEST_SPAN_US:
+                end_us = self.sent_to_us + LONGEST_SPAN_US
+                count = int(np.searchsorted(rest.events["t_us"], end_us, side="right"))
+            if count > _MOST_PACKET_EVENTS:
+                count, end_us = _MOST_PACKET_EVENTS, int(rest.events["t_us"][_MOST_PACKET_EVENTS])
+            packets.append(
+                Packet(self._seq, self.sent_to_us, EventBatch(rest.events[:count], end_us))
+            )
+            self._seq, self.sent_to_us = self._seq + 1, end_us
+            if count == len(rest.events) and end_us == rest.t_us:
+                return packets
+            rest = EventBatch(rest.events[count:], rest.t_us)
 
 
 class _Packer:
     def __init__(self, start_us: int, period_us: int) -> None:
-        self.cutter, self._period_us = Cutter(start_us), period_us
+        self.cutter, self._period_us = Packetizer(start_us), period_us
         self.waiting: deque[Frame | ImuBatch] = deque()
         self._events, self.reached_us = NO_EVENTS, start_us
 

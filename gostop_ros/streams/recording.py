@@ -7,10 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.calibration import Calibration
-from gostop_ros.streams.damage import Damage
-from gostop_ros.streams.data import (
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import (
     Array,
     EventBatch,
     Frame,
@@ -19,7 +17,9 @@ from gostop_ros.streams.data import (
     check_sensor_size,
     start_of,
 )
-from gostop_ros.streams.order import merged
+from gostop_ros.streams.calibration.intrinsics import Calibration
+from gostop_ros.streams.ordering import merged
+from gostop_ros.streams.read_report import ReadReport
 
 T = TypeVar("T")
 _OPENING_ITEMS = 50  # among which each stream that starts with the recording has its first
@@ -42,10 +42,10 @@ class Recording(ABC):
             has_frames,
         )
         self.calibration: Calibration | None = None
-        self.damage = Damage()  # of the latest reading, so far
+        self.damage = ReadReport()  # of the latest reading, so far
         starts_us = [start_of(item) for item in itertools.islice(self.items(), _OPENING_ITEMS)]
         if not starts_us:
-            cause = f" ({'; '.join(self.damage.warnings())})" if self.damage != Damage() else ""
+            cause = f" ({'; '.join(self.damage.warnings())})" if self.damage != ReadReport() else ""
             raise GostopError(f"{path} is empty: it has no events and no frames{cause}")
         self.start_us = min(starts_us)
 
@@ -56,7 +56,7 @@ class Recording(ABC):
 
     def items(self) -> Iterator[StreamItem]:
         """All streams, merged by time. A frame comes before the batch of events that spans it."""
-        damage = self.damage = Damage()
+        damage = self.damage = ReadReport()
         frames = self._frames_that_fit(damage) if self.has_frames else ()
         return merged(self._events(damage), frames, self._imu(), self.size, damage)
 
@@ -69,16 +69,16 @@ class Recording(ABC):
         return None
 
     @abstractmethod
-    def _events(self, damage: Damage) -> Iterator[EventBatch]:
+    def _events(self, damage: ReadReport) -> Iterator[EventBatch]:
         """The events as stored, in arrays that may be written to."""
 
-    def _frames(self, damage: Damage) -> Iterator[Frame]:
+    def _frames(self, damage: ReadReport) -> Iterator[Frame]:
         return iter(())
 
     def _imu(self) -> Iterator[ImuBatch]:
         return iter(())
 
-    def _frames_that_fit(self, damage: Damage) -> Iterator[Frame]:
+    def _frames_that_fit(self, damage: ReadReport) -> Iterator[Frame]:
         for frame in self._frames(damage):
             if (size := frame.image.shape[1::-1]) == self.size:
                 yield frame

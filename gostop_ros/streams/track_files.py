@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import ROW, Array
 
 if TYPE_CHECKING:
     from gostop_ros.streams.recording import Recording
 
-ROW = np.dtype([("id", "i8"), ("t_us", "i8"), ("x", "f8"), ("y", "f8")])
 _COLUMN_NAMES = (
     r"(track|feature)?[ _]?id|track|feature",
     r"t|ts|time.*|sec.*|stamp",

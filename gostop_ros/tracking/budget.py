@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 
 TRACKER_SHARE = 0.5  # of real time; the rest is for packets, the policy and publishing
 LONGEST_CALL_US = 10_000

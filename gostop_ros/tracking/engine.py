@@ -4,15 +4,15 @@ from collections import deque
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame, check_sensor_size
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
-from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, check_sensor_size
+from gostop_ros.tracking.backfill import Backfill
 from gostop_ros.tracking.budget import Budget
-from gostop_ros.tracking.catching_up import CatchingUp
-from gostop_ros.tracking.history import LONG_AGO_US, LOOKAHEAD
-from gostop_ros.tracking.parts import Parts, make_parts
-from gostop_ros.tracking.seeding import RefusalSink, Seeder
-from gostop_ros.tracking.stepping import NO_SLOTS, Lane, Sink, Stepper
+from gostop_ros.tracking.components import Components, make_components
+from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
+from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
+from gostop_ros.tracking.tick import NO_SLOTS, Sink, Stepper, TrackBatch
 from gostop_ros.tracking.tracks import Loss, State, as_rows
 
 _BRIDGED_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
@@ -34,12 +34,12 @@ class Engine:
         settings: TrackingSettings | None = None,
         on_rows: Sink | None = None,
         on_refusal: RefusalSink | None = None,
-        parts: Parts | None = None,
+        parts: Components | None = None,
         budget: Budget | None = None,
     ) -> None:
         check_sensor_size(*size)
         settings = settings or TrackingSettings()
-        self._parts = parts = parts or make_parts(settings)
+        self._parts = parts = parts or make_components(settings)
         parts.check_capacity(settings)
         self.size = size
         self.stepper = Stepper(
@@ -52,10 +52,10 @@ class Engine:
         )
         self._next_tick_us, self._missed_us = self.stepper.tick_us, 0.0
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
-        self._lane = Lane.starting_at(NO_SLOTS, 0, LONG_AGO_US)
+        self._lane = TrackBatch.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._lane.on_rows, self._lane.on_lost = on_rows, self._lost.append
         self._lane.budget = budget
-        self._catching_up = CatchingUp(self.stepper, self._lane)
+        self._catching_up = Backfill(self.stepper, self._lane)
         self.seeder = Seeder(self._catching_up, settings, on_refusal)
 
     @property

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import NO_EVENTS, ROW, Array, EventBatch, Frame, joined, start_of
 from gostop_ros.inference.runner import Log
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
-from gostop_ros.streams.data import NO_EVENTS, Array, EventBatch, Frame, joined, start_of
 from gostop_ros.streams.recording import Recording
-from gostop_ros.streams.track_files import ROW, misplaced_seed, read_seeds
+from gostop_ros.streams.track_files import misplaced_seed, read_seeds
+from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
-from gostop_ros.tracking.parts import make_parts
-from gostop_ros.tracking.seeding import RefusalSink
-from gostop_ros.tracking.stepping import Sink
+from gostop_ros.tracking.seeding.seeder import RefusalSink
+from gostop_ros.tracking.tick import Sink
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Run:
     ) -> None:
         self._rows: list[Array] = []
         self.engine = Engine(
-            recording.size, settings, self._rows.append, on_refusal, make_parts(settings, log)
+            recording.size, settings, self._rows.append, on_refusal, make_components(settings, log)
         )
         self.engine.advance(recording.start_us)  # the same start, however the events are batched
         self.cpu_s, self.ids = 0.0, set[int]()

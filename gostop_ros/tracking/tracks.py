@@ -4,8 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
-from gostop_ros.streams.track_files import ROW
+from gostop_ros.core.records import ROW, Array
 
 
 class State(IntEnum):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
 
 TRAIL_LENGTH = 256
 TRAIL_POINT = np.dtype(

@@ -1,1 +1,1 @@
-"""Reinforcement learning of the go/stop policy."""
+"""Train the policies and the tracker network."""

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from support.commands import gostop, gostop_json, refusal
 
+from gostop_ros.core.records import ROW
 from gostop_ros.evaluation.comparison import held_until
-from gostop_ros.streams.track_files import ROW, as_table, read_table
-from gostop_ros.training.episodes import episodes_for
-from gostop_ros.training.plan import Plan
+from gostop_ros.streams.track_files import as_table, read_table
+from gostop_ros.training.policy.config import PolicyConfig
+from gostop_ros.training.policy.episodes import episodes_for
 
 EDS_START_US = 1_640_000_000_000_000
 
@@ -109,7 +110,7 @@ def test_multitrack_gives_episodes_from_its_training_half(clip, tmp_path):
         np.savetxt(
             tmp_path / name / "tracks/shitomasi_custom_v5.gt.txt", np.column_stack([truth, ~hidden])
         )
-    episodes = list(episodes_for(Plan(ticks=600), tmp_path, None))
+    episodes = list(episodes_for(PolicyConfig(ticks=600), tmp_path, None))
     assert len(episodes) == 2
     assert episodes[0].truth.xy[:, 400] == pytest.approx(clip.truth.xy[:, 400], abs=1e-3)
     assert episodes[0].truth.visible[:2, 400].tolist() == [False, True]

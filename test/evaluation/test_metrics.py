@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.commands import gostop_json, outside_data
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.evaluation.metrics import score
 
 

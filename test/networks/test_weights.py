@@ -10,7 +10,7 @@ import torch
 from support.checkpoints import write_look_alike
 from support.commands import gostop, refusal
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import pattern_weights
 from gostop_ros.networks.weights import installed_path, read_checked

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from support.points import Points, view_of
 
-from gostop_ros.errors import GostopError
-from gostop_ros.servoing.finding import Search
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Frame
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.goal_file import goal_path, read_goal, write_goal
+from gostop_ros.servoing.goal_matching import Search
 from gostop_ros.simulation.arm import HOME, random_start
 from gostop_ros.simulation.rig import Rig
 from gostop_ros.simulation.tabletop import CALIBRATION, Tabletop
-from gostop_ros.streams.data import Frame
-from gostop_ros.tracking.detection import Detector
+from gostop_ros.tracking.seeding.corners import Detector
 from gostop_ros.tracking.tracks import Loss, State
 
 IDS = np.arange(24)

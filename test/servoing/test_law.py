@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support.points import PERIOD_US, Points
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.servoing.law import interaction
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.simulation.arm import displacement, random_start

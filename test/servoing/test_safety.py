@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.points import PERIOD_US, Points, view_of
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.view import FIELDS
 from gostop_ros.tracking.tracks import State

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from support.fake_davis import ManualClock
 
-from gostop_ros.simulation.render import film
+from gostop_ros.core.records import EventBatch, Frame, ImuBatch
+from gostop_ros.driver.source import Playback, SourceEndedError
+from gostop_ros.simulation.render import render
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.aedat import Recording, write_recording
-from gostop_ros.streams.data import EventBatch, Frame, ImuBatch
-from gostop_ros.streams.source import Playback, SourceEndedError
 
 
 def contents(items):
@@ -22,7 +22,7 @@ def contents(items):
 
 @pytest.fixture
 def written(tmp_path):
-    items = list(film(Scene("handheld", 0, 0.2, (64, 48))))
+    items = list(render(Scene("handheld", 0, 0.2, (64, 48))))
     write_recording(tmp_path / "a.aedat4", "DAVIS346_test", (64, 48), items)
     return items, Recording(tmp_path / "a.aedat4")
 

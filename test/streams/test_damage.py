@@ -6,15 +6,15 @@ from support import wire
 from support.fake_davis import ManualClock
 from support.recordings import events_in, frames_in, packets, same, write_bag
 
+from gostop_ros.core.records import EventBatch, batch_of, start_of
+from gostop_ros.driver.source import Playback
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.aedat import write_recording
 from gostop_ros.streams.bags.types import IMAGE
+from gostop_ros.streams.codecs.event_types import PACKET_TYPE
 from gostop_ros.streams.conversion import convert
-from gostop_ros.streams.damage import Damage
-from gostop_ros.streams.data import EventBatch, batch_of, start_of
-from gostop_ros.streams.event_types import PACKET_TYPE
 from gostop_ros.streams.inputs import open_recording
-from gostop_ros.streams.source import Playback
+from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.tracking.offline import track_recording
 
 EVENTS = wire.random_events(20_000, 100_000)
@@ -39,7 +39,7 @@ def test_a_lone_stray_event_is_dropped_and_is_no_reset(tmp_path, step_us, place)
     items = list(recording.items())
     parts[40] = np.delete(parts[40], place)
     assert same(events_in(items), np.concatenate(parts))
-    assert (recording.damage, gaps_us(items)) == (Damage(stray_events=1), [])
+    assert (recording.damage, gaps_us(items)) == (ReadReport(stray_events=1), [])
 
 
 @pytest.mark.parametrize("step_us", [-(10**9), 10**9])
@@ -50,7 +50,7 @@ def test_a_packet_from_another_time_is_dropped(tmp_path, step_us, place):
     recording = bag_of(tmp_path, [wire.packet(p, "mono", seq) for seq, p in enumerate(parts)])
     stray = parts.pop(place)
     assert same(events_in(recording.items()), np.concatenate(parts))
-    assert recording.damage == Damage(stray_events=len(stray))
+    assert recording.damage == ReadReport(stray_events=len(stray))
 
 
 def test_bad_and_lost_packets_are_counted_and_stay_gaps_when_converted_or_played(tmp_path):
@@ -85,7 +85,7 @@ def test_a_clock_that_starts_again_is_counted_on_with_its_frames(tmp_path):
     first, second = np.split(events_in(items), 2)
     (shift_us,) = set((second["t_us"] - first["t_us"]).tolist())
     assert [frame.t_us for frame in frames_in(items)][12:] == [t + shift_us for t in times_us[:12]]
-    assert (recording.damage, gaps_us(items)) == (Damage(clock_jumps=1), [second["t_us"][0]])
+    assert (recording.damage, gaps_us(items)) == (ReadReport(clock_jumps=1), [second["t_us"][0]])
 
 
 def test_no_track_is_carried_across_a_long_gap(tmp_path, clip):
@@ -112,7 +112,7 @@ def test_a_damaged_aedat4_file(tmp_path):
     path.write_bytes(whole[: len(whole) // 2])
     found = events_in((recording := open_recording(path)).items())
     assert same(found, events[: len(found)])
-    assert (len(found) >= 90_000, recording.damage) == (True, Damage(cut_short=True))
+    assert (len(found) >= 90_000, recording.damage) == (True, ReadReport(cut_short=True))
 
     at = whole.index(b"\x04\x22\x4d\x18", len(whole) // 2)  # the start of an LZ4 frame
     path.write_bytes(whole[:at] + b"oops" + whole[at + 4 :])
@@ -140,4 +140,4 @@ def test_strays_in_a_row_and_a_reset_within_one_block_of_a_file(tmp_path):
         events_in(recording.items())["x"].tolist()
         == np.delete(events, range(700, 705))["x"].tolist()
     )
-    assert recording.damage == Damage(stray_events=5, clock_jumps=1)
+    assert recording.damage == ReadReport(stray_events=5, clock_jumps=1)

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.track_files import ROW, read_seeds, read_table, write_rows
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import ROW
+from gostop_ros.streams.track_files import read_seeds, read_table, write_rows
 
 
 @pytest.mark.parametrize(

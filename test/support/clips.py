@@ -2,12 +2,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gostop_ros.core.records import EVENT, ROW, EventBatch, Frame
 from gostop_ros.evaluation.metrics import score
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.simulation.render import Truth, film_whole, true_tracks
+from gostop_ros.simulation.render import Truth, render_all, true_tracks
 from gostop_ros.simulation.scenes import Scene
-from gostop_ros.streams.data import EVENT, EventBatch, Frame
-from gostop_ros.streams.track_files import ROW, as_table
+from gostop_ros.streams.track_files import as_table
 from gostop_ros.tracking.engine import Engine
 
 
@@ -25,7 +25,7 @@ class Clip:
     @classmethod
     def of(cls, name, seed, seconds, size=(200, 150), tracks=10):
         scene = Scene(name, seed, seconds, size)
-        events, frames = film_whole(scene)
+        events, frames = render_all(scene)
         return cls(scene, events, frames, true_tracks(scene, frames[0], tracks))
 
     def between(self, start_us, end_us):

@@ -6,12 +6,12 @@ import time
 import numpy as np
 from gostop.msg import FeatureTracks
 
-from gostop_ros.nodes.messages import stamp_us
+from gostop_ros.core.clock import steady_us
+from gostop_ros.nodes.common.messages import stamp_us
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.simulation.render import film_whole
+from gostop_ros.simulation.render import render_all
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.sensor import SensorModel
-from gostop_ros.streams.source import steady_us
 
 SIZE = (200, 150)
 LAP_US = 1_000_000
@@ -30,7 +30,7 @@ def write_lap(path):
     sparing = SensorModel(on_contrast=0.4, off_contrast=0.4)  # of the test machine's cores
     scene.recipe = dataclasses.replace(scene.recipe, sensor=sparing)
     scene.layers[0].warps[:, :, 2] += shift_px(np.arange(scene.steps) * STEP_US - _RUN_UP_US)
-    events, frames = film_whole(scene)
+    events, frames = render_all(scene)
     events["t_us"] -= _RUN_UP_US
     frames = [frame for frame in frames if frame.t_us > _RUN_UP_US]
     np.savez(

@@ -6,8 +6,8 @@ from datetime import timedelta
 import dv_processing as dv
 import numpy as np
 
-from gostop_ros.streams.camera import UsbBus
-from gostop_ros.streams.source import steady_us
+from gostop_ros.core.clock import steady_us
+from gostop_ros.driver.davis import UsbBus
 
 DAVIS = dv.io.camera.DAVIS
 SERIAL = "00000089"
@@ -158,7 +158,7 @@ class ManualClock:
 if __name__ == "__main__":  # the real driver node, on this bus
     from pathlib import Path
 
-    from gostop_ros.nodes.driver import DriverNode
+    from gostop_ros.nodes.driver.node import DriverNode
     from gostop_ros.nodes.process import run
 
     run(lambda: DriverNode(Port(Path(os.environ["FAKE_USB_FOLDER"])).bus))

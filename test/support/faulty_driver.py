@@ -15,10 +15,10 @@ from endless import LAP_US, SIZE
 from event_camera_msgs.msg import EventPacket
 from rclpy.serialization import deserialize_message, serialize_message
 
-from gostop_ros.nodes.driver import DriverNode
+from gostop_ros.core.clock import steady_us
+from gostop_ros.core.records import EVENT
+from gostop_ros.nodes.driver.node import DriverNode
 from gostop_ros.nodes.process import run
-from gostop_ros.streams.data import EVENT
-from gostop_ros.streams.source import steady_us
 
 orders = {}
 

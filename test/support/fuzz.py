@@ -7,9 +7,9 @@ from pathlib import Path
 import numba
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.event_messages import EventDecoder
-from gostop_ros.streams.event_types import ARRAY_TYPES
+from gostop_ros.core.errors import GostopError
+from gostop_ros.streams.codecs.event_messages import EventDecoder
+from gostop_ros.streams.codecs.event_types import ARRAY_TYPES
 from gostop_ros.streams.inputs import open_recording
 from support import wire
 

@@ -13,7 +13,7 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 
-from gostop_ros.parameters import ros_arguments
+from gostop_ros.core.parameters import ros_arguments
 
 PATIENCE_S = 90  # a first start compiles
 EXECUTABLES = Path(sys.prefix, "lib/gostop")

@@ -3,9 +3,9 @@
 import numpy as np
 from rosbags import rosbag1, rosbag2
 
+from gostop_ros.core.records import NO_EVENTS, EventBatch, Frame
 from gostop_ros.streams.bags.types import typestore
-from gostop_ros.streams.data import NO_EVENTS, EventBatch, Frame
-from gostop_ros.streams.event_types import PACKET_TYPE
+from gostop_ros.streams.codecs.event_types import PACKET_TYPE
 from support import wire
 
 CONTAINERS = (

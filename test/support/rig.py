@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gostop.msg import FeatureTracks
 
-from gostop_ros.nodes.messages import stamp_us
-from gostop_ros.parameters import ros_arguments
+from gostop_ros.core.parameters import ros_arguments
+from gostop_ros.nodes.common.messages import stamp_us
 from support import endless, fake_davis
 from support.endless import tracking
 

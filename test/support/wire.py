@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gostop_ros.streams import libcaer_cmp
+from gostop_ros.core.records import EVENT, EventBatch
 from gostop_ros.streams.bags.types import typestore
-from gostop_ros.streams.data import EVENT, EventBatch
-from gostop_ros.streams.event_types import PACKET_TYPE
+from gostop_ros.streams.codecs import libcaer_cmp
+from gostop_ros.streams.codecs.event_types import PACKET_TYPE
 
 START_US = 1_700_000_000_000_000
 SIZE = (346, 260)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support.clips import Clip, Run
 
-from gostop_ros.simulation.motion import Gait
-from gostop_ros.simulation.scenes import RECIPES, Recipe
+from gostop_ros.simulation.motion import MotionProfile
+from gostop_ros.simulation.scenes import RECIPES, SceneConfig
 from gostop_ros.simulation.sensor import SensorModel
 
 
@@ -21,7 +21,9 @@ def test_fixed_gates_follow_too(clip, gate):
 
 @pytest.mark.parametrize("contrasts", [(0.1, 0.1), (0.6, 0.6), (0.15, 0.4), (0.4, 0.2)])
 def test_the_contrast_thresholds_need_not_be_known(monkeypatch, contrasts):
-    monkeypatch.setitem(RECIPES, "pan", Recipe(Gait(), sensor=SensorModel(*contrasts)))
+    monkeypatch.setitem(
+        RECIPES, "pan", SceneConfig(MotionProfile(), sensor=SensorModel(*contrasts))
+    )
     assert Run.seeded(Clip.of("pan", 7, 1.0)).finished().scores().efa > 0.9
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.clips import Run
 from support.commands import PROJECT
 
-from gostop_ros.streams.data import EventBatch, Frame
+from gostop_ros.core.records import EventBatch, Frame
 
 END_US = 500_000
 choices = st.fixed_dictionaries(
@@ -101,7 +101,7 @@ _COUNT_KERNELS = """
 import sys
 from support.clips import Clip, Run
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.tracking.parts import make_parts
+from gostop_ros.tracking.parts import make_components
 
 def compiled():
     modules = [m for name, m in sys.modules.items() if name.startswith("gostop_ros.tracking")]
@@ -109,7 +109,7 @@ def compiled():
     return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
 
 clip = Clip.of("occluder", 12, 1.2)
-make_parts(TrackingSettings())
+make_components(TrackingSettings())
 before = compiled()
 for frames in ("all", "none"):
     Run(clip, frames=frames).finished().engine.report()

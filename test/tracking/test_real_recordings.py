@@ -4,10 +4,9 @@ import cv2
 import numpy as np
 from support.commands import outside_data
 
+from gostop_ros.core.records import ROW, joined
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.streams.data import joined
 from gostop_ros.streams.inputs import open_recording
-from gostop_ros.streams.track_files import ROW
 from gostop_ros.tracking.offline import Watcher, track_recording
 from gostop_ros.tracking.tracks import State, positions
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.streams.bags.compression import MAX_BLOCK_BYTES, decompress
 from gostop_ros.streams.bags.records import Message, Topic, Wanted
-from gostop_ros.streams.compression import MAX_BLOCK_BYTES, decompress
-from gostop_ros.streams.damage import Damage
+from gostop_ros.streams.read_report import ReadReport
 
 MAGIC = b"\x89MCAP0\r\n"
 _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _DATA_END = 2, 3, 4, 5, 6, 15
@@ -41,7 +41,7 @@ def _unpacked(chunk: memoryview, whole: bool) -> BinaryIO:
     return io.BytesIO(records)
 
 
-def _whole_records(file: BinaryIO, damage: Damage) -> Iterator[tuple[int, memoryview]]:
+def _whole_records(file: BinaryIO, damage: ReadReport) -> Iterator[tuple[int, memoryview]]:
     for opcode, content, whole in _records(file):
         if opcode in (_DATA_END, _FOOTER):
             return
@@ -57,7 +57,7 @@ def _whole_records(file: BinaryIO, damage: Damage) -> Iterator[tuple[int, memory
     damage.cut_short = True
 
 
-def messages(path: Path, wanted: Wanted, damage: Damage) -> Iterator[Message]:
+def messages(path: Path, wanted: Wanted, damage: ReadReport) -> Iterator[Message]:
     """The wanted topics' messages, in the order of the file."""
     types: dict[int, str] = {}
     topics: dict[int, Topic] = {}

@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 from rosbags.serde import SerdeError
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import IMU_SAMPLE, EventBatch, Frame, ImuBatch
 from gostop_ros.settings import InputSettings
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.bags.records import Topic
 from gostop_ros.streams.bags.storage import Storage
-from gostop_ros.streams.calibration import Calibration, from_camera_info
-from gostop_ros.streams.damage import Damage
-from gostop_ros.streams.data import IMU_SAMPLE, EventBatch, Frame, ImuBatch
-from gostop_ros.streams.event_messages import (
+from gostop_ros.streams.calibration.intrinsics import Calibration, from_camera_info
+from gostop_ros.streams.codecs.event_messages import (
     EventDecoder,
     EventMessage,
     is_timeless,
     stamp_us,
 )
-from gostop_ros.streams.event_types import EVENT_TYPES
+from gostop_ros.streams.codecs.event_types import EVENT_TYPES
 from gostop_ros.streams.images import image_pixels
+from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import Recording, choose
 
 _SURVEYED = (*EVENT_TYPES, types.IMAGE, types.COMPRESSED_IMAGE, types.CAMERA_INFO, types.IMU)
@@ -82,7 +82,7 @@ class BagRecording(Recording):
     def _survey(self) -> dict[Topic, GostopError]:
         """Describe each topic. Return why the first message was refused, where it was."""
         faults: dict[Topic, GostopError] = {}
-        self.damage = Damage()
+        self.damage = ReadReport()
         for topic, data in self._storage.messages(
             lambda topic: topic.type in _SURVEYED and not self._found.get(topic), self.damage
         ):
@@ -119,7 +119,7 @@ class BagRecording(Recording):
                 return found if found.size == self.size else None
         return None
 
-    def _events(self, damage: Damage) -> Iterator[EventBatch]:
+    def _events(self, damage: ReadReport) -> Iterator[EventBatch]:
         topic, last_seq, refused, gap = self._events_topic, None, 0, False
         decoder = EventDecoder(topic.type, topic.ros1)
         for _, data in self._storage.messages(topic.__eq__, damage):
@@ -140,11 +140,11 @@ class BagRecording(Recording):
                 yield EventBatch(batch.events, batch.t_us, gap)
                 gap = False
 
-    def _frames(self, damage: Damage) -> Iterator[Frame]:
+    def _frames(self, damage: ReadReport) -> Iterator[Frame]:
         assert self._image_topic
         beside = posixpath.join(posixpath.dirname(self._image_topic.name), types.EXPOSURE_TOPIC)
         topics, exposures_us = (self._image_topic, Topic(beside, types.EXPOSURE)), {}
-        for topic, data in self._storage.messages(topics.__contains__, Damage()):
+        for topic, data in self._storage.messages(topics.__contains__, ReadReport()):
             try:
                 message = _deserialised(topic, data)
                 t_us = stamp_us(message.header.stamp)
@@ -161,7 +161,7 @@ class BagRecording(Recording):
             yield ImuBatch(np.array(batch, IMU_SAMPLE), batch[-1][0])
 
     def _imu_rows(self, topic: Topic) -> Iterator[tuple[Any, ...]]:
-        for _, data in self._storage.messages(topic.__eq__, Damage()):
+        for _, data in self._storage.messages(topic.__eq__, ReadReport()):
             try:
                 message = _deserialised(topic, data)
             except GostopError:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.streams.bags.compression import MAX_BLOCK_BYTES, decompress
 from gostop_ros.streams.bags.records import Message, Topic, Wanted
-from gostop_ros.streams.compression import MAX_BLOCK_BYTES, decompress
-from gostop_ros.streams.damage import Damage
+from gostop_ros.streams.read_report import ReadReport
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\2", b"\5", b"\6", b"\7"
@@ -38,7 +38,9 @@ def _records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes, bool]]
         yield fields, *_sized(file)
 
 
-def _whole_records(file: BinaryIO, damage: Damage) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
+def _whole_records(
+    file: BinaryIO, damage: ReadReport
+) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
     for fields, data, whole in _records(file):
         if fields[b"op"] == _CHUNK_INFO:
             return
@@ -55,7 +57,7 @@ def _whole_records(file: BinaryIO, damage: Damage) -> Iterator[tuple[dict[bytes,
     damage.cut_short = True
 
 
-def messages(path: Path, wanted: Wanted, damage: Damage) -> Iterator[Message]:
+def messages(path: Path, wanted: Wanted, damage: ReadReport) -> Iterator[Message]:
     """The wanted topics' messages, in the order of the file."""
     topics: dict[bytes | None, Topic] = {}
     with path.open("rb") as file:

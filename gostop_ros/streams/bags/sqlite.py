@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.streams.bags.compression import MAX_BLOCK_BYTES
 from gostop_ros.streams.bags.records import Message, Topic, Wanted
-from gostop_ros.streams.compression import MAX_BLOCK_BYTES
-from gostop_ros.streams.damage import Damage
+from gostop_ros.streams.read_report import ReadReport
 
 MAGIC = b"SQLite format 3\0"
 _TABLE_LEAF = 13
@@ -26,7 +26,7 @@ _INTEGER_BYTES = {
 }  # by serial type; 9 is the value 1
 
 
-def messages(path: Path, wanted: Wanted, damage: Damage) -> Iterator[Message]:
+def messages(path: Path, wanted: Wanted, damage: ReadReport) -> Iterator[Message]:
     """The wanted topics' messages, in the order of their times."""
     # A crash leaves its last messages in a log beside the file, which `immutable` would not read.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"

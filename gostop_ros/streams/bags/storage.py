@@ -5,11 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams import compression
-from gostop_ros.streams.bags import mcap, ros1, sqlite
+from gostop_ros.core.errors import GostopError
+from gostop_ros.streams.bags import compression, mcap, ros1, sqlite
 from gostop_ros.streams.bags.records import Message, Wanted
-from gostop_ros.streams.damage import Damage
+from gostop_ros.streams.read_report import ReadReport
 
 _READERS = {mcap.MAGIC: mcap.messages, sqlite.MAGIC: sqlite.messages, ros1.MAGIC: ros1.messages}
 MAGICS = (*_READERS, compression.ZSTD_MAGIC)
@@ -45,7 +44,7 @@ class Storage:
             for path in files
         ]
 
-    def messages(self, wanted: Wanted, damage: Damage) -> Iterator[Message]:
+    def messages(self, wanted: Wanted, damage: ReadReport) -> Iterator[Message]:
         """The wanted topics' messages, decompressed."""
         for path in self._files:
             start = first_bytes(path)

@@ -7,14 +7,14 @@ import numpy as np
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.rosbag2.storage_mcap import McapWriter
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Frame, ImuBatch
 from gostop_ros.settings import DriverSettings
-from gostop_ros.streams import libcaer_cmp
 from gostop_ros.streams.bags import types
-from gostop_ros.streams.clock import Packet
-from gostop_ros.streams.data import Frame, ImuBatch
-from gostop_ros.streams.event_messages import LAST_STAMP_US
-from gostop_ros.streams.event_types import PACKET_TYPE
+from gostop_ros.streams.codecs import libcaer_cmp
+from gostop_ros.streams.codecs.event_messages import LAST_STAMP_US
+from gostop_ros.streams.codecs.event_types import PACKET_TYPE
+from gostop_ros.streams.packets import Packet
 from gostop_ros.streams.recording import Recording
 
 _HUMBLE_VERSION = 8  # the newest metadata that every supported ROS 2 reads

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import AskRule
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import EventRing
+from gostop_ros.tracking.windows import AskRule
 
 LONGEST_WINDOW_US = 250_000  # so that noise cannot pile up in a still patch
 
@@ -15,5 +15,5 @@ class Gate(Protocol):
     rule: AskRule
     description: str
 
-    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Return a mask over `slots` that is true for stop."""

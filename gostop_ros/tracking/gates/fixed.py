@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import AskRule
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.gates import LONGEST_WINDOW_US
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.tracking.windows import AskRule
 
 _NEVER = 1 << 62
 
@@ -27,6 +27,6 @@ class FixedGate:
         """Stop once the patch holds this many supported events."""
         return cls(AskRule(events, LONGEST_WINDOW_US, LONGEST_WINDOW_US), f"count:{events}")
 
-    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Stop every slot."""
         return np.ones(len(slots), bool)

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.inference.runner import BackEnd
-from gostop_ros.streams.data import Array
+from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.gates.states import STATES, ask_rule
-from gostop_ros.tracking.history import EventHistory
 
 
 def shipped_policy(tracker: str) -> Path:
@@ -57,7 +57,7 @@ class PolicyGate:
         if policy.tracker not in (None, tracker):
             self.description += f", which was trained for {policy.tracker[:60]} and not {tracker}"
 
-    def decide(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def decide(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Stop where the network prefers to."""
         outputs = self._runner.run(self._read(slots, windows, history, now_us), slots)
         return outputs["stop_log_odds"][:, 0] > 0

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.compiled import kernel
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Feeds
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import CELLS, PATCH_RADIUS_PX, AskRule
+from gostop_ros.networks.inputs import CHANNELS, PolicyInputs
+from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.gates import LONGEST_WINDOW_US
-from gostop_ros.tracking.history import EventHistory
-from gostop_ros.tracking.surfaces import CHANNELS, plain_crop, published_crop, time_surfaces
+from gostop_ros.tracking.time_surfaces import plain_crop, published_crop, time_surfaces
+from gostop_ros.tracking.windows import CELLS, PATCH_RADIUS_PX, AskRule
 
 _LENGTH = 2 * CELLS  # its place in a pooled state
 _WINDOW_SIZE, _TRACK_SIZE = 2 * CELLS + 5, 7
@@ -28,17 +29,11 @@ def ask_rule(every_us: int) -> AskRule:
 
 
 @dataclass(frozen=True)
-class PolicyState:
+class PolicyState(PolicyInputs):
     """`read` gives a batch of the network's `inputs`. `parts` are places in their flat form."""
 
-    inputs: dict[str, tuple[int, ...]]
-    read: Callable[[Array, Array, EventHistory, int], Feeds]
+    read: Callable[[Array, Array, EventRing, int], Feeds]
     parts: dict[str, Array]
-
-    @property
-    def size(self) -> int:
-        """How many numbers it has."""
-        return sum(map(math.prod, self.inputs.values()))
 
 
 @kernel
@@ -88,7 +83,7 @@ def _pooled(size: int) -> PolicyState:
 def _whole(side_px: int) -> PolicyState:
     """The paper's: the tracker's own patch, and the number of slices in the window."""
 
-    def read(slots: Array, windows: Array, history: EventHistory, now_us: int) -> Feeds:
+    def read(slots: Array, windows: Array, history: EventRing, now_us: int) -> Feeds:
         starts_us = windows["start_us"][slots]
         crops = [
             published_crop(centres, side_px, side)

@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import EventRing
 
 ESTIMATE = np.dtype(
     [
@@ -36,7 +36,7 @@ class Tracker(Protocol):
     def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Start the slots at points of an 8-bit frame, or with none from events alone."""
 
-    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Use the slots' windows, which end now; return one `ESTIMATE` for each.
 
         A window starts later than the slot's last step if events were lost in between.

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-from gostop_ros.compiled import kernel
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import Array
 from gostop_ros.inference.runner import BackEnd
+from gostop_ros.networks.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.networks.weights import Weights
 from gostop_ros.settings import MAX_TRACKS
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import EventHistory
-from gostop_ros.tracking.surfaces import plain_crop, time_surfaces
+from gostop_ros.tracking.event_ring import EventRing
+from gostop_ros.tracking.time_surfaces import plain_crop, time_surfaces
 from gostop_ros.tracking.trackers import ESTIMATE, at_rest, frame_for_network
-from gostop_ros.tracking.trackers.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.tracking.trackers.stillness import HELD, add_windows
 
 _HOLD_BELOW = 0.5  # the chance that the track is right; under it, something else makes the events
@@ -73,7 +73,7 @@ class CompactTracker:
         self._turns = np.zeros(self.most_tracks, complex)  # log scale + i angle
         self._moved_us = np.zeros(self.most_tracks, np.int64)
         self._held = np.zeros(self.most_tracks, HELD)
-        self._advance(np.zeros(1, np.int64), EventHistory((1, 1)), 1)  # the first call is slow
+        self._advance(np.zeros(1, np.int64), EventRing((1, 1)), 1)  # the first call is slow
 
     def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Cut each slot's reference from the frame."""
@@ -90,7 +90,7 @@ class CompactTracker:
         self._turns[slots] = np.log(estimates["warp"] @ (1, -1j) @ (1, 1j) / 2)
         self._moved_us[slots] = t_us
 
-    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Move the slots by their windows."""
         vx_px_s, vy_px_s = self._estimates["vx_px_s"], self._estimates["vy_px_s"]
         self._moved_us[slots[np.hypot(vx_px_s[slots], vy_px_s[slots]) > _RESTING_PX_S]] = now_us
@@ -100,7 +100,7 @@ class CompactTracker:
             self._advance(moving, history, now_us)
         return self._estimates.take(slots)
 
-    def _advance(self, slots: Array, history: EventHistory, now_us: int) -> None:
+    def _advance(self, slots: Array, history: EventRing, now_us: int) -> None:
         (xs, ys), poses = _patch_poses(self._estimates, self._turns, slots)
         starts_us, crops = (
             self._held["start_us"][slots],

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gostop_ros.errors import GostopError
+from gostop_ros.core.errors import GostopError
+from gostop_ros.core.records import Array
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.networks.layouts import PATCH_PX
 from gostop_ros.networks.weights import Weights
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import EventHistory
-from gostop_ros.tracking.surfaces import published_crop, time_surfaces
+from gostop_ros.tracking.event_ring import EventRing
+from gostop_ros.tracking.time_surfaces import published_crop, time_surfaces
 from gostop_ros.tracking.trackers import at_rest, frame_for_network
 from gostop_ros.tracking.tracks import positions
 
@@ -89,7 +89,7 @@ class PublishedTracker:
         if self._filters:
             self._filters.start(slots, self._xy[slots])
 
-    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Move the slots by their windows."""
         before = self._xy[slots]
         crops = self._crops(before, history.size)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gostop_ros.compiled import kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
 
@@ -55,7 +55,7 @@ class RefereedTracker:
         if grey is not None:
             self._network.seed(slots, xy, grey, t_us)
 
-    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Step both, and settle any difference."""
         estimates, framed = self._referee.step(slots, windows, history, now_us), self._framed[slots]
         if framed.any():

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import PATCH_PX
-from gostop_ros.tracking.history import SUPPORT_US
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import SUPPORT_US
+from gostop_ros.tracking.windows import PATCH_PX
 
 HELD = np.dtype(
     [

@@ -8,9 +8,9 @@ thresholds are solved for together.
 
 import numpy as np
 
+from gostop_ros.core.records import Array
 from gostop_ros.settings import MAX_TRACKS
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import EventHistory
+from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.trackers.align import templates
 from gostop_ros.tracking.trackers.align.feature import FEATURE, GAIN
@@ -43,7 +43,7 @@ class AlignTracker:
         if grey is not None:
             templates.cut_from_frame(features, slots, xy, grey)
 
-    def step(self, slots: Array, windows: Array, history: EventHistory, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
         """Move the slots by their windows."""
         features, estimates = self._features, np.empty(len(slots), ESTIMATE)
         if step_features(

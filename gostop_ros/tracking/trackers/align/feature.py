@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gostop_ros.compiled import kernel
-from gostop_ros.streams.data import Array
+from gostop_ros.core.kernels import kernel
+from gostop_ros.core.records import Array
 
 TEMPLATE_PX = 81  # room for the patch when it is turned, and seen at half size
 TEMPLATE_CENTRE = TEMPLATE_PX // 2

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.small_matrices import sweep
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
+from gostop_ros.core.small_matrices import sweep
 from gostop_ros.tracking.trackers.align import samples
 from gostop_ros.tracking.trackers.align.feature import GAIN, ON_EXCESS, POSE, SAMPLES, SOLVED, TILT
 

@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.history import CAPACITY, serials_between
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
+from gostop_ros.tracking.event_ring import CAPACITY, serials_between
 from gostop_ros.tracking.trackers.align import samples
 from gostop_ros.tracking.trackers.align.feature import (
     JOINT,

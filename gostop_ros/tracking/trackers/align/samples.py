@@ -6,9 +6,8 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.buffers import PATCH_PX, PATCH_RADIUS_PX
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
 from gostop_ros.tracking.trackers.align.feature import (
     SAMPLE_COLUMNS,
     SAMPLE_ROWS,
@@ -17,6 +16,7 @@ from gostop_ros.tracking.trackers.align.feature import (
     TEMPLATE_PX,
     unwarp,
 )
+from gostop_ros.tracking.windows import PATCH_PX, PATCH_RADIUS_PX
 
 _X = np.tile(2 * np.arange(SAMPLE_COLUMNS, dtype=f32) + 1, SAMPLE_ROWS)
 _Y = np.repeat(2 * np.arange(SAMPLE_ROWS, dtype=f32) + 1, SAMPLE_COLUMNS)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from gostop_ros.compiled import Record, kernel
-from gostop_ros.streams.data import Array
-from gostop_ros.tracking.small_matrices import sweep, worst_sigma
+from gostop_ros.core.kernels import Record, kernel
+from gostop_ros.core.records import Array
+from gostop_ros.core.small_matrices import sweep, worst_sigma
 from gostop_ros.tracking.trackers.align import learning, motion, samples
 from gostop_ros.tracking.trackers.align.feature import (
     GAIN,

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gostop_ros.streams.data import Array
+from gostop_ros.core.records import Array
 from gostop_ros.tracking.trackers.align.feature import LEARNED_PX, TEMPLATE_CENTRE, TEMPLATE_PX
 
 FIRST_CONTRAST = 0.3

@@ -1,0 +1,1 @@
+"""The `gostop bench` commands."""

@@ -1,0 +1,1 @@
+"""`gostop bench servo`: the servo's closed loop, beside KLT on frames."""

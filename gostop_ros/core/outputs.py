@@ -1,0 +1,53 @@
+"""Write output files so that a failure leaves the old ones whole."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gostop_ros.core.errors import GostopError
+
+
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | str | None] = (), folders: bool = False
+) -> None:
+    """Refuse outputs that cannot be written, or that would replace an input or one another."""
+    taken = {Path(path).expanduser().resolve(): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if _is_device(path) and not folders:
+            continue
+        if path.resolve() in taken:
+            raise GostopError(f"cannot write {path}: it is also {taken[path.resolve()]}")
+        if folders and any(other.is_relative_to(path.resolve()) for other in taken):
+            raise GostopError(f"cannot write {path}: it holds an input")
+        if path.exists() and path.is_dir() != folders:
+            raise GostopError(f"cannot write {path}: it is {'not ' * folders}a folder")
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise GostopError(f"cannot write {path}: its folder is missing or read-only")
+        taken[path.resolve()] = "another output"
+
+
+def check_new(path: Path) -> None:
+    """Refuse to record over anything: a recording cannot be made again."""
+    if path.exists():
+        raise GostopError(f"cannot record to {path}: it exists already")
+    check_outputs([path], folders=True)
+
+
+def _is_device(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+@contextmanager
+def replacing(path: Path, folder: bool = False) -> Iterator[Path]:
+    """Give a scratch path of the same name, which takes `path`'s place if the block succeeds."""
+    check_outputs([path], folders=folder)
+    if _is_device(path):  # such as /dev/null, which a rename would destroy
+        yield path
+        return
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".gostop-", dir=target.parent) as scratch_folder:
+        scratch = Path(scratch_folder, path.name or target.name)
+        yield scratch
+        scratch.replace(target)  # this fails on a folder that is not empty, so nothing is deleted

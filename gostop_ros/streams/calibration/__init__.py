@@ -1,0 +1,1 @@
+"""A camera's intrinsics, and the file formats that hold them."""

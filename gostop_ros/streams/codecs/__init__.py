@@ -1,0 +1,1 @@
+"""Event encodings on the wire, and the ROS messages that carry them."""

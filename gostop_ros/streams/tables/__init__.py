@@ -1,0 +1,1 @@
+"""Recordings held as columns: text, NumPy and HDF5 files, and data set folders."""

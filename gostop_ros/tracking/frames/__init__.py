@@ -1,0 +1,1 @@
+"""Use frames: keep the recent ones, and match tracks against them."""

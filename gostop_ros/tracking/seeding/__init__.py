@@ -1,0 +1,1 @@
+"""Start tracks: corner detection, its schedule, and points that users choose."""

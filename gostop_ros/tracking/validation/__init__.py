@@ -1,0 +1,1 @@
+"""Decide whether a tracker's estimate can be trusted."""

@@ -1,0 +1,1 @@
+"""Supervised training of the compact tracker network."""

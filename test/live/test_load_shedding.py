@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from support.clips import Run
+
+from gostop_ros.live.load_shedding import LoadShedder, Stage
+from gostop_ros.tracking.tracks import Loss, State
+
+
+class Loaded:
+    """Twelve tracks, the youngest `chosen` of them a user's, under a load_shedder with a fake clock."""
+
+    def __init__(self, clip, chosen=2):
+        self.run, self.log, self.now_us = Run(clip, max_tracks=12).to(100_000), [], 0
+        self.engine, self.load_shedder = self.run.engine, LoadShedder(1000, self.log.append)
+        self.tracks = self.engine.stepper.table.tracks
+        self.tracks["chosen"][self.engine.slots[-chosen:]] = True
+
+    def periods(self, *behind_ms, busy_ms=100):
+        for ms in behind_ms:
+            self.load_shedder.note_turn(1000 * ms, self.now_us, self.now_us)
+            self.now_us += 100_000
+            if self.load_shedder.note_turn(1000 * ms, self.now_us - 1000 * busy_ms, self.now_us):
+                self.load_shedder.steer(self.engine, 12)
+        return self.load_shedder.stage, self.load_shedder.tick_us, len(self.engine.slots)
+
+
+def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(clip):
+    loaded = Loaded(clip)
+    loaded.tracks["state"][loaded.engine.slots[0]] = State.COASTING
+    assert loaded.periods(0, 30, 35) == (Stage.STRETCHED, 4000, 12)
+    assert loaded.periods(40) == (Stage.SHEDDING, 4000, 7)
+    report = loaded.engine.report()
+    assert sorted(report["id"][report["loss"] == Loss.REMOVED]) == [0, 6, 7, 8, 9]
+    loaded.run.to(400_000)
+    assert len(loaded.engine.slots) == 7
+    loaded.periods(*[0] * 35, busy_ms=90)  # with little time to spare, it tries only one step
+    assert loaded.load_shedder.most_tracks == 9
+    assert loaded.periods(*[0] * 40, busy_ms=30)[:2] == (Stage.KEEPING_UP, 1000)
+    loaded.run.to(600_000)
+    assert len(loaded.engine.slots) > 9
+    assert loaded.log == [
+        "overloaded, 30 ms behind: stretching the tick",
+        "overloaded, 40 ms behind: shedding tracks",
+        "the overload is over: the tick and max_tracks are as set",
+    ]
+
+
+def test_a_stall_that_is_being_caught_up_costs_no_track(clip):
+    assert Loaded(clip).periods(0, 400, 300, 200, 100, 0)[2] == 12
+
+
+def test_a_backlog_that_grows_fast_or_is_dropped_lowers_the_tracks_at_once(clip):
+    assert Loaded(clip).periods(60, 150) == (Stage.SHEDDING, 4000, 7)
+    dropped = Loaded(clip)
+    assert dropped.load_shedder.note_turn(600_000, 0, 1000)
+    dropped.load_shedder.steer(dropped.engine, 12)
+    assert (dropped.load_shedder.most_tracks, dropped.load_shedder.tick_us) == (7, 4000)
+
+
+def test_chosen_tracks_go_last_and_only_if_the_backlog_would_end_them_all(clip):
+    loaded = Loaded(clip, chosen=8)
+    assert loaded.periods(40, 80, 120, 160, 200, 240)[2] == 8
+    assert loaded.tracks["chosen"][loaded.engine.slots].all()
+    assert loaded.periods(300, 400, 490)[2] == 4
+
+
+@pytest.mark.parametrize("packet_us", [700, 5000])
+def test_tick_changes_are_inputs_in_event_time_and_no_step_sees_past_its_stamp(clip, packet_us):
+    def rows(packet_us):
+        run = Run.seeded(clip)
+        for end_us, tick_us in ((203_500, 4000), (402_500, 400), (600_000, 1000)):
+            for t_us in [*range(run.now_us + packet_us, end_us, packet_us), end_us]:
+                run.to(t_us)
+            run.engine.set_tick(tick_us)
+        return run.rows
+
+    whole = rows(1_000_000)
+    assert rows(packet_us).tolist() == whole.tolist()
+    t_us = whole["t_us"]
+    assert set(t_us[(t_us > 204_000) & (t_us <= 404_000)] % 4000) == {0}
+    assert np.any(t_us[t_us > 404_000] % 1000)

@@ -1,0 +1,107 @@
+"""Frames help where there are some, and are not needed."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+import pytest
+from support.clips import Clip, Run
+
+from gostop_ros.core.records import Frame
+from gostop_ros.tracking.tracks import State, positions
+
+
+@pytest.fixture(scope="module")
+def pan():
+    return Clip.of("pan", 5, 1.6)
+
+
+def test_frames_sharpen_resting_tracks(pan):
+    def resting_error_px(run):
+        seen = run.watched()
+        resting = [
+            t_us > 200_000 and np.allclose(pan.true_xy(t_us), pan.true_xy(t_us - 150_000))
+            for t_us in seen["t_us"]
+        ]
+        return np.median(seen["error_px"][resting])
+
+    first, every = (Run.seeded(pan, frames=frames) for frames in ("first", "all"))
+    assert resting_error_px(every) < 0.7 * resting_error_px(first)
+    assert every.finished().scores().efa >= first.finished().scores().efa - 0.003
+
+
+SPOILERS = {
+    "dark": lambda image, rng: np.clip(image / 40 + rng.normal(2, 2, image.shape), 0, 255),
+    "saturated": lambda image, rng: np.minimum(image * 8.0, 255),
+    "blurred": lambda image, rng: cv2.blur(image, (11, 3)),
+    "colour": lambda image, rng: image[..., None] * [0.5, 0.8, 1.0],
+    "noise": lambda image, rng: rng.integers(0, 256, image.shape),
+    "mirrored": lambda image, rng: image[:, ::-1],
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILERS)
+def test_bad_frames_harm_no_track(pan, spoil):
+    rng = np.random.default_rng(0)
+    later = [
+        dataclasses.replace(frame, image=SPOILERS[spoil](frame.image, rng).astype(np.uint8))
+        for frame in pan.frames[1:]
+    ]
+    spoiled = Run.seeded(dataclasses.replace(pan, frames=[pan.frames[0], *later])).finished()
+    first = Run.seeded(pan, frames="first").finished()
+    assert spoiled.scores().efa >= first.scores().efa - 0.003
+    assert spoiled.scores().median_error_px <= first.scores().median_error_px + 0.02
+
+
+def test_a_frame_does_not_find_a_covered_track_on_its_cover():
+    covered = Clip.of("occluder", 1003, 3.0, (346, 260), tracks=30)
+    run = Run.seeded(covered, frames="all")
+    for t_us in range(400_000, 700_000, 10_000):
+        tracks = run.to(t_us).engine.report()
+        assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3
+
+
+def test_a_frame_finds_tracks_that_moved_unseen(clip):
+    """The scene jumps by 12 px, behind a burst of another scene's events."""
+    burst = Clip.of("whip", 3, 0.2).between(60_000, 140_000).events
+    image = clip.frames[0].image
+    frames = [Frame(np.roll(image, 12, axis=1), t_us) for t_us in range(200_000, 500_000, 40_000)]
+    jumped = dataclasses.replace(clip, events=burst, frames=[clip.frames[0], *frames])
+    tracks = {
+        frames: Run.seeded(jumped, frames=frames).to(600_000).engine.report()
+        for frames in ("first", "all")
+    }
+    assert np.sum(tracks["first"]["state"] == State.TRACKING) <= 2
+    found = tracks["all"][tracks["all"]["state"] == State.TRACKING]
+    errors_px = np.hypot(*(positions(found) - clip.truth.xy[found["id"], 0] - (12, 0)).T)
+    assert np.sum(errors_px < 0.5) >= 6
+
+
+@pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+def test_chosen_points_are_followed_from_events_alone(pan, tracker):
+    told = Run.seeded(pan, frames="none", tracker=tracker).finished()
+    left_to_it = Run.seeded(dataclasses.replace(pan, frames=[]), tracker=tracker).finished()
+    assert told.scores().efa > 0.88
+    assert left_to_it.scores().live3 > 0.6  # it waits half a second for a frame
+
+
+@pytest.mark.parametrize("black_frames", [False, True])
+def test_features_are_detected_in_events_when_no_frame_shows_any(pan, black_frames):
+    black = [Frame(0 * frame.image, frame.t_us) for frame in pan.frames]
+    run = Run(dataclasses.replace(pan, frames=black * black_frames), max_tracks=16).to(900_000)
+    before = {t["id"]: positions(t[None])[0] for t in run.engine.report() if t["state"] == 0}
+    tracks = run.to(1_500_000).engine.report()
+    errors_px = [
+        np.hypot(*(pan.scene.follow(before[t["id"]], 1800)[0][1200] - (t["x"], t["y"])))
+        for t in tracks[tracks["state"] == State.TRACKING]
+        if t["id"] in before
+    ]
+    assert len(errors_px) >= 8
+    assert np.median(errors_px) < 1
+
+
+def test_frameless_tracks_do_not_depend_on_packets(pan):
+    whole, cut = (Run(pan, frames="none", max_tracks=8) for _ in range(2))
+    for t_us in range(0, 800_001, 625):
+        cut.to(t_us)
+    assert whole.to(800_000).rows.tolist() == cut.rows.tolist() != []
