@@ -6,7 +6,7 @@ IN_VENV := source .venv/bin/activate && \
 	export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=87 \
 	$(if $(filter humble,$(ROS_DISTRO)),ROS_LOCALHOST_ONLY=1) &&
 
-.PHONY: demo demo-servo test setup
+.PHONY: demo demo-servo test test-quick setup
 
 demo: setup
 	@mkdir -p out
@@ -17,7 +17,10 @@ demo-servo: setup
 	$(IN_VENV) gostop demo-servo --video out/servo.mp4 --plot out/servo.png
 
 test: setup .venv/development.done
-	$(IN_VENV) ruff check . && ruff format --check . && mypy && pytest
+	$(IN_VENV) ruff check . && ruff format --check . && mypy && lint-imports && pytest
+
+test-quick: setup .venv/development.done
+	$(IN_VENV) pytest -m "not slow"
 
 setup: .venv/ros.done
 

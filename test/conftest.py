@@ -65,10 +65,10 @@ def networks(look_alikes, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        large = {kind: Weights(kind, path, print) for kind, path in look_alikes.items()}
+        large = {kind: Weights(kind, path) for kind, path in look_alikes.items()}
         return {
             "policy": [PolicyFile(shipped_policy(COMPACT)).network],
-            COMPACT: [Weights.find(COMPACT, "", print).network("step")],
+            COMPACT: [Weights.find(COMPACT, "").network("step")],
             **{
                 kind: [weights.network("reference"), weights.network("step")]
                 for kind, weights in large.items()

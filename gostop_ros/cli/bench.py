@@ -2,13 +2,17 @@
 
 import dataclasses
 import json
+import logging
 from typing import Annotated
 
 import typer
 
 from gostop_ros.cli import bench_servo, bench_speed
-from gostop_ros.cli.common import JsonFlag, log
+from gostop_ros.cli.common import JsonFlag
 from gostop_ros.core.errors import GostopError
+
+logger = logging.getLogger(__name__)
+
 
 app = typer.Typer(rich_markup_mode=None)
 app.callback(invoke_without_command=True)(bench_speed.speed)
@@ -37,12 +41,12 @@ def gpu(
     back_ends = []
     for device in ("cpu", *GPU_DEVICES):
         try:
-            back_ends.append(open_back_end(device, log))
+            back_ends.append(open_back_end(device))
         except BackEndError as reason:
-            log(f"device {device} cannot be used: {reason}")
+            logger.info(f"device {device} cannot be used: {reason}")
     # The large networks take minutes on a CPU, which is wasted with no GPU to compare.
     trackers, results = tracker or (list(KINDS[::-1]) if back_ends[1:] else [COMPACT]), []
-    for result in compare(back_ends, trackers, log):
+    for result in compare(back_ends, trackers):
         results.append(result)
         if not as_json:
             verdict = f"{'agrees' if result.agrees else 'DISAGREES'} ({result.difference:.2g})"

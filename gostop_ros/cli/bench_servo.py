@@ -2,14 +2,17 @@
 
 import dataclasses
 import json
+import logging
 from enum import Enum
 from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import JsonFlag, log
+from gostop_ros.cli.common import JsonFlag
 from gostop_ros.core.errors import GostopError
 from gostop_ros.settings import TrackingSettings
+
+logger = logging.getLogger(__name__)
 
 
 class Part(str, Enum):
@@ -69,7 +72,7 @@ def servo(
     }
     report: dict[str, Any] = {"latency_ms": latency_ms, "readout_ms": readout_ms, "klt": {}}
     for kind in dict.fromkeys(part or Part):
-        log(f"running {kind.value}")
+        logger.info(f"running {kind.value}")
         parts = make_components(
             following if kind is Part.FOLLOW else TrackingSettings(device="cpu")
         )

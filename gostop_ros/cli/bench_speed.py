@@ -3,15 +3,19 @@
 import dataclasses
 import itertools
 import json
+import logging
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gostop_ros.cli.common import JsonFlag, log
+from gostop_ros.cli.common import JsonFlag
 from gostop_ros.cli.live import check_ros, missing_ros_modules, node_process
 from gostop_ros.core.outputs import check_outputs, replacing
+
+logger = logging.getLogger(__name__)
+
 
 _SOAK_PARTS = 10
 Input = Annotated[
@@ -39,7 +43,7 @@ def speed(
     from gostop_ros.benchmarks.speed import clips, suite
 
     if ros and missing_ros_modules():
-        log("ROS 2 is not set up here, so the nodes are not timed")
+        logger.info("ROS 2 is not set up here, so the nodes are not timed")
         ros = False
     check_outputs([picture] * ros, [recording])
     cv2.setNumThreads(1)
@@ -59,7 +63,7 @@ def speed(
     if ros:
         with replacing(picture) as scratch:
             suite.draw_latencies(scratch, latencies_ms)
-        log(f"wrote {picture}")
+        logger.info(f"wrote {picture}")
 
 
 def soak(

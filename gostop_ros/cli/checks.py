@@ -69,7 +69,7 @@ def check_all(
     )
     for device in GPU_DEVICES:
         try:
-            found = f"{open_back_end(device, print).description}; `gostop bench gpu` checks it"
+            found = f"{open_back_end(device).description}; `gostop bench gpu` checks it"
             yield Finding(OK, f"device {device}", found)
         except BackEndError as reason:
             yield Finding(NOTE, f"device {device}", str(reason))
@@ -82,11 +82,11 @@ def _check_tracking() -> Finding:
     truth = true_tracks(scene, frame, 8).rows()
     engine = Engine(scene.size, on_rows=rows.append)
     for track_id, t_us, x, y in truth[truth["t_us"] == frame.t_us].tolist():
-        engine.seeder.add_point(x, y, t_us, track_id)
+        engine.add_point(x, y, t_us, track_id)
     engine.add_frame(frame)
     engine.add_events(EventBatch(events, (scene.steps - 1) * STEP_US))
     error_px = score(as_table(truth), as_table(*rows)).median_error_px or float("inf")
-    detail = f"align and {engine.stepper.gate.description}; {error_px:.2f} px on a simulated clip"
+    detail = f"align and {engine.gate_description}; {error_px:.2f} px on a simulated clip"
     return Finding(OK if error_px < 1 else FAIL, "tracking", detail)
 
 

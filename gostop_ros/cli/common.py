@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,9 @@ from gostop_ros.core.parameters import Parameter
 
 if TYPE_CHECKING:
     from gostop_ros.streams.recording import Recording
+
+logger = logging.getLogger(__name__)
+
 
 InputArgument = Annotated[
     Path,
@@ -84,12 +88,7 @@ def reading(label: str, recording: "Recording") -> Iterator[Callable[[int], None
 def warn(lines: Iterable[str]) -> None:
     """Say what went wrong without ending the run."""
     for line in lines:
-        log(f"warning: {line}")
-
-
-def log(text: str) -> None:
-    """Say something that is not the result."""
-    print(text, file=sys.stderr, flush=True)
+        logger.warning(line)
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

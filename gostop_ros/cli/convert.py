@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import InputArgument, log, reading, with_flags
+from gostop_ros.cli.common import InputArgument, reading, with_flags
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import InputSettings
 
@@ -25,7 +25,7 @@ def convert(
     settings = InputSettings(**given)
     inputs: list[Path | str] = [*input_files(recording_path), settings.calibration]
     check_outputs([output], inputs, folders=conversion.is_folder_output(output))
-    recording = open_recording(recording_path, settings, log)
+    recording = open_recording(recording_path, settings)
     with reading("Converting", recording) as advance:
         conversion.convert(recording, output, advance)
     print(f"wrote {output}")

@@ -10,7 +10,6 @@ import typer
 from gostop_ros.cli.common import (
     Jobs,
     JsonFlag,
-    log,
     print_table,
     progress_bar,
     show,
@@ -146,7 +145,7 @@ def _compare(
         if not method.settings and (missing := [path for path in paths if not path.is_file()]):
             raise GostopError(f"{method.name} has no track file {missing[0]}")
     for settings in {m.settings.tracker: m.settings for m in ours if m.settings}.values():
-        make_components(settings, log)  # compile once, and fail early
+        make_components(settings)  # compile once, and fail early
     output.mkdir(exist_ok=True)
     inputs = [folder, *(method.folder for method in methods if not method.settings)]
     check_outputs([method.folder for method in ours], inputs, folders=True)

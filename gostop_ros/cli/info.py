@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from gostop_ros.cli.common import InputArgument, JsonFlag, log, show, warn, with_flags
+from gostop_ros.cli.common import InputArgument, JsonFlag, show, warn, with_flags
 from gostop_ros.settings import InputSettings
 
 
@@ -15,7 +15,7 @@ def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any)
     from gostop_ros.core.records import EventBatch, Frame
     from gostop_ros.streams.inputs import open_recording
 
-    recording = open_recording(recording_path, InputSettings(**given), log)
+    recording = open_recording(recording_path, InputSettings(**given))
     counts = dict.fromkeys(("events", "on_events", "frames", "imu_samples"), 0)
     end_us = recording.start_us
     for item in recording.items():

@@ -129,7 +129,7 @@ def _prepare_source(source: str) -> None:
     from gostop_ros.streams.inputs import open_recording
 
     if source == "sim":
-        stand_in_recording(lambda text: print(text, flush=True))
+        stand_in_recording()
     elif source not in ("camera", "none"):
         open_recording(source)
 

@@ -18,6 +18,7 @@ from gostop_ros.cli import (
     weights,
 )
 from gostop_ros.core.errors import GostopError, one_line
+from gostop_ros.core.logs import send_logs_to_stderr
 
 app = typer.Typer(
     help="Real-time feature tracking for event cameras.",
@@ -41,6 +42,7 @@ app.add_typer(bench.app, name="bench")
 
 def main() -> None:
     """Run a verb. A user's mistake ends it with one line."""
+    send_logs_to_stderr()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gostop", standalone_mode=False))
     except (GostopError, OSError) as error:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import InputArgument, log, reading, warn, with_flags
+from gostop_ros.cli.common import InputArgument, reading, warn, with_flags
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
@@ -46,7 +46,7 @@ def track(
     inputs = [*input_files(recording_path), seeds, *files_read(given)]
     check_outputs([output, video, stats, states], inputs)
     cv2.setNumThreads(1)  # its pool costs more than it saves on images this small
-    recording = open_recording(recording_path, InputSettings.picked_from(given), log)
+    recording = open_recording(recording_path, InputSettings.picked_from(given))
     points = seeds_for(recording, seeds, given) if seeds else None
     refusals: list[str] = []
     with ExitStack() as files, reading("Tracking", recording) as advance:
@@ -63,7 +63,6 @@ def track(
             points,
             lambda seed, reason: refusals.append(f"seed {seed.id} was not tracked: {reason}"),
             _watchers(files, video, states),
-            print,
         )
         if points is not None and len(refusals) == len(points):
             raise GostopError(f"no seed could be tracked; {refusals[0]}")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import Jobs, log, print_table, progress_bar, with_flags
+from gostop_ros.cli.common import Jobs, print_table, progress_bar, with_flags
 from gostop_ros.core.errors import needing_extra
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import TrackingSettings
@@ -115,9 +115,7 @@ def policy(
             "photos": photos,
         }
         checkpoint = Checkpoint(output, {k: str(v) for k, v in sources.items()} | vars(plan))
-        make_components(
-            dataclasses.replace(settings, gate="count:1"), print
-        )  # fail before the long part
+        make_components(dataclasses.replace(settings, gate="count:1"))  # fail before the long part
         episodes, count = [], plan.scenes + plan.validation_scenes
         print(f"Preparing {count} scenes", flush=True)
         with progress_bar("Scenes", count) as advance:
@@ -147,5 +145,5 @@ def ablations(
     with needing_extra("train", "training"):
         from gostop_ros.training.policy.ablations import run_ablations
 
-        print_table(run_ablations(output, settings, plan, seeds, jobs, log))
+        print_table(run_ablations(output, settings, plan, seeds, jobs))
     print(f"wrote {output / 'ablations.csv'}")

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from gostop_ros.cli.common import log
-
 app = typer.Typer(
     help="List, download, import and verify the learned trackers' weights.", rich_markup_mode=None
 )
@@ -49,7 +47,7 @@ def download(
     kind = name.removesuffix("-kf")
     with tempfile.TemporaryDirectory(dir=cache_path("")) as folder:
         checkpoint = downloads.download(kind, Path(folder), mirror)
-        print(f"installed {weights.install(checkpoint, kind, log)}")
+        print(f"installed {weights.install(checkpoint, kind)}")
 
 
 @app.command("import")
@@ -59,7 +57,7 @@ def import_file(
     """Convert a checkpoint to safetensors, and make it its tracker's default."""
     from gostop_ros.networks.weights import install
 
-    print(f"installed {install(file, None, log)}")
+    print(f"installed {install(file, None)}")
 
 
 @app.command()
@@ -70,4 +68,4 @@ def verify(
     from gostop_ros.networks import weights
 
     for path in [file] if file else filter(Path.exists, map(weights.installed_path, weights.KINDS)):
-        print(f"{path}: whole {weights.verify(path, log)} weights")
+        print(f"{path}: whole {weights.verify(path)} weights")

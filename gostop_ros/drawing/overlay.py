@@ -17,7 +17,7 @@ _FRACTION_BITS = 4
 
 def draw_overlay(engine: Engine, zoom: int = 1) -> Array:
     """A BGR image. Chosen tracks are squares, and detected ones circles; colour shows the state."""
-    frame, (width, height) = engine.seeder.frames.newest, engine.size
+    frame, (width, height) = engine.newest_frame, engine.size
     grey = frame.image if frame else np.zeros((height, width), np.uint8)
     image = cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=0.75, beta=10), cv2.COLOR_GRAY2BGR)
     events = engine.recent_events(_EVENT_SPAN_US)
@@ -26,8 +26,8 @@ def draw_overlay(engine: Engine, zoom: int = 1) -> Array:
     image[events["y"], events["x"]] = under // 2 + _EVENT_BGR[events["on"]] // 2
     image = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
 
-    table = engine.stepper.table
-    for track, trail in zip(table.tracks[engine.slots], table.trails[engine.slots], strict=True):
+    tracks = engine.living_tracks()
+    for track, trail in zip(tracks, engine.trails(), strict=True):
         recent = trail[trail["t_us"] >= engine.now_us - _TRAIL_US]
         recent = recent[np.argsort(recent["t_us"])]
         path = np.column_stack([np.append(recent[axis], track[axis]) for axis in "xy"])
@@ -47,7 +47,7 @@ def draw_overlay(engine: Engine, zoom: int = 1) -> Array:
             zoom,
         )
 
-    states = table.tracks["state"][engine.slots]
+    states = tracks["state"]
     for line, state in enumerate((State.TRACKING, State.COASTING)):
         corner = [4, len(image) - 5 - (1 - line) * (8 + 4 * zoom)]
         _label(image, f"{state.name} {np.sum(states == state)}", corner, _STATE_BGR[state], zoom)

@@ -1,5 +1,6 @@
 """Keep a source open: wait for the camera, reconnect it, or loop a recording."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from gostop_ros.streams.inputs import open_recording
 from gostop_ros.streams.packets import Packet
 from gostop_ros.streams.recording import Recording
 
+logger = logging.getLogger(__name__)
+
+
 _RETRY_US = 500_000
 _HOST_STEP_US = 10_000
 
@@ -33,10 +37,9 @@ class Capture:
         self,
         settings: DriverSettings,
         bus: UsbBus,
-        log: Callable[[str], object],
         clock_us: Callable[[], int] = steady_us,
     ) -> None:
-        self.settings, self._bus, self._log, self._clock_us = settings, bus, log, clock_us
+        self.settings, self._bus, self._clock_us = settings, bus, clock_us
         self.source: Source | None = None
         self.calibration: Calibration | None = None
         self.stamper = Stamper()
@@ -48,9 +51,9 @@ class Capture:
             # Fail now, not when a camera comes.
             split_camera(Path(settings.calibration).expanduser())[0].stat()
         if settings.source == "sim":
-            self.recording = open_recording(stand_in_recording(log))
+            self.recording = open_recording(stand_in_recording())
         elif settings.source != "camera":
-            self.recording = open_recording(settings.source, log=log)
+            self.recording = open_recording(settings.source)
         self._open()
 
     def poll(self, host_clock_us: Callable[[], int]) -> list[Frame | ImuBatch | Packet]:
@@ -65,7 +68,7 @@ class Capture:
             self.source = None
             if self.recording:
                 for line in self.recording.warnings():
-                    self._log(line)
+                    logger.info(line)
                 self.ended = not (self.settings.loop or self.settings.source == "sim")
             else:
                 self.reconnects += 1
@@ -95,7 +98,7 @@ class Capture:
         if last := self._host_lead_us:
             step_us = max(least_us - last[1], 0) + min(most_us - last[0], 0)
             if abs(step_us) > _HOST_STEP_US:
-                self._log(f"the host's clock stepped by {step_us / 1e6:+.3f} s; starting anew")
+                logger.info(f"the host's clock stepped by {step_us / 1e6:+.3f} s; starting anew")
                 self.stamper = Stamper()
         self._host_lead_us = (least_us, most_us)
 
@@ -113,7 +116,7 @@ class Capture:
         if source.name != self._camera_name:
             self.calibration = self._first_calibration(source)
         if self.problem or source.name != self._camera_name:
-            self._log("streaming {}, {} x {} px".format(source.name, *source.size))
+            logger.info("streaming {}, {} x {} px".format(source.name, *source.size))
         self.source, self.stamper, self.problem, self._camera_name = (
             source,
             Stamper(),
@@ -129,10 +132,10 @@ class Capture:
             return self.recording.calibration
         path = Path(given or saved_path(source.name)).expanduser()
         if given or path.exists():
-            return read_calibration(path, source.size, [source.name], self._log)
+            return read_calibration(path, source.size, [source.name])
         return None
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:
-            self._log(f"{problem}; waiting for it")
+            logger.info(f"{problem}; waiting for it")
         self.problem = problem

@@ -3,7 +3,7 @@
 import ctypes
 
 from gostop_ros.inference.onnx_runtime import OnnxRuntime
-from gostop_ros.inference.runner import BackEnd, BackEndError, Log
+from gostop_ros.inference.runner import BackEnd, BackEndError
 
 GPU_DEVICES = ("tensorrt", "cuda")  # the faster first
 
@@ -23,7 +23,7 @@ def require_gpu() -> None:
         raise BackEndError(f"torch {torch.__version__} cannot use this GPU: install a CUDA build")
 
 
-def open_back_end(device: str, log: Log) -> BackEnd:
+def open_back_end(device: str) -> BackEnd:
     """Open `cpu`, `tensorrt` or `cuda`, or say why it cannot be used."""
     if device == "cpu":
         return OnnxRuntime()
@@ -34,4 +34,4 @@ def open_back_end(device: str, log: Log) -> BackEnd:
     from gostop_ros.inference.tensorrt_engines import TensorRt, import_tensorrt
 
     gpu = torch.device("cuda")
-    return DeviceBackEnd(gpu) if device == "cuda" else TensorRt(gpu, import_tensorrt(), log)
+    return DeviceBackEnd(gpu) if device == "cuda" else TensorRt(gpu, import_tensorrt())

@@ -1,13 +1,10 @@
 """The one interface that every back end has."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Feeds, Network
-
-Log = Callable[[str], object]
 
 
 class BackEndError(GostopError):

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,10 @@ from gostop_ros.core.outputs import replacing
 from gostop_ros.core.paths import cache_path
 from gostop_ros.inference.device import Binder, DeviceBackEnd, Tensors
 from gostop_ros.inference.network import Network
-from gostop_ros.inference.runner import BackEndError, Log
+from gostop_ros.inference.runner import BackEndError
+
+logger = logging.getLogger(__name__)
+
 
 _RTX_FLOAT32_FROM, _RTX_ALL_FROM = (8, 0), (12, 0)  # compute capabilities
 
@@ -33,7 +37,7 @@ def import_tensorrt() -> Any:
     return trt
 
 
-def _progress_monitor(trt: Any, name: str, log: Log) -> Any:
+def _progress_monitor(trt: Any, name: str) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
@@ -45,7 +49,7 @@ def _progress_monitor(trt: Any, name: str, log: Log) -> Any:
 
         def step_complete(self, phase: str, step: int) -> bool:
             if phase in self._steps:
-                log(f"{name}: {phase}, step {step + 1} of {self._steps[phase]}")
+                logger.info(f"{name}: {phase}, step {step + 1} of {self._steps[phase]}")
             return True
 
         def phase_finish(self, phase: str) -> None:
@@ -65,11 +69,11 @@ def check_rtx_runs_on(trt: Any, capability: tuple[int, int]) -> None:
         )
 
 
-def build_engine(trt: Any, logger: Any, network: Network, log: Log) -> bytes:
+def build_engine(trt: Any, trt_logger: Any, network: Network) -> bytes:
     """Build a float32 engine for every batch up to the network's largest."""
-    builder = trt.Builder(logger)
+    builder = trt.Builder(trt_logger)
     definition = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(definition, logger)
+    parser = trt.OnnxParser(definition, trt_logger)
     if not parser.parse(network.onnx):
         raise BackEndError(f"TensorRT cannot read {network.name}: {parser.get_error(0)}")
     profile, config = builder.create_optimization_profile(), builder.create_builder_config()
@@ -78,8 +82,8 @@ def build_engine(trt: Any, logger: Any, network: Network, log: Log) -> bytes:
         profile.set_shape(tensor.name, *((batch, *tuple(tensor.shape)[1:]) for batch in batches))
     config.add_optimization_profile(profile)
     config.clear_flag(trt.BuilderFlag.TF32)  # its effect on these engines is unmeasured
-    config.progress_monitor = _progress_monitor(trt, network.name, log)
-    log(f"building the TensorRT engine of {network.name}, once; a large one takes minutes")
+    config.progress_monitor = _progress_monitor(trt, network.name)
+    logger.info(f"building the TensorRT engine of {network.name}, once; a large one takes minutes")
     plan = builder.build_serialized_network(definition, config)
     if plan is None:
         raise BackEndError(f"TensorRT could not build {network.name} for this GPU")
@@ -91,13 +95,13 @@ class TensorRt(DeviceBackEnd):
 
     tries_tf32 = False
 
-    def __init__(self, device: torch.device, trt: Any, log: Log) -> None:
+    def __init__(self, device: torch.device, trt: Any) -> None:
         super().__init__(device)
-        self._trt, self._log = trt, log
+        self._trt = trt
         if trt.__name__ == "tensorrt_rtx":
             check_rtx_runs_on(trt, torch.cuda.get_device_capability(device))
-        self._logger = trt.Logger(trt.Logger.ERROR)
-        self._runtime = trt.Runtime(self._logger)
+        self._trt_logger = trt.Logger(trt.Logger.ERROR)
+        self._runtime = trt.Runtime(self._trt_logger)
         self.description = f"{trt.__name__} {trt.__version__} on {self.hardware}"
 
     def engine_path(self, network: Network) -> Path:
@@ -113,7 +117,7 @@ class TensorRt(DeviceBackEnd):
         engine = self._runtime.deserialize_cuda_engine(path.read_bytes()) if path.exists() else None
         if engine is None:
             path.unlink(missing_ok=True)
-            built = build_engine(self._trt, self._logger, network, self._log)
+            built = build_engine(self._trt, self._trt_logger, network)
             engine = self._runtime.deserialize_cuda_engine(built)
         if engine is None:
             raise BackEndError(f"{self.description} cannot load its own engine of {network.name}")

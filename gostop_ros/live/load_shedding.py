@@ -1,10 +1,13 @@
 """What a live node gives up when it falls behind: first its short tick, then tracks."""
 
+import logging
 from enum import IntEnum
 
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.engine import Engine
+
+logger = logging.getLogger(__name__)
+
 
 LONGEST_BACKLOG_US = 500_000  # a longer one is dropped, and that ends every track
 
@@ -32,9 +35,9 @@ class Stage(IntEnum):
 class LoadShedder:
     """Judges by the least backlog of each period, so that a burst or a stall costs no track."""
 
-    def __init__(self, tick_us: int, log: Log) -> None:
+    def __init__(self, tick_us: int) -> None:
         self.tick_us, self.most_tracks, self.shed_tracks = tick_us, MAX_TRACKS, 0
-        self._own_tick_us, self._log = tick_us, log
+        self._own_tick_us = tick_us
         self._period_from_us: int | None = None
         self._least_us, self._busy_us = LONGEST_BACKLOG_US, 0
         self._standing_us = self._losing_periods = self._calm_periods = 0
@@ -70,7 +73,7 @@ class LoadShedder:
 
     def steer(self, engine: Engine, max_tracks: int) -> None:
         """Give up one thing more, or take one back, and say when the stage changes."""
-        stage, tracks = self.stage, len(engine.slots)
+        stage, tracks = self.stage, len(engine.living_tracks())
         if self._dropped_backlog:  # that ended every track, and as many must not start again
             self._dropped_backlog, self._calm_periods = False, 0
             self._standing_us, self._losing_periods = LONGEST_BACKLOG_US, 0
@@ -81,18 +84,18 @@ class LoadShedder:
         else:
             self._take_back(max_tracks)
         self.impose(engine)
-        self.shed_tracks += tracks - len(engine.slots)
+        self.shed_tracks += tracks - len(engine.living_tracks())
         if self.stage > stage:
             what = "shedding tracks" if self.stage == Stage.SHEDDING else "stretching the tick"
-            self._log(f"overloaded, {self._standing_us / 1000:.0f} ms behind: {what}")
+            logger.warning(f"overloaded, {self._standing_us / 1000:.0f} ms behind: {what}")
         elif stage and not self.stage:
-            self._log("the overload is over: the tick and max_tracks are as set")
+            logger.warning("the overload is over: the tick and max_tracks are as set")
 
     def impose(self, engine: Engine) -> None:
         """Chosen tracks do not come back, so they go only if the backlog is about to end all."""
         engine.set_tick(self.tick_us)
         is_dire = self._losing_periods and self._standing_us > LONGEST_BACKLOG_US / 2
-        all_chosen = engine.stepper.table.tracks["chosen"][engine.slots].all()
+        all_chosen = engine.living_tracks()["chosen"].all()
         engine.shed(self.most_tracks, chosen_too=bool(is_dire and all_chosen))
 
     def _give_up(self, tracks: int) -> None:

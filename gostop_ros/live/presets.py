@@ -1,17 +1,21 @@
 """Turn a live node's given parameters into settings and parts that fit this machine."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.inference.runner import BackEndError, Log
+from gostop_ros.inference.runner import BackEndError
 from gostop_ros.live.step_cost import measure_step_cost
 from gostop_ros.networks.weights import COMPACT, installed_path
 from gostop_ros.settings import TrackerNodeSettings, parse_gate
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
 from gostop_ros.tracking.components import Components, make_components
+
+logger = logging.getLogger(__name__)
+
 
 _LONGEST_LIVE_GATES = {"policy": 0, "time": 50, "count": 2000}
 
@@ -40,28 +44,28 @@ def check_live_gate(gate: str) -> None:
         raise GostopError(f"gate {gate} would leave live tracks stale: use {kind}:{most} or less")
 
 
-def set_up_live(given: Mapping[str, Any], log: Log) -> LiveSetup:
+def set_up_live(given: Mapping[str, Any]) -> LiveSetup:
     """`auto` takes the gpu preset if its engines work and pass their check, and else cpu."""
     preset = TrackerNodeSettings(**given).preset
     if preset != "auto":
-        return _set_up(preset, given, log)
+        return _set_up(preset, given)
     if given.get("device") == "cpu":
-        log("preset auto takes cpu, because device is cpu")
-        return _set_up("cpu", given, log)
+        logger.info("preset auto takes cpu, because device is cpu")
+        return _set_up("cpu", given)
     try:
-        return _set_up("gpu", given, log)
+        return _set_up("gpu", given)
     except BackEndError as reason:
         if given.get("device", "auto") != "auto":
             raise
-        log(f"preset auto takes cpu, because {reason}")
-        return _set_up("cpu", given, log)
+        logger.info(f"preset auto takes cpu, because {reason}")
+        return _set_up("cpu", given)
 
 
-def _set_up(preset: str, given: Mapping[str, Any], log: Log) -> LiveSetup:
+def _set_up(preset: str, given: Mapping[str, Any]) -> LiveSetup:
     chosen = {name: value for name, value in given.items() if (name, value) != ("device", "auto")}
     settings = TrackerNodeSettings(**preset_values(preset, given) | chosen)
     check_live_gate(settings.gate)
-    parts = make_components(settings, log)
+    parts = make_components(settings)
     cost = measure_step_cost(parts.gate, parts.tracker)
     if not cost.tracks_that_fit:
         step_ms = (cost.call_us + cost.track_us) / 1000
@@ -73,7 +77,7 @@ def _set_up(preset: str, given: Mapping[str, Any], log: Log) -> LiveSetup:
         settings = dataclasses.replace(
             settings, max_tracks=min(settings.max_tracks, cost.tracks_that_fit)
         )
-    log(
+    logger.info(
         f"preset {preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks."
         f" A step takes {cost.call_us:.0f} µs and {cost.track_us:.0f} µs a track,"
         f" so {cost.tracks_that_fit} tracks fit"

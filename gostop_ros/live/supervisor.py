@@ -1,5 +1,6 @@
 """The engine behind a network: packets get lost, clocks jump, and the camera may fall silent."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +8,6 @@ from dataclasses import dataclass
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame
-from gostop_ros.inference.runner import Log
 from gostop_ros.live.load_shedding import LoadShedder
 from gostop_ros.live.presets import LiveSetup, check_live_gate
 from gostop_ros.settings import TrackerNodeSettings
@@ -16,8 +16,10 @@ from gostop_ros.streams.packets import Packet
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.seeding.seeder import RefusalSink, Seed
-from gostop_ros.tracking.tick import Sink
-from gostop_ros.tracking.tracks import Loss, State
+from gostop_ros.tracking.tracks import Loss, Sink, State
+
+logger = logging.getLogger(__name__)
+
 
 STALE_US = 50_000  # of silence, after which no track is TRACKING
 _GIVE_UP_US = 1_000_000
@@ -48,10 +50,10 @@ class Totals:
 class LiveSupervisor:
     """Runs one engine for each epoch, and reports its tracks at a steady rate of event time."""
 
-    def __init__(self, setup: LiveSetup, on_tracks: TracksSink, log: Log) -> None:
+    def __init__(self, setup: LiveSetup, on_tracks: TracksSink) -> None:
         self.settings, self.parts, self.step_cost = setup.settings, setup.parts, setup.step_cost
-        self._on_tracks, self._log, self._budget = on_tracks, log, Budget(setup.step_cost)
-        self.load_shedder = LoadShedder(round(setup.settings.tick_ms * 1000), log)
+        self._on_tracks, self._budget = on_tracks, Budget(setup.step_cost)
+        self.load_shedder = LoadShedder(round(setup.settings.tick_ms * 1000))
         self.engine: Engine | None = None
         self.epoch = 0
         self.totals = Totals()
@@ -82,9 +84,9 @@ class LiveSupervisor:
                 raise GostopError(
                     f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events"
                 )
-            late = self.engine.seeder.frames.late
+            late = self.engine.counters.late_frames
             self.engine.add_frame(frame)
-            self.totals.late_frames += self.engine.seeder.frames.late - late
+            self.totals.late_frames += self.engine.counters.late_frames - late
 
     def add_packet(self, size: tuple[int, int], packet: Packet) -> bool:
         """Take a packet; return False if it was a repeat, or came out of order."""
@@ -93,7 +95,7 @@ class LiveSupervisor:
         if len(packet.batch.events):  # the first of which may be a stray
             start_us = min(max(start_us, t_us - _CLOCK_JUMP_US), t_us)
         if engine and size == engine.size:
-            back_us = engine.stepper.history.newest_us - t_us
+            back_us = engine.received_us - t_us
             is_old = 0 < back_us <= _CLOCK_JUMP_US and packet.batch.t_us <= t_us + back_us
             is_old |= packet.seq < self._seq and back_us == 0
             if is_old and (
@@ -110,7 +112,7 @@ class LiveSupervisor:
                 engine.skip(start_us)
         if not engine or size != engine.size:
             engine = self._start_epoch(size, start_us)
-        self._went_back, newest_us = False, engine.stepper.history.newest_us
+        self._went_back, newest_us = False, engine.received_us
         then_us, latest_us = 2 * t_us - start_us + _REPEAT_US, t_us + _CLOCK_JUMP_US
         batch = without_outliers(packet.batch, size, newest_us, then_us, latest_us)
         self.totals.refused_events += len(packet.batch.events) - len(batch.events)
@@ -125,7 +127,7 @@ class LiveSupervisor:
     def advance(self, t_us: int) -> bool:
         """Another stream shows that time has passed without events. Return whether that is news."""
         engine = self.engine
-        if not engine or not 0 < t_us - engine.stepper.history.newest_us < _CLOCK_JUMP_US:
+        if not engine or not 0 < t_us - engine.received_us < _CLOCK_JUMP_US:
             return False
         self._run(engine, EventBatch(NO_EVENTS, t_us))
         self.totals.quiet_advances += 1
@@ -180,7 +182,7 @@ class LiveSupervisor:
         return self.engine
 
     def _log_refusal(self, seed: Seed, why: str) -> None:
-        self._log(f"point {seed.id} was not started: {why}")
+        logger.warning(f"point {seed.id} was not started: {why}")
 
     def _new_engine(
         self,
@@ -218,14 +220,15 @@ class LiveSupervisor:
         self._run(engine, packet.batch)
 
     def _run(self, engine: Engine, batch: EventBatch) -> None:
-        stepper, totals = engine.stepper, self.totals
-        decisions, stops, refused = stepper.decisions, stepper.stops, stepper.history.refused
+        totals = self.totals
+        before = engine.counters
         put_off = self._budget.put_off
         engine.add_events(batch)
         totals.stops_put_off += self._budget.put_off - put_off
-        totals.refused_events += stepper.history.refused - refused
-        totals.decisions += stepper.decisions - decisions
-        totals.stops += stepper.stops - stops
+        after = engine.counters
+        totals.refused_events += after.refused_events - before.refused_events
+        totals.decisions += after.decisions - before.decisions
+        totals.stops += after.stops - before.stops
         if engine.now_us >= self._next_report_us:
             period_us = round(1e6 / self.settings.publish_rate_hz)
             self._next_report_us = (engine.now_us // period_us + 1) * period_us

@@ -1,6 +1,7 @@
 """A learned tracker's weights: find them, check them, and convert them once."""
 
 import hashlib
+import logging
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,10 +15,12 @@ from gostop_ros.core.outputs import replacing
 from gostop_ros.core.paths import cache_path, weights_folder
 from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Network
-from gostop_ros.inference.runner import Log
 from gostop_ros.networks import compact_layout
 from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, Shapes, layout
+
+logger = logging.getLogger(__name__)
+
 
 COMPACT = compact_layout.KIND
 SHIPPED = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"
@@ -68,7 +71,7 @@ def _expected(kind: str, tensors: dict[str, Array]) -> Shapes:
     }
 
 
-def read_checked(path: Path, kind: str | None, log: Log) -> tuple[str, dict[str, Array]]:
+def read_checked(path: Path, kind: str | None) -> tuple[str, dict[str, Array]]:
     """A file's kind and the tensors that it needs, if all are there, well-shaped and finite."""
     tensors = _read(path)
     if (found := kind_of(tensors)) is None or kind not in (None, found):
@@ -94,7 +97,9 @@ def read_checked(path: Path, kind: str | None, log: Log) -> tuple[str, dict[str,
     if extra := [
         key for key in tensors if key not in expected and not any(u in key for u in _UNUSED)
     ]:
-        log(f"{path}: ignoring {len(extra)} tensors that {found} does not use, such as {extra[0]}")
+        logger.info(
+            f"{path}: ignoring {len(extra)} tensors that {found} does not use, such as {extra[0]}"
+        )
     return found, {key: np.asarray(tensors[key], np.float32) for key in expected}
 
 
@@ -105,9 +110,9 @@ def save(tensors: dict[str, Array], path: Path) -> None:
         scratch.write_bytes(safetensors.numpy.save(tensors))
 
 
-def install(path: Path, kind: str | None, log: Log) -> Path:
+def install(path: Path, kind: str | None) -> Path:
     """Make a checkpoint its tracker's default weights, and return where they now are."""
-    kind, tensors = read_checked(path, kind, log)
+    kind, tensors = read_checked(path, kind)
     if kind == COMPACT:
         raise GostopError(f"{COMPACT} needs no import: pass --weights {path}")
     if (target := installed_path(kind)).exists():
@@ -117,7 +122,7 @@ def install(path: Path, kind: str | None, log: Log) -> Path:
     return target
 
 
-def verify(path: Path, log: Log) -> str:
+def verify(path: Path) -> str:
     """Check a file, and its checksum if one was stored with it. Return its kind."""
     checksum = path.with_suffix(".sha256")
     if (
@@ -126,7 +131,7 @@ def verify(path: Path, log: Log) -> str:
         and checksum.read_text() != _digest(path)
     ):
         raise GostopError(f"{path} has changed since it was imported. Download or import it again")
-    return read_checked(path, None, log)[0]
+    return read_checked(path, None)[0]
 
 
 @dataclass(frozen=True)
@@ -135,19 +140,18 @@ class Weights:
 
     kind: str
     path: Path
-    log: Log
 
     @classmethod
-    def find(cls, kind: str, named: str, log: Log) -> "Weights":
+    def find(cls, kind: str, named: str) -> "Weights":
         """The named file, or else the installed one. There is no other fallback."""
         if named:
-            return cls(kind, Path(named).expanduser(), log)
+            return cls(kind, Path(named).expanduser())
         if not (path := installed_path(kind)).exists():
             raise GostopError(
                 f"{kind}'s weights are not installed: run `gostop weights download {kind}`,"
                 " or set weights to their file"
             )
-        return cls(kind, path, log)
+        return cls(kind, path)
 
     @cached_property
     def _key(self) -> str:
@@ -156,10 +160,10 @@ class Weights:
     @cached_property
     def _tensors(self) -> dict[str, Array]:
         if self.path.suffix.lower() == ".safetensors":
-            return read_checked(self.path, self.kind, self.log)[1]
+            return read_checked(self.path, self.kind)[1]
         if not (converted := cache_path(f"{self._key}.safetensors")).exists():
-            save(read_checked(self.path, self.kind, self.log)[1], converted)
-        return read_checked(converted, self.kind, self.log)[1]
+            save(read_checked(self.path, self.kind)[1], converted)
+        return read_checked(converted, self.kind)[1]
 
     def network(self, part: str) -> Network:
         """The tracker's `reference` or `step`. Torch is needed only once, to export it."""
@@ -184,7 +188,7 @@ class Weights:
             with needing_extra("gpu", f"the first use of {self.path.name}"):
                 from gostop_ros.networks.export import tracker_graph
 
-            self.log(f"exporting {self.kind}'s {part} to {path}, once")
+            logger.info(f"exporting {self.kind}'s {part} to {path}, once")
             with replacing(path) as scratch:
                 scratch.write_bytes(tracker_graph(self.kind, part, tensors))
         return path

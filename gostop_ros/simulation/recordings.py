@@ -1,6 +1,7 @@
 """Simulated scenes as files."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from gostop_ros.core.records import Frame, StreamItem
 from gostop_ros.simulation.render import Truth, render, true_tracks
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.aedat import write_recording
+
+logger = logging.getLogger(__name__)
+
 
 _TRUE_TRACKS = 30
 _STAND_IN = ("workcell", 0, 8.0)  # the scene, seed and seconds of `source:=sim`
@@ -32,12 +36,12 @@ def record_scene(
     return true_tracks(scene, first_frames[0], _TRUE_TRACKS)
 
 
-def stand_in_recording(on_miss: Callable[[str], object]) -> Path:
+def stand_in_recording() -> Path:
     """The recording that stands in for a camera. It is rendered once, and cached."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     path = cache_path(f"sim-{hashlib.sha256(sources).hexdigest()[:12]}.aedat4")
     if not path.exists():
-        on_miss(f"rendering the simulated camera's {_STAND_IN[2]:g} s into {path}, once")
+        logger.info(f"rendering the simulated camera's {_STAND_IN[2]:g} s into {path}, once")
         with replacing(path) as scratch:
             record_scene(Scene(*_STAND_IN), scratch)
     return path

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import InputSettings, parse_size
 from gostop_ros.streams import aedat
 from gostop_ros.streams.bags import storage
@@ -13,18 +12,16 @@ from gostop_ros.streams.tables import array_files, datasets
 from gostop_ros.streams.tables.columns import ColumnRecording
 
 
-def open_recording(
-    path: Path | str, settings: InputSettings | None = None, log: Log = lambda _: None
-) -> Recording:
+def open_recording(path: Path | str, settings: InputSettings | None = None) -> Recording:
     """Open a file or a folder, going by what it holds. `log` hears of what had to be inferred."""
     settings = settings or InputSettings()
-    recording = _open(_whole_input(Path(path).expanduser()), settings, log)
+    recording = _open(_whole_input(Path(path).expanduser()), settings)
     if (size := parse_size(settings.size)) and size != recording.size:
         raise GostopError("{} is {} x {} px, not {}".format(path, *recording.size, settings.size))
     if settings.calibration:
         names = (settings.events_topic, recording.camera_name)
         calibration = Path(settings.calibration).expanduser()
-        recording.calibration = read_calibration(calibration, recording.size, names, log)
+        recording.calibration = read_calibration(calibration, recording.size, names)
     return recording
 
 
@@ -56,10 +53,10 @@ def is_recording_folder(folder: Path) -> bool:
     return bool(datasets.events_file(folder)) or any((folder / mark).is_file() for mark in marks)
 
 
-def _open(path: Path, settings: InputSettings, log: Log) -> Recording:
+def _open(path: Path, settings: InputSettings) -> Recording:
     if path.is_dir():
         if events := datasets.events_file(path):
-            return datasets.SequenceFolder(path, events, settings, log)
+            return datasets.SequenceFolder(path, events, settings)
         if files := storage.bag_files(path):
             return _open_bag(path, files, settings)
         raise GostopError(f"{path} holds no bag, and none of {', '.join(datasets.EVENT_FILES)}")
@@ -77,7 +74,7 @@ def _open(path: Path, settings: InputSettings, log: Log) -> Recording:
         columns = array_files.hdf5_columns(path, settings.events_topic)
     else:
         columns = array_files.text_columns(path)
-    return ColumnRecording(path, columns, settings, log)
+    return ColumnRecording(path, columns, settings)
 
 
 def _open_bag(path: Path, files: list[Path], settings: InputSettings) -> Recording:

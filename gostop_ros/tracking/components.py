@@ -1,12 +1,13 @@
 """Build the gate and the tracker that settings name, on the device that they name."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
-from gostop_ros.inference.runner import BackEnd, BackEndError, Log
+from gostop_ros.inference.runner import BackEnd, BackEndError
 from gostop_ros.networks.weights import COMPACT, Weights
 from gostop_ros.settings import TrackingSettings, parse_gate
 from gostop_ros.tracking.event_ring import resident_ring
@@ -20,6 +21,8 @@ from gostop_ros.tracking.trackers.align import AlignTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
 from gostop_ros.tracking.trackers.published import PublishedTracker
 from gostop_ros.tracking.trackers.refereed import RefereedTracker
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -60,7 +63,7 @@ def make_gate(settings: TrackingSettings, back_end: BackEnd) -> Gate:
     )
 
 
-def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tracker:
+def make_tracker(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
     """The tracker of `settings.tracker`, and never another."""
     if settings.tracker == "align":
         if settings.weights:
@@ -68,7 +71,7 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tra
                 f"tracker align takes no weights, but weights is {settings.weights!r}"
             )
         return AlignTracker()
-    weights = Weights.find(settings.tracker.removesuffix("-kf"), settings.weights, log)
+    weights = Weights.find(settings.tracker.removesuffix("-kf"), settings.weights)
     network: Tracker = (
         CompactTracker(weights, back_end)
         if weights.kind == COMPACT
@@ -77,19 +80,21 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd, log: Log) -> Tra
     return RefereedTracker(network) if settings.referee else network
 
 
-def make_components(settings: TrackingSettings, log: Log = lambda _: None) -> Components:
+def make_components(settings: TrackingSettings) -> Components:
     """Build on `settings.device`. `auto` takes the fastest that works, and says why not others."""
 
     def on(device: str) -> Components:
         try:
-            back_end = open_back_end(device, log)
-            tracker = make_tracker(settings, back_end, log)
+            back_end = open_back_end(device)
+            tracker = make_tracker(settings, back_end)
             parts = Components(make_gate(settings, back_end), tracker, back_end, settings.gate)
             warm_up(parts.gate, parts.tracker)
             relocalizer.warm_up()
         except BackEndError as error:
             raise BackEndError(f"device {device} cannot be used: {error}") from error
-        log(f"device {device}: tracker {parts.tracker.description}; gate {parts.gate.description}")
+        logger.info(
+            f"device {device}: tracker {parts.tracker.description}; gate {parts.gate.description}"
+        )
         return parts
 
     if settings.device != "auto":
@@ -99,5 +104,5 @@ def make_components(settings: TrackingSettings, log: Log = lambda _: None) -> Co
         try:
             return on(device)
         except BackEndError as error:
-            log(str(error))
+            logger.info(str(error))
     return on("cpu")

@@ -1,6 +1,7 @@
 """The engine: a pure function from a stream of events, frames and chosen points to tracks."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,21 @@ from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.components import Components, make_components
 from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
 from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
-from gostop_ros.tracking.tick import NO_SLOTS, Sink, Stepper, TrackBatch
-from gostop_ros.tracking.tracks import Loss, State, as_rows
+from gostop_ros.tracking.tick import NO_SLOTS, Stepper, TrackBatch
+from gostop_ros.tracking.tracks import Loss, Sink, State, as_rows
 
 _BRIDGED_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
 _BRIDGED_SHARE = 0.03  # of the time; more, and the errors of short gaps add up
 _CREEP_PX_S = 3.0  # a feature can move this fast and fire too few events to be stopped
+
+
+class Counters(NamedTuple):
+    """What an engine has done since it was made."""
+
+    decisions: int
+    stops: int
+    refused_events: int
+    late_frames: int
 
 
 class Engine:
@@ -67,6 +77,51 @@ class Engine:
     def slots(self) -> Array:
         """The slots of the living tracks, oldest first."""
         return self._lane.slots
+
+    @property
+    def received_us(self) -> int:
+        """The time up to which events have been received. Earlier ones are now refused."""
+        return self.stepper.history.newest_us
+
+    @property
+    def counters(self) -> Counters:
+        """The counts of decisions, stops and rejected input."""
+        return Counters(
+            self.stepper.decisions,
+            self.stepper.stops,
+            self.stepper.history.refused,
+            self.seeder.frames.late,
+        )
+
+    @property
+    def newest_frame(self) -> Frame | None:
+        """The newest frame that was received, whether or not it has taken effect."""
+        return self.seeder.frames.newest
+
+    @property
+    def gate_description(self) -> str:
+        """The gate in use, in words."""
+        return self.stepper.gate.description
+
+    def living_tracks(self) -> Array:
+        """Return a copy of the living `TRACK`s as of their last stops, oldest first."""
+        return self.stepper.table.tracks.take(self.slots)
+
+    def trails(self) -> Array:
+        """Return the living tracks' past `TRAIL_POINT`s: (tracks, TRAIL_LENGTH), in no order."""
+        return self.stepper.table.trails[self.slots]
+
+    def add_point(self, x: float, y: float, t_us: int, track_id: int | None = None) -> int:
+        """Track the point that is at (x, y) at `t_us`, which may be yet to come; return its id."""
+        return self.seeder.add_point(x, y, t_us, track_id)
+
+    def add_point_now(self, x: float, y: float, t_us: int | None = None) -> int:
+        """Like `add_point`, for a time that has come: by default, the newest frame's, or now.
+
+        Raises:
+            GostopError: The point cannot be started.
+        """
+        return self.seeder.add_point_now(x, y, t_us)
 
     def configure(self, settings: TrackingSettings) -> None:
         """Change the gate and `max_tracks`."""

@@ -13,14 +13,13 @@ import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import NO_EVENTS, ROW, Array, EventBatch, Frame, joined, start_of
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import misplaced_seed, read_seeds
 from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.seeding.seeder import RefusalSink
-from gostop_ros.tracking.tick import Sink
+from gostop_ros.tracking.tracks import Sink
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,10 @@ class _Run:
         on_rows: Sink,
         on_refusal: RefusalSink | None,
         watchers: Sequence[Watcher],
-        log: Log,
     ) -> None:
         self._rows: list[Array] = []
         self.engine = Engine(
-            recording.size, settings, self._rows.append, on_refusal, make_components(settings, log)
+            recording.size, settings, self._rows.append, on_refusal, make_components(settings)
         )
         self.engine.advance(recording.start_us)  # the same start, however the events are batched
         self.cpu_s, self.ids = 0.0, set[int]()
@@ -106,12 +104,11 @@ def track_recording(
     seeds: Array | None = None,
     on_refusal: RefusalSink | None = None,
     watchers: Sequence[Watcher] = (),
-    log: Log = lambda _: None,
 ) -> Stats:
     """Send a recording's track `ROW`s to `on_rows`. With `seeds`, only those points are tracked."""
     if seeds is not None:
         settings = dataclasses.replace(settings, detect=False)
-    run = _Run(recording, settings, on_rows, on_refusal, watchers, log)
+    run = _Run(recording, settings, on_rows, on_refusal, watchers)
     if seeds is not None:
         if misplaced := misplaced_seed(seeds, recording):
             raise GostopError(misplaced[1])
@@ -141,7 +138,7 @@ def track_recording(
 def add_seeds(engine: Engine, seeds: Array) -> None:
     """Give an engine `ROW`s to track, each from its own time and under its own id."""
     for track_id, t_us, x, y in seeds.tolist():
-        engine.seeder.add_point(x, y, t_us, track_id)
+        engine.add_point(x, y, t_us, track_id)
 
 
 def seeds_for(recording: Recording, path: Path, given: dict[str, Any]) -> Array:

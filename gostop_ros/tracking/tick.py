@@ -1,6 +1,5 @@
 """The tick: observe, then apply a stop mask."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +10,7 @@ from gostop_ros.tracking.event_ring import EventRing, serials_between
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.track_table import TrackTable
 from gostop_ros.tracking.trackers import Tracker, at_rest
-from gostop_ros.tracking.tracks import Loss, State, positions
+from gostop_ros.tracking.tracks import Loss, Sink, State, positions
 from gostop_ros.tracking.windows import (
     CURSOR,
     PATCH_PX,
@@ -22,7 +21,6 @@ from gostop_ros.tracking.windows import (
 )
 
 NO_SLOTS = np.empty(0, np.int64)
-Sink = Callable[[Array], None]
 
 
 @dataclass

@@ -1,10 +1,13 @@
 """A track, as the engine holds it and as users are told of it."""
 
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
 
 from gostop_ros.core.records import ROW, Array
+
+Sink = Callable[[Array], None]
 
 
 class State(IntEnum):

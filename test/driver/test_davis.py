@@ -23,7 +23,7 @@ def port(tmp_path):
 
 
 def capture_on(port, **settings):
-    return Capture(DriverSettings(**settings), port.bus, print, port.clock_us)
+    return Capture(DriverSettings(**settings), port.bus, port.clock_us)
 
 
 def poll(capture, clock, milliseconds):

@@ -72,7 +72,7 @@ def test_each_graph_matches_its_torch_module_over_recurrent_steps(networks, kind
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_graph_matches_on_a_gpu(networks, kind, device):
     try:
-        back_end = open_back_end(device, print)
+        back_end = open_back_end(device)
     except BackEndError as reason:
         pytest.skip(f"needs a GPU: {reason}")
     in_tf32 = device == "cuda" and kind in ("deep-ev", "blinktrack")
@@ -115,10 +115,7 @@ def test_state_belongs_to_its_slot_however_a_call_is_split(networks, back_end):
 def test_tensorrt_builds_a_real_engine_of_each_graph(networks, kind):
     trt = pytest.importorskip("tensorrt_rtx")
     for network in networks[kind]:
-        assert (
-            len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network, print))
-            > len(network.onnx) / 2
-        )
+        assert len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network)) > len(network.onnx) / 2
 
 
 def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_way_out():
@@ -174,7 +171,7 @@ def stand_in(monkeypatch):
         "build_engine",
         lambda *given: (built.append(given[2].name), given[2].onnx)[1],
     )
-    return TensorRt(CPU, trt, print), built
+    return TensorRt(CPU, trt), built
 
 
 def test_an_engine_is_built_once_and_again_if_its_file_is_damaged(networks, stand_in):

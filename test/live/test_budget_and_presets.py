@@ -32,7 +32,7 @@ def test_a_slow_tracker_keeps_to_its_budget_and_what_it_puts_off_coasts(clip):
     for t_us in range(100_000, 790_000, 5000):
         tracks = run.to(t_us).engine.report()
         coasted |= set(tracks["id"][tracks["state"] == State.COASTING].tolist())
-    assert 250_000 < run.engine.stepper.stops * 2500 <= 0.5 * run.now_us + 2 * 20_000
+    assert 250_000 < run.engine.counters.stops * 2500 <= 0.5 * run.now_us + 2 * 20_000
     assert budget.put_off > 0
     assert len(coasted) >= 5
     assert len(set(run.rows["id"][run.rows["t_us"] > 500_000])) >= 5  # and none is starved
@@ -43,42 +43,45 @@ def machine(monkeypatch):
     """Which GPU back ends work, with ONNX Runtime standing in, and what a step costs."""
 
     def set_up(devices=(), cost=StepCost(100, 100)):  # noqa: B008 - frozen
-        def open_back_end(device, log):
+        def open_back_end(device):
             if device not in ("cpu", *devices):
                 raise BackEndError("there is none")
             return OnnxRuntime()
 
-        monkeypatch.setattr(parts, "open_back_end", open_back_end)
+        monkeypatch.setattr(components, "open_back_end", open_back_end)
         monkeypatch.setattr(presets, "measure_step_cost", lambda gate, tracker: cost)
 
     return set_up
 
 
-def test_auto_takes_the_gpu_preset_where_it_works_and_says_why_not(machine):
+def test_auto_takes_the_gpu_preset_where_it_works_and_says_why_not(machine, caplog):
     machine(["tensorrt"])
-    settings = presets.set_up_live({}, print).settings
+    settings = presets.set_up_live({}).settings
     assert (settings.tracker, settings.device, settings.tick_ms) == (
         "blinktrack-compact",
         "tensorrt",
         0.4,
     )
     machine()
-    settings = presets.set_up_live({}, (said := []).append).settings
+    settings = presets.set_up_live({}).settings
     assert (settings.tracker, settings.device, settings.tick_ms) == ("align", "cpu", 1)
-    assert said[0] == "preset auto takes cpu, because device tensorrt cannot be used: there is none"
+    assert (
+        caplog.messages[0]
+        == "preset auto takes cpu, because device tensorrt cannot be used: there is none"
+    )
 
 
 @pytest.mark.parametrize("given", [{"preset": "gpu"}, {"device": "tensorrt"}, {"device": "cuda"}])
 def test_a_gpu_that_was_asked_for_is_not_passed_over(machine, given):
     machine()
     with pytest.raises(GostopError, match="cannot be used: there is none"):
-        presets.set_up_live(given, print)
+        presets.set_up_live(given)
 
 
-def test_device_auto_tries_each_back_end_in_turn(machine):
+def test_device_auto_tries_each_back_end_in_turn(machine, caplog):
     machine(["cuda"])
-    components.make_components(TrackingSettings(tracker="blinktrack-compact"), (said := []).append)
-    assert [line.partition(":")[0] for line in said] == [
+    components.make_components(TrackingSettings(tracker="blinktrack-compact"))
+    assert [line.partition(":")[0] for line in caplog.messages] == [
         "device tensorrt cannot be used",
         "device cuda",
     ]
@@ -95,16 +98,16 @@ def test_the_gpu_preset_takes_the_official_weights_once_they_are_installed():
 
 def test_max_tracks_is_sized_to_the_tracker_unless_given(machine):
     machine(cost=StepCost(0, 1000))
-    assert presets.set_up_live({}, print).settings.max_tracks == 4
-    assert presets.set_up_live({"max_tracks": 9}, print).settings.max_tracks == 9
+    assert presets.set_up_live({}).settings.max_tracks == 4
+    assert presets.set_up_live({"max_tracks": 9}).settings.max_tracks == 9
     machine(cost=StepCost(0, 300_000))
     with pytest.raises(GostopError, match="takes 300 ms a step"):
-        presets.set_up_live({}, print)
+        presets.set_up_live({})
 
 
 def test_the_bench_checks_a_back_end_against_the_cpu():
     results = list(
-        compare([OnnxRuntime(), DeviceBackEnd(torch.device("cpu"))], ["blinktrack-compact"], print)
+        compare([OnnxRuntime(), DeviceBackEnd(torch.device("cpu"))], ["blinktrack-compact"])
     )
     assert [result.network for result in results] == ["policy"] * 2 + ["blinktrack-compact"] * 2
     assert all(result.agrees and result.batch_ms > 0 for result in results)

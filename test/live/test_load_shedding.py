@@ -7,11 +7,11 @@ from gostop_ros.tracking.tracks import Loss, State
 
 
 class Loaded:
-    """Twelve tracks, the youngest `chosen` of them a user's, under a load_shedder with a fake clock."""
+    """Twelve tracks, the youngest `chosen` of them a user's, shed on a fake clock."""
 
     def __init__(self, clip, chosen=2):
-        self.run, self.log, self.now_us = Run(clip, max_tracks=12).to(100_000), [], 0
-        self.engine, self.load_shedder = self.run.engine, LoadShedder(1000, self.log.append)
+        self.run, self.now_us = Run(clip, max_tracks=12).to(100_000), 0
+        self.engine, self.load_shedder = self.run.engine, LoadShedder(1000)
         self.tracks = self.engine.stepper.table.tracks
         self.tracks["chosen"][self.engine.slots[-chosen:]] = True
 
@@ -21,10 +21,10 @@ class Loaded:
             self.now_us += 100_000
             if self.load_shedder.note_turn(1000 * ms, self.now_us - 1000 * busy_ms, self.now_us):
                 self.load_shedder.steer(self.engine, 12)
-        return self.load_shedder.stage, self.load_shedder.tick_us, len(self.engine.slots)
+        return self.load_shedder.stage, self.load_shedder.tick_us, len(self.engine.living_tracks())
 
 
-def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(clip):
+def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(clip, caplog):
     loaded = Loaded(clip)
     loaded.tracks["state"][loaded.engine.slots[0]] = State.COASTING
     assert loaded.periods(0, 30, 35) == (Stage.STRETCHED, 4000, 12)
@@ -32,13 +32,13 @@ def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(
     report = loaded.engine.report()
     assert sorted(report["id"][report["loss"] == Loss.REMOVED]) == [0, 6, 7, 8, 9]
     loaded.run.to(400_000)
-    assert len(loaded.engine.slots) == 7
+    assert len(loaded.engine.living_tracks()) == 7
     loaded.periods(*[0] * 35, busy_ms=90)  # with little time to spare, it tries only one step
     assert loaded.load_shedder.most_tracks == 9
     assert loaded.periods(*[0] * 40, busy_ms=30)[:2] == (Stage.KEEPING_UP, 1000)
     loaded.run.to(600_000)
-    assert len(loaded.engine.slots) > 9
-    assert loaded.log == [
+    assert len(loaded.engine.living_tracks()) > 9
+    assert caplog.messages[-3:] == [
         "overloaded, 30 ms behind: stretching the tick",
         "overloaded, 40 ms behind: shedding tracks",
         "the overload is over: the tick and max_tracks are as set",

@@ -23,7 +23,6 @@ class Wire:
         self.live = LiveSupervisor(
             LiveSetup(settings, make_components(settings), cost),
             lambda *report: self.heard.append(report),
-            print,
         )
 
     def send(self, start_ms, end_ms, first_seq=None):

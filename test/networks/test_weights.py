@@ -17,7 +17,7 @@ from gostop_ros.networks.weights import installed_path, read_checked
 
 
 def test_a_checkpoint_is_read_without_running_anything_in_it(look_alikes):
-    kind, tensors = read_checked(look_alikes["deep-ev"], None, print)
+    kind, tensors = read_checked(look_alikes["deep-ev"], None)
     assert kind == "deep-ev"
     for key, value in pattern_weights(kind).items():
         assert (tensors[key] == value.astype(np.float32)).all()
@@ -83,7 +83,7 @@ def test_a_missing_misshapen_or_nan_tensor_is_named(tmp_path, value):
         "deep-ev", tmp_path / "a.ckpt", lambda t: t | {"predictor.weight": value}
     )
     with pytest.raises(GostopError, match=r"no finite predictor\.weight"):
-        read_checked(path, "deep-ev", print)
+        read_checked(path, "deep-ev")
 
 
 def test_a_tracker_never_falls_back(recording, look_alikes, tmp_path):

@@ -54,7 +54,7 @@ class Run:
     def seeded(cls, clip, **settings):
         run = cls(clip, detect=False, **settings)
         for x, y in clip.truth.xy[:, 0].tolist():
-            run.engine.seeder.add_point(x, y, clip.truth.start_us)
+            run.engine.add_point(x, y, clip.truth.start_us)
         return run
 
     def to(self, t_us, frame_latency_us=0):

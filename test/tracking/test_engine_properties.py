@@ -30,12 +30,12 @@ def started(clip, choice):
     """Detection, and points chosen in a frame and between frames."""
     run = Run(clip, **choice)
     for index, t_us in enumerate((clip.truth.start_us, 140_000)):
-        run.engine.seeder.add_point(*clip.true_xy(t_us)[index].tolist(), t_us)
+        run.engine.add_point(*clip.true_xy(t_us)[index].tolist(), t_us)
     return run
 
 
 def outcome(run):
-    return run.rows.tolist(), run.engine.report().tolist(), run.engine.stepper.decisions
+    return run.rows.tolist(), run.engine.report().tolist(), run.engine.counters.decisions
 
 
 @settings(max_examples=30)
@@ -93,7 +93,7 @@ def test_hostile_events_are_counted_and_harm_nothing(clip, gate):
         events[field] = rng.integers(*limits, len(events))
     run.engine.add_events(EventBatch(events, 0))
     inside = (events["x"] >= 0) & (events["x"] < 200) & (events["y"] >= 0) & (events["y"] < 150)
-    assert run.engine.stepper.history.refused == np.sum(~inside | (events["t_us"] < 200_000))
+    assert run.engine.counters.refused_events == np.sum(~inside | (events["t_us"] < 200_000))
     assert np.isfinite(run.rows["x"] + run.rows["y"]).all()
 
 

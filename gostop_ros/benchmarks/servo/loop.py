@@ -56,7 +56,7 @@ class EventEyes:
 
     def add(self, x: float, y: float, t_us: int) -> int:
         """As `~/add_features` does."""
-        return self.engine.seeder.add_point_now(x, y, t_us)
+        return self.engine.add_point_now(x, y, t_us)
 
 
 class KltEyes:

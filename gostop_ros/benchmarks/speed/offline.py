@@ -48,7 +48,7 @@ def ruler_cpu(clip: Clip) -> float:
 def library_cpu(clip: Clip, **given: Any) -> tuple[float, float]:
     """Core-seconds a second of `track_recording`, and the median number of tracks that it held."""
     counts: list[int] = []
-    watcher = Watcher(100_000, lambda engine: counts.append(len(engine.slots)))
+    watcher = Watcher(100_000, lambda engine: counts.append(len(engine.living_tracks())))
     settings = TrackingSettings(device="cpu", **given)
     runs = [
         track_recording(clip, settings, lambda _: None, watchers=[watcher]) for _ in range(_REPEATS)

@@ -24,6 +24,7 @@ from gostop_ros.nodes.common.diagnostics import (
     DiagnosticsPublisher,
     Status,
 )
+from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.codecs import libcaer_cmp
@@ -42,11 +43,10 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def __init__(self, bus: UsbBus | None = None) -> None:
         super().__init__("davis")
+        forward_logs(self)
         self._settings = settings = DriverSettings(**given_parameters(self, DriverSettings))
         libcaer_cmp.encode(EventBatch(NO_EVENTS, 0), 0)  # compile before the camera streams
-        self._capture = Capture(
-            settings, bus or UsbBus(), lambda text: self.get_logger().info(text)
-        )
+        self._capture = Capture(settings, bus or UsbBus())
         self._topics = CameraPublishers(self, "~", settings)
         self._diagnostics = DiagnosticsPublisher(self)
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)

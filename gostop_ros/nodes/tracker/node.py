@@ -22,6 +22,7 @@ from gostop_ros.live.replay import ReplayPlan
 from gostop_ros.live.supervisor import LiveSupervisor
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.diagnostics import PERIOD_US, DiagnosticsPublisher
+from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
 from gostop_ros.nodes.common.subscriptions import subscribe
 from gostop_ros.nodes.tracker.diagnostics import TrackerHealth
@@ -37,13 +38,14 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__("tracker")
+        forward_logs(self)
         given = given_parameters(self, TrackerNodeSettings)
         replay = ReplaySettings(**given_parameters(self, ReplaySettings))
         if not replay.input and (replay.seeds or replay.output):
             raise GostopError("seeds and output are for a replay: set input")
-        plan = ReplayPlan(replay, given, self._log) if replay.input else None
-        setup = plan.setup if plan else set_up_live(given, self._log)
-        self._live = live = LiveSupervisor(setup, self._publish_tracks, self._warn)
+        plan = ReplayPlan(replay, given) if replay.input else None
+        setup = plan.setup if plan else set_up_live(given)
+        self._live = live = LiveSupervisor(setup, self._publish_tracks)
         declare_settings(self, setup.settings, live.configure)
         declare_settings(self, replay, lambda _: None)
         self._overlay_frame_us: int | None = None
@@ -76,9 +78,7 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def _on_click(self, point: Any) -> None:
         try:
-            self._live.running_engine().seeder.add_point_now(
-                point.x, point.y, self._overlay_frame_us
-            )
+            self._live.running_engine().add_point_now(point.x, point.y, self._overlay_frame_us)
         except GostopError as reason:
             self._warn(f"the click at ({point.x:g}, {point.y:g}) adds no track: {reason}")
 
@@ -92,9 +92,9 @@ class TrackerNode(Node):  # type: ignore[misc]
             try:
                 if len(request.x) != len(request.y):
                     raise GostopError("x and y differ in length")
-                seeder = self._live.running_engine().seeder
+                engine = self._live.running_engine()
                 track_id, reason = (
-                    seeder.add_point_now(request.x[index], request.y[index], t_us),
+                    engine.add_point_now(request.x[index], request.y[index], t_us),
                     "",
                 )
             except GostopError as refusal:
@@ -124,7 +124,7 @@ class TrackerNode(Node):  # type: ignore[misc]
     def _publish_overlay(self) -> None:
         engine, self._overlay_frame_us = self._live.engine, None
         if engine and self._overlay.get_subscription_count():
-            frame = engine.seeder.frames.newest
+            frame = engine.newest_frame
             self._overlay_frame_us = frame.t_us if frame else None
             stamp_us = max(engine.now_us + self._feed.stream_offset_us, 0)
             self._overlay.publish(
@@ -145,9 +145,6 @@ class TrackerNode(Node):  # type: ignore[misc]
             if self._complaints.get(part) != message:
                 self._warn(message)
         self._complaints = complaints
-
-    def _log(self, text: str) -> None:
-        self.get_logger().info(text)
 
     def _warn(self, text: str) -> None:
         self.get_logger().warning(text)

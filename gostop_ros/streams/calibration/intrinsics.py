@@ -1,9 +1,10 @@
 """A camera's intrinsics, and the files that hold them."""
 
+import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import replacing
 from gostop_ros.core.records import Array
 from gostop_ros.streams.calibration.formats import MATRICES, read_cameras
+
+logger = logging.getLogger(__name__)
+
 
 _COEFFICIENT_COUNTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
@@ -93,7 +97,6 @@ def read_calibration(
     path: Path,
     size: tuple[int, int],
     sensor_names: Iterable[str] = (),
-    log: Callable[[str], object] = lambda _: None,
 ) -> Calibration:
     """Read a calibration that must fit a sensor.
 
@@ -118,7 +121,9 @@ def read_calibration(
     except GostopError as error:
         raise GostopError(f"{path}: {error}") from None
     if others:
-        log(f"{path} has {listed}: taking {names[0]}. Name another as {path}#{others[0][0][0]}")
+        logger.info(
+            f"{path} has {listed}: taking {names[0]}. Name another as {path}#{others[0][0][0]}"
+        )
     return calibration
 
 

@@ -1,5 +1,6 @@
 """Recordings of bare columns, which may not say their unit of time or their sensor's size."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +10,13 @@ import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import EVENT, MAX_SIDE_PX, Array, EventBatch, batch_of
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import InputSettings, parse_size
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import Recording, flag_for
 from gostop_ros.streams.tables.array_files import EventColumns
+
+logger = logging.getLogger(__name__)
+
 
 _US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _UNIT_NAMES = {"s": "s|sec.*", "ms": "ms|milli.*", "us": "[uµμ]s|micro.*", "ns": "ns|nano.*"}
@@ -110,7 +113,6 @@ class ColumnRecording(Recording):
         path: Path,
         columns: EventColumns,
         settings: InputSettings,
-        log: Log,
         has_frames: bool = False,
     ) -> None:
         self._columns, facts = columns, columns.facts
@@ -120,7 +122,7 @@ class ColumnRecording(Recording):
         size = parse_size(settings.size) or _stated_size(facts)
         if not size:
             size = _likely_size(path, columns, facts)
-            log("{} is taken to be {} x {} px, by its events' reach".format(path, *size))
+            logger.info("{} is taken to be {} x {} px, by its events' reach".format(path, *size))
         size = (size[0], size[1])
         unit = _stated_unit(facts) if settings.time_unit == "auto" else settings.time_unit
         if not (unit := unit or _likely_unit(first[0], size)):

@@ -1,6 +1,7 @@
 """Sequences of the public data sets: the Event Camera Dataset, EC and EDS clips, and MultiTrack."""
 
 import dataclasses
+import logging
 import math
 import re
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import IMU_SAMPLE, Array, EventBatch, Frame, ImuBatch, batch_of
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import InputSettings
 from gostop_ros.streams.calibration.intrinsics import read_calibration
 from gostop_ros.streams.images import decode_picture
@@ -19,6 +19,9 @@ from gostop_ros.streams.tables.array_files import hdf5_columns, text_columns
 from gostop_ros.streams.tables.columns import ColumnRecording
 from gostop_ros.streams.tables.text_table import TextTable
 from gostop_ros.streams.track_files import read_truth
+
+logger = logging.getLogger(__name__)
+
 
 _RECTIFIED_EVENTS = ("events_corrected.txt", "events_corrected.h5")
 _EVENTS = ("events.txt", "events.h5", "events/events.h5")
@@ -67,7 +70,7 @@ def _listed_frames(folder: Path, pictures: Path) -> list[tuple[int, Path]]:
 class SequenceFolder(ColumnRecording):
     """A folder of events, and whichever of frames, IMU, calibration and true tracks it has."""
 
-    def __init__(self, folder: Path, events: Path, settings: InputSettings, log: Log) -> None:
+    def __init__(self, folder: Path, events: Path, settings: InputSettings) -> None:
         rectified = events.name in _RECTIFIED_EVENTS
         pictures = folder / ("images_corrected" if rectified else "images")
         if not pictures.is_dir() and (folder / "images_corrected").is_dir():
@@ -76,7 +79,7 @@ class SequenceFolder(ColumnRecording):
             )
         self._listed = _listed_frames(folder, pictures)
         if not self._listed and any((folder / n).exists() for n in (pictures.name, *_FRAME_TIMES)):
-            log(f"{folder} has no frames: they need both their files and images.txt")
+            logger.info(f"{folder} has no frames: they need both their files and images.txt")
         self._span_us = (-math.inf, math.inf)
         if rectified and self._listed:
             first_us, last_us = self.frame_span_us()
@@ -90,13 +93,13 @@ class SequenceFolder(ColumnRecording):
             columns.facts.setdefault("time_unit", "s")
         elif self._listed and not is_text and not (folder / "images.txt").is_file():
             columns.facts.setdefault("time_unit", "us")
-        super().__init__(folder, columns, settings, log, has_frames=bool(self._listed))
+        super().__init__(folder, columns, settings, has_frames=bool(self._listed))
         if calibration.is_file() and not settings.calibration:
             try:
                 raw = read_calibration(calibration, self.size)
                 self.calibration = dataclasses.replace(raw, d=(0.0,) * 5) if rectified else raw
             except GostopError as reason:
-                log(f"the calibration is not used: {reason}")
+                logger.info(f"the calibration is not used: {reason}")
 
     def frame_span_us(self) -> tuple[int, int]:
         """The times of the first and the last listed frame."""

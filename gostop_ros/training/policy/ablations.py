@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import logging
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,6 @@ from gostop_ros.core.parallel import in_parallel
 from gostop_ros.core.records import Array, EventBatch
 from gostop_ros.evaluation.metrics import score
 from gostop_ros.evaluation.reports import write_csv
-from gostop_ros.inference.runner import Log
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.streams.track_files import as_table
 from gostop_ros.tracking.components import make_components
@@ -25,6 +25,9 @@ from gostop_ros.tracking.offline import add_seeds
 from gostop_ros.training.policy.config import PolicyConfig
 from gostop_ros.training.policy.episodes import Episode, episodes_for, make_episodes
 from gostop_ros.training.policy.train import train_policy
+
+logger = logging.getLogger(__name__)
+
 
 # A variant is a change to the plan, or a fixed gate.
 VARIANTS: dict[str, dict[str, Any] | str] = {
@@ -74,7 +77,7 @@ def _test(settings: TrackingSettings, episodes: list[Episode], tracks: int) -> d
         engine.finish(int(max(truth["t_us"][-1], episode.events["t_us"].max(initial=0))) + 1)
         scores, seconds = score(as_table(truth), as_table(*rows)), np.ptp(truth["t_us"]) / 1e6
         results.append(
-            (scores.fa, scores.efa, scores.live3, engine.stepper.stops / seconds / tracks)
+            (scores.fa, scores.efa, scores.live3, engine.counters.stops / seconds / tracks)
         )
     return dict(zip(_FIGURES, np.mean(results, axis=0).tolist(), strict=True))
 
@@ -111,12 +114,9 @@ def run_ablations(
     plan: PolicyConfig,
     seeds: int,
     processes: int,
-    log: Log,
 ) -> list[list[str]]:
     """Write every run's figures as CSV. Return a table of their means and standard deviations."""
-    make_components(
-        dataclasses.replace(settings, gate="count:1"), log
-    )  # compile once, and fail early
+    make_components(dataclasses.replace(settings, gate="count:1"))  # compile once, and fail early
     folder.mkdir(exist_ok=True)
     jobs = [
         _Job(
@@ -131,7 +131,9 @@ def run_ablations(
     rows, started_s = [], time.monotonic()
     for job, figures in zip(jobs, in_parallel(_run, jobs, processes), strict=True):
         rows.append({"variant": job.variant, "seed": job.plan.seed, **figures})
-        log(f"{len(rows)}/{len(jobs)} after {time.monotonic() - started_s:.0f} s: {job.variant}")
+        logger.info(
+            f"{len(rows)}/{len(jobs)} after {time.monotonic() - started_s:.0f} s: {job.variant}"
+        )
     write_csv(folder / "ablations.csv", rows)
     table = [["variant", "FA", "EFA", "live3", "stops a second a track"]]
     for variant in VARIANTS:

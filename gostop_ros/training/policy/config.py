@@ -38,7 +38,7 @@ class PolicyConfig(Settings):
         choices=("pooled", "whole"),
     )  # fmt: skip
     sees: str = parameter(
-        "events, length, track", "Components of a pooled state; track is the tracker's last results.",
+        "events, length, track", "Parts of a pooled state; track is the tracker's last results.",
         syntax=state_parts,
     )  # fmt: skip
     privileged: str = parameter(

@@ -79,7 +79,7 @@ def _places(settings: TrackingSettings, scenes: int, tracks: int) -> list[tuple[
     tracker, places, first_slot = parts.tracker, [], 0
     for _ in range(scenes):
         if first_slot + tracks > tracker.most_tracks:
-            tracker, first_slot = make_tracker(settings, parts.back_end, print), 0
+            tracker, first_slot = make_tracker(settings, parts.back_end), 0
         places.append((tracker, first_slot))
         first_slot += tracks
     return places

@@ -189,7 +189,7 @@ def train_tracker(
                     scratch.write_bytes(safetensors.torch.save(learner.network.state_dict()))
                 report(_progress(learner.update, losses, errors_px))
                 losses, errors_px = [], []
-    graph = tracker_graph(KIND, "step", read_checked(output, KIND, print)[1])
+    graph = tracker_graph(KIND, "step", read_checked(output, KIND)[1])
     with replacing(output.with_suffix(".onnx")) as scratch:  # shipped beside the weights
         scratch.write_bytes(graph)
     checkpoint.unlink()

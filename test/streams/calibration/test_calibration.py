@@ -90,12 +90,11 @@ cam2: {camera_model: pinhole, distortion_model: radtan, distortion_coeffs: [-0.2
 """
 
 
-def test_a_camchains_camera_is_chosen_by_name_by_namespace_or_by_size(tmp_path):
+def test_a_camchains_camera_is_chosen_by_name_by_namespace_or_by_size(tmp_path, caplog):
     (path := tmp_path / "camchain.yaml").write_text(CAMCHAIN)
-    notes = []
-    first = read_calibration(path, SIZE, log=notes.append)
+    first = read_calibration(path, SIZE)
     assert (first.model, first.k[:5]) == ("equidistant", (251, 0, 170, 0, 252))
-    assert "taking cam1" in notes[0]
+    assert "taking cam1" in caplog.messages[0]
     assert read_calibration(path, SIZE, ["/right"]).k[0] == 261
     assert read_calibration(tmp_path / "camchain.yaml#cam2", SIZE).model == "plumb_bob"
     with pytest.raises(GostopError, match="for 640 x 480 px"):

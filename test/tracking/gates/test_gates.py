@@ -29,7 +29,7 @@ def test_a_count_gate_stops_at_the_first_tick_with_enough_events(clip):
 def test_the_policys_windows_follow_the_motion():
     def stops_per_track_s(scene):
         run = Run.seeded(Clip.of(scene, 7, 1.0)).finished()
-        return run.engine.stepper.stops / len(run.clip.truth.xy)
+        return run.engine.counters.stops / len(run.clip.truth.xy)
 
     assert stops_per_track_s("handheld") > 5 * stops_per_track_s("still")
 

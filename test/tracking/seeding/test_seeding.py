@@ -29,7 +29,7 @@ def test_tracks_that_leave_are_replaced_under_new_ids(frames, replaced):
     tracks = run.engine.report()
     assert Loss.LEFT_IMAGE in tracks["loss"]
     assert len(set(tracks["id"])) == len(tracks)
-    assert (len(run.engine.slots) >= 19) == replaced
+    assert (len(run.engine.living_tracks()) >= 19) == replaced
     assert (len(seeds_of(run)) > 20) == replaced
 
 
@@ -46,16 +46,16 @@ def test_detection_can_be_off_or_held_to_a_region_or_a_mask(clip, tmp_path):
 def test_a_noisy_blank_wall_has_nothing_to_track(clip):
     wall = np.random.default_rng(0).normal(60, 2, (150, 200)).astype(np.uint8)
     run = Run(dataclasses.replace(clip, frames=[Frame(wall, 2500)])).to(100_000)
-    assert len(run.engine.slots) == 0
+    assert len(run.engine.living_tracks()) == 0
     with pytest.raises(GostopError, match="no corner or texture"):
-        run.engine.seeder.add_point_now(100, 75)
+        run.engine.add_point_now(100, 75)
 
 
 @pytest.mark.parametrize("chosen_at_us", [202_500, 235_000], ids=["in a frame", "between frames"])
 def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
     run = Run(clip, detect=False).to(600_000)
     for x, y in clip.true_xy(chosen_at_us).tolist():
-        run.engine.seeder.add_point_now(x, y, chosen_at_us)
+        run.engine.add_point_now(x, y, chosen_at_us)
     tracks = run.to(602_000).engine.report()
     assert np.median(np.hypot(*(clip.true_xy(602_000) - clip.true_xy(chosen_at_us)).T)) > 5
     assert (tracks["state"] == State.TRACKING).all()
@@ -65,7 +65,7 @@ def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
 
 def test_a_point_that_moved_before_the_first_frame_is_refused(clip):
     run = Run(dataclasses.replace(clip, frames=clip.frames[8:]), detect=False)
-    run.engine.seeder.add_point(*clip.true_xy(150_000)[0].tolist(), 150_000)
+    run.engine.add_point(*clip.true_xy(150_000)[0].tolist(), 150_000)
     assert "moved" in run.finished().refusals[0]
     assert run.engine.report()["loss"].tolist() == [Loss.NOT_STARTED]
 
@@ -82,7 +82,7 @@ def test_chosen_points_displace_detected_ones_but_not_each_other(clip):
 
 def test_lowering_max_tracks_keeps_the_chosen_points(clip):
     run = Run(clip, max_tracks=10).to(300_000)
-    chosen = run.engine.seeder.add_point_now(*clip.true_xy(282_500)[0].tolist())
+    chosen = run.engine.add_point_now(*clip.true_xy(282_500)[0].tolist())
     run.to(400_000).engine.configure(TrackingSettings(max_tracks=1))
     tracks = run.engine.report()
     assert tracks["id"][tracks["state"] != State.LOST].tolist() == [chosen]
@@ -94,13 +94,13 @@ def test_lowering_max_tracks_keeps_the_chosen_points(clip):
 )
 def test_bad_points_are_refused_at_once(clip, point, reason):
     with pytest.raises(GostopError, match=reason):
-        Run(clip).to(100_000).engine.seeder.add_point_now(*point)
+        Run(clip).to(100_000).engine.add_point_now(*point)
 
 
 def test_a_frame_that_comes_too_late_is_dropped_and_counted(clip):
     run = Run(dataclasses.replace(clip, frames=[])).to(63_000)
     run.engine.add_frame(clip.frames[0])
-    assert (run.to(200_000).engine.seeder.frames.late, len(run.rows)) == (1, 0)
+    assert (run.to(200_000).engine.counters.late_frames, len(run.rows)) == (1, 0)
 
 
 def test_each_track_runs_from_its_seed_to_the_end_in_time_order(clip):

@@ -94,7 +94,7 @@ def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of
     board[24:72, 40:88] = np.kron(squares, np.ones((6, 6)))
     sensor = Sensor(SensorModel(), board, np.random.default_rng(0))
     engine = Engine((120, 90), TrackingSettings(detect=False, frames="none"))
-    engine.seeder.add_point(x, 42, 0)
+    engine.add_point(x, 42, 0)
     for t_us in range(500, 300_001, 500):
         shift = np.array([[1, 0, 80e-6 * t_us], [0, 1, 30e-6 * t_us]])
         light = cv2.warpAffine(board, shift, (120, 90), borderValue=0.3)
@@ -116,4 +116,4 @@ def test_tracks_neither_drift_nor_die_in_five_still_minutes(frames):
     tracks = run.engine.report()
     assert (tracks["state"] == (State.TRACKING if frames == "first" else State.COASTING)).all()
     assert np.abs(positions(tracks) - clip.truth.xy[:, 0]).max() < 0.5
-    assert run.engine.stepper.stops < 300 * 20 * len(tracks)
+    assert run.engine.counters.stops < 300 * 20 * len(tracks)

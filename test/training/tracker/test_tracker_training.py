@@ -28,7 +28,7 @@ def test_a_stopped_run_resumes_lowers_its_loss_and_gives_usable_weights(tmp_path
     assert (
         Run.seeded(clip, tracker="blinktrack-compact", weights=str(output))
         .finished()
-        .engine.stepper.stops
+        .engine.counters.stops
         > 0
     )
 
