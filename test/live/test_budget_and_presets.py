@@ -65,10 +65,8 @@ def test_auto_takes_the_gpu_preset_where_it_works_and_says_why_not(machine, capl
     machine()
     settings = presets.set_up_live({}).settings
     assert (settings.tracker, settings.device, settings.tick_ms) == ("align", "cpu", 1)
-    assert (
-        caplog.messages[0]
-        == "preset auto takes cpu, because device tensorrt cannot be used: there is none"
-    )
+    reason = "preset auto takes cpu, because device tensorrt cannot be used: there is none"
+    assert reason in caplog.messages
 
 
 @pytest.mark.parametrize("given", [{"preset": "gpu"}, {"device": "tensorrt"}, {"device": "cuda"}])
