@@ -1,105 +1,141 @@
-"""Every parameter of the engine and the nodes. Launch files import this: standard library only."""
+"""The parameters of the engine, the driver, the tracker node and the recorder.
+
+Each is declared once, here. ROS parameters, launch arguments, command-line flags and
+docs/parameters.md are all made from these declarations. Launch files import this module, so it
+must import nothing outside the standard library.
+"""
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from gostop_ros.core.parameters import Settings, parameter
 
 MAX_TRACKS = 1024
+_MAX_GATE_NUMBER = 100_000
+_GATE_NUMBER_PATTERNS = {"time": r"\d*\.?\d+", "count": r"\d+"}
+_MAX_PIXELS = 9999
 
 
 def parse_gate(text: str) -> tuple[str, float]:
-    """Split `policy`, `time:MS` or `count:N` into its kind and its number."""
+    """Split `policy`, `time:MS` or `count:N` into its kind and its number (0 for `policy`).
+
+    Raises:
+        ValueError: With the expected syntax as its message, like every parser in this module.
+    """
     kind, _, number = text.strip().lower().partition(":")
-    if (kind, number) == ("policy", ""):
+    if kind == "policy" and not number:
         return kind, 0
-    pattern = {"time": r"\d*\.?\d+", "count": r"\d+"}.get(kind)
-    if pattern and re.fullmatch(pattern, number.strip()) and 0 < float(number) <= 100_000:
+    pattern = _GATE_NUMBER_PATTERNS.get(kind)
+    if pattern and re.fullmatch(pattern, number.strip()) and 0 < float(number) <= _MAX_GATE_NUMBER:
         return kind, float(number)
-    raise ValueError("policy, time:MS or count:N, with MS or N above 0 and at most 100000")
+    raise ValueError(
+        f"policy, time:MS or count:N, with MS or N above 0 and at most {_MAX_GATE_NUMBER}"
+    )
 
 
-def _whole_numbers(text: str, expected: str, highest: tuple[int, ...]) -> tuple[int, ...]:
-    parts = re.findall(r"[^\s,;]+", text)
-    if parts and not (
-        len(parts) == len(highest)
-        and all(part.isdecimal() and int(part) <= h for part, h in zip(parts, highest, strict=True))
-    ):
+def _parse_integers(text: str, maxima: tuple[int, ...], expected: str) -> tuple[int, ...]:
+    """Parse one non-negative integer for each of `maxima`, or none if the text is empty."""
+    words = re.findall(r"[^\s,;]+", text)
+    if not words:
+        return ()
+    if len(words) != len(maxima):
         raise ValueError(expected)
-    return tuple(map(int, parts))
+    for word, maximum in zip(words, maxima, strict=True):
+        if not word.isdecimal() or int(word) > maximum:
+            raise ValueError(expected)
+    return tuple(int(word) for word in words)
 
 
 def parse_region(text: str) -> tuple[int, ...]:
-    """Read `x,y,width,height`; empty text gives no numbers."""
-    return _whole_numbers(text, "x,y,width,height in whole pixels", (9999,) * 4)
+    """Parse `x,y,width,height`. Empty text gives an empty tuple."""
+    return _parse_integers(text, (_MAX_PIXELS,) * 4, "x,y,width,height in whole pixels")
 
 
 def parse_bias(text: str) -> tuple[int, ...]:
-    """Read `coarse,fine`; empty text gives no numbers."""
-    return _whole_numbers(text, "coarse,fine (0 to 7, 0 to 255)", (7, 255))
+    """Parse `coarse,fine`. Empty text gives an empty tuple."""
+    return _parse_integers(text, (7, 255), "coarse,fine (0 to 7, 0 to 255)")
 
 
 def parse_size(text: str) -> tuple[int, ...]:
-    """Read `WIDTHxHEIGHT`; empty text gives no numbers."""
-    return _whole_numbers(re.sub("[xX\u00d7]", ",", text), "WIDTHxHEIGHT in pixels", (9999, 9999))
+    """Parse `WIDTHxHEIGHT`. Empty text gives an empty tuple."""
+    with_commas = re.sub("[xX\N{MULTIPLICATION SIGN}]", ",", text)
+    return _parse_integers(with_commas, (_MAX_PIXELS, _MAX_PIXELS), "WIDTHxHEIGHT in pixels")
 
 
-def _bias(meaning: str) -> Any:
+def _bias(name: str) -> str:
+    """Declare the parameter of one of the camera's biases."""
     return parameter(
-        "", f"{meaning}, as coarse,fine. Empty keeps the maker's value.",
-        syntax=parse_bias, live=True,
-    )  # fmt: skip
+        "",
+        f"{name}, as coarse,fine. If empty, the camera's default is kept.",
+        syntax=parse_bias,
+        live=True,
+    )
 
 
 @dataclass(frozen=True)
 class TrackingSettings(Settings):
-    """What the engine does, offline and live."""
+    """The engine's parameters, used both offline and live."""
 
     gate: str = parameter(
-        "policy", "When a track's window ends: policy, time:MS or count:N.",
-        syntax=parse_gate, live=True,
-    )  # fmt: skip
-    policy: str = parameter("", "ONNX file of the policy. Empty uses the shipped one.")
+        "policy",
+        "What decides when a track's buffered events go to the tracker: policy (the learned"
+        " go/stop policy), time:MS (every MS milliseconds) or count:N (every N events).",
+        syntax=parse_gate,
+        live=True,
+    )
+    policy: str = parameter(
+        "", "ONNX file of the go/stop policy. If empty, the one that ships with gostop is used."
+    )
     tracker: str = parameter(
         "align",
-        "What moves a feature on stop.",
+        "The tracker that updates a feature's position from its buffered events.",
         choices=("align", "blinktrack-compact", "blinktrack", "blinktrack-kf", "deep-ev"),
     )
-    weights: str = parameter("", "Checkpoint of a learned tracker. Empty uses the installed one.")
+    weights: str = parameter(
+        "", "Checkpoint file of a learned tracker. If empty, its installed weights are used."
+    )
     referee: bool = parameter(
-        True, "Check tracks against their neighbours, and a learned tracker against align."
-        " false runs a tracker as published, and TRACKING is then its own word.",
-    )  # fmt: skip
+        True,
+        "Check each track against its neighbours, and a learned tracker against align. If false,"
+        " the tracker runs as published, and it alone decides whether a track is TRACKING.",
+    )
     device: str = parameter(
         "auto",
-        "Where networks run. cuda is torch on a GPU.",
+        "Where the networks run. tensorrt is TensorRT on a GPU, and cuda is torch on a GPU.",
         choices=("auto", "cpu", "tensorrt", "cuda"),
     )
-    tick_ms: float = parameter(1.0, "Time between decisions.", bounds=(0.1, 50))
+    tick_ms: float = parameter(1.0, "Time between the gate's decisions.", bounds=(0.1, 50))
     max_tracks: int = parameter(
         32,
-        "Most tracks at once. Unless set, a live node lowers it to what its tracker keeps up with.",
+        "Maximum number of tracks at once. If it is not set, a live node lowers it to the number"
+        " that its tracker can run in real time.",
         bounds=(1, MAX_TRACKS),
         live=True,
     )
-    detect: bool = parameter(True, "Find corners, and replace tracks that end.")
+    detect: bool = parameter(
+        True, "Detect corners to track, and detect new ones to replace the tracks that end."
+    )
     detect_region: str = parameter(
-        "", "Detect only inside x,y,width,height. Empty is the whole image.", syntax=parse_region
+        "",
+        "Detect corners only inside x,y,width,height. If empty, the whole image is used.",
+        syntax=parse_region,
     )
     detect_mask: str = parameter(
-        "", "Image file of the sensor's size. Detect only where it is not black."
+        "", "Image file of the sensor's size. Corners are detected only where it is not black."
     )
     frames: str = parameter(
         "all",
-        "Frames to use. all also corrects and re-finds tracks; first uses only the first, or the"
-        " seeds' own; none uses events alone.",
+        "Which of the camera's frames to use. With all, frames start tracks, correct them and"
+        " find lost ones again. With first, only the first frame, or each seed's own, is used."
+        " With none, only events are used.",
         choices=("all", "first", "none"),
-    )  # fmt: skip
+    )
     frame_delay_ms: float = parameter(
-        60.0, "A frame takes effect this long after mid-exposure. A later one is dropped.",
+        60.0,
+        "A frame is used this long after the middle of its exposure. A frame that arrives later"
+        " than that is dropped.",
         bounds=(0, 500),
-    )  # fmt: skip
+    )
 
 
 @dataclass(frozen=True)
@@ -108,57 +144,71 @@ class TrackerNodeSettings(TrackingSettings):
 
     preset: str = parameter(
         "auto",
-        "Sets the defaults of tracker, device and tick_ms. auto takes gpu if it works.",
+        "Sets the defaults of tracker, device and tick_ms. auto chooses gpu if a GPU works, and"
+        " cpu otherwise.",
         choices=("auto", "cpu", "gpu"),
     )
     events_topic: str = parameter("davis/events", "Topic of the events.")
     image_topic: str = parameter(
-        "davis/image_raw", "Topic of the frames. camera_info is read from beside it."
+        "davis/image_raw", "Topic of the frames. camera_info is read from the same namespace."
     )
     reliable: bool = parameter(
-        False, "Have lost events and frames sent again. For a driver on another host."
+        False,
+        "Subscribe with reliable QoS, so that lost events and frames are sent again. Use it when"
+        " the driver runs on another host.",
     )
-    publish_rate_hz: float = parameter(200.0, "Rate of ~/tracks.", bounds=(1, 1000))
+    publish_rate_hz: float = parameter(
+        200.0, "Rate at which ~/tracks is published.", bounds=(1, 1000)
+    )
 
 
 @dataclass(frozen=True)
 class _FileSettings(Settings):
+    """The parameters that `InputSettings` and `ReplaySettings` share."""
+
     size: str = parameter(
         "", "The sensor's WIDTHxHEIGHT, for text, HDF5 and NumPy files.", syntax=parse_size
     )
     time_unit: str = parameter(
-        "auto", "Unit of the times in text, HDF5 and NumPy files.",
+        "auto",
+        "Unit of the timestamps in text, HDF5 and NumPy files.",
         choices=("auto", "s", "ms", "us", "ns"),
-    )  # fmt: skip
-    calibration: str = parameter("", "Calibration file. Empty uses the recording's own, if any.")
+    )
+    calibration: str = parameter(
+        "", "Calibration file. If empty, the recording's own calibration is used, if it has one."
+    )
 
 
 @dataclass(frozen=True)
 class InputSettings(_FileSettings):
-    """What a recording may not say of itself."""
+    """How to read a recording, where the file itself does not say."""
 
     events_topic: str = parameter(
-        "", "The topic, AEDAT4 camera or HDF5 group of the events, where there are several."
+        "", "The bag topic, AEDAT4 camera or HDF5 group to read events from, if there are several."
     )
-    image_topic: str = parameter("", "A bag's topic of the frames, where there are several.")
+    image_topic: str = parameter("", "The bag topic to read frames from, if there are several.")
 
 
 @dataclass(frozen=True)
 class ReplaySettings(_FileSettings):
-    """The tracker node's parameters for reading a recording in place of topics."""
+    """The tracker node's parameters for reading a recording instead of topics."""
 
     input: str = parameter("", "Recording to replay.")
-    seeds: str = parameter("", "Track only each id's first point in this file.")
-    output: str = parameter("", "Track file to write, at the end of the first pass.")
-    rate: float = parameter(1.0, "Seconds of the recording a second.", bounds=(0.01, 100))
-    loop: bool = parameter(False, "Start the recording again at its end, as a new epoch.")
+    seeds: str = parameter(
+        "", "File of the points to track, as rows of id seconds x y. Each id's first row is used."
+    )
+    output: str = parameter("", "Track file to write when the recording first reaches its end.")
+    rate: float = parameter(1.0, "Playback speed. 1 is real time.", bounds=(0.01, 100))
+    loop: bool = parameter(False, "Restart the recording when it ends. Each pass is a new epoch.")
 
 
 @dataclass(frozen=True)
 class RecorderSettings(Settings):
     """The recorder node's parameters."""
 
-    record: str = parameter("", "New bag folder for the camera's streams and the tracks.")
+    record: str = parameter(
+        "", "Record the camera's streams and the tracks to this bag folder, which must be new."
+    )
 
 
 @dataclass(frozen=True)
@@ -166,24 +216,33 @@ class DriverSettings(Settings):
     """The driver node's parameters."""
 
     source: str = parameter(
-        "camera", "camera, sim, the path of a recording, or none to use another driver's topics."
+        "camera",
+        "Where the events come from: camera, sim (the simulator), the path of a recording, or"
+        " none (another driver's topics).",
     )
-    loop: bool = parameter(False, "Start a recording again at its end. sim always loops.")
-    serial: str = parameter("", "Serial number of the camera. Empty takes the first DAVIS found.")
+    loop: bool = parameter(False, "Restart a recording when it ends. sim always loops.")
+    serial: str = parameter(
+        "", "Serial number of the camera. If empty, the first DAVIS found is used."
+    )
     calibration: str = parameter(
-        "", "Calibration file. Empty uses the one saved for this serial, if there is one."
+        "", "Calibration file. If empty, the one saved for this camera is used, if there is one."
     )
-    frame_id: str = parameter("davis_optical_frame", "Frame of events, images and tracks.")
-    imu_frame_id: str = parameter("davis_imu_frame", "Frame of the IMU samples.")
+    frame_id: str = parameter("davis_optical_frame", "TF frame of the events, images and tracks.")
+    imu_frame_id: str = parameter("davis_imu_frame", "TF frame of the IMU samples.")
     packet_ms: float = parameter(1.0, "Time between event packets.", bounds=(0.2, 50))
-    frame_rate_hz: float = parameter(25.0, "Frames a second. 0 turns frames off.", bounds=(0, 40))
+    frame_rate_hz: float = parameter(
+        25.0, "Frame rate of the camera. 0 turns frames off.", bounds=(0, 40)
+    )
     exposure_ms: float = parameter(
-        0.0, "Exposure of the frames. 0 is automatic.", bounds=(0, 1000), live=True
+        0.0, "Exposure time of the frames. 0 is automatic exposure.", bounds=(0, 1000), live=True
     )
     noise_filter_ms: float = parameter(
-        0.0, "The camera drops an event if no neighbour fired this recently. 0 is off.",
-        bounds=(0, 1000), live=True,
-    )  # fmt: skip
+        0.0,
+        "The camera's background-activity filter drops an event if no neighbouring pixel fired"
+        " within this time. 0 turns it off.",
+        bounds=(0, 1000),
+        live=True,
+    )
     bias_on: str = _bias("ON threshold")
     bias_off: str = _bias("OFF threshold")
     bias_diff: str = _bias("Level that both thresholds are measured from")
@@ -192,7 +251,7 @@ class DriverSettings(Settings):
     bias_refractory: str = _bias("Refractory period")
 
 
-# In a replay, the two topics name the recording's streams.
+# InputSettings comes last because, in a replay, the two topics name streams of the recording.
 REPLAY_ARGUMENTS = (
     ReplaySettings.declared() | TrackerNodeSettings.declared() | InputSettings.declared()
 )
