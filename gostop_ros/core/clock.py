@@ -4,5 +4,5 @@ import time
 
 
 def steady_us() -> int:
-    """A clock that never steps."""
+    """Return the time in microseconds on a clock that is never set, and so never jumps."""
     return time.monotonic_ns() // 1000

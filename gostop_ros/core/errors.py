@@ -9,7 +9,7 @@ class GostopError(Exception):
 
 
 def one_line(error: GostopError | OSError) -> str:
-    """What to tell the user."""
+    """Return an error as one line for the user."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return " ".join(str(error).split())
@@ -17,7 +17,7 @@ def one_line(error: GostopError | OSError) -> str:
 
 @contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Turn a missing library into the command that installs it."""
+    """Turn a failed import into an error that names the optional dependencies to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""How numeric kernels are compiled."""
+"""Compile numeric kernels with Numba, and keep their cache on disk up to date."""
 
 import functools
 import hashlib
@@ -12,39 +12,46 @@ from numba import njit
 Record = Any  # one element of a structured array; a kernel reads its fields as attributes
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Sums may be reordered, so that loops vectorise. NaNs keep their meaning: we test for them.
+# Sums may be reordered, so that loops vectorise. NaNs keep their meaning: kernels test for them.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_IMPORT = re.compile(rb"^from gostop_ros([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_PACKAGE_FOLDER = Path(__file__).parents[1]
+_PACKAGE_IMPORT = re.compile(r"^from gostop_ros([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: F) -> F:
-    """Compile on first use, and cache on disk. Nothing checks a kernel's indices."""
+    """Compile a function on its first call, and cache it on disk. Indices are not checked."""
+    # A compiled kernel contains code and constants from other modules, but Numba notices changes
+    # only in the kernel's own file. It names its cache files after `__qualname__`, so a digest
+    # there gives each version of the sources a cache of its own. An outdated cache is then never
+    # opened, which matters too: Numba cannot unpickle one that names a class that is gone.
+    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
     # Without inlining, fresh and cached kernels link callees that round differently.
-    compile_ = njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
-    compiled = compile_(function)
-    if compiled is not function:  # it is, under NUMBA_DISABLE_JIT
-        # Numba checks a kernel's own file only, though it bakes in other files' code and constants.
-        compiled._cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
-    return cast(F, compiled)
+    compiler = njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
+    return cast(F, compiler(function))
 
 
 @functools.cache
-def _digest(path: Path) -> str:
-    """Of a module, and of all that it imports from this package, however indirectly."""
-    reached, digest = [path], hashlib.sha256()
-    for each in reached:
-        source, imported = _read(each)
-        digest.update(source)
-        reached += [other for other in imported if other not in reached]
-    return digest.hexdigest()
+def _source_digest(path: Path) -> str:
+    """Return a hash of a module and of all that it imports from this package, at any depth."""
+    digest = hashlib.sha256()
+    modules = [path]
+    for module in modules:  # the list grows as imports are found
+        digest.update(module.read_bytes())
+        modules += [other for other in _imported_modules(module) if other not in modules]
+    return digest.hexdigest()[:16]
 
 
 @functools.cache
-def _read(path: Path) -> tuple[bytes, list[Path]]:
-    source, modules = path.read_bytes(), []
-    for dotted, names in _IMPORT.findall(source):
-        modules.append(module := Path(__file__).parents[1].joinpath(*dotted.decode().split(".")))
-        if module.is_dir():
-            modules += [module / name.decode() for name in re.findall(rb"\w+", names)]
-    files = (m / "__init__.py" if m.is_dir() else m.with_suffix(".py") for m in modules)
-    return hashlib.sha256(source).digest(), [file for file in dict.fromkeys(files) if file.exists()]
+def _imported_modules(path: Path) -> list[Path]:
+    """Return the files that a module's top-level `from gostop_ros... import` statements name."""
+    candidates = []
+    for dotted_name, names in _PACKAGE_IMPORT.findall(path.read_text(encoding="utf-8")):
+        source = _PACKAGE_FOLDER.joinpath(*dotted_name.split("."))
+        candidates.append(_module_file(source))
+        if source.is_dir():  # the imported names may be modules too
+            candidates += [_module_file(source / name) for name in re.findall(r"\w+", names)]
+    return [file for file in dict.fromkeys(candidates) if file.exists()]
+
+
+def _module_file(stem: Path) -> Path:
+    return stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")

@@ -19,7 +19,7 @@ class _Handler(logging.Handler):
 
 
 def send_logs_to(info: Writer, warning: Writer) -> None:
-    """Give each message of the package to one of two functions, by its level."""
+    """Pass each log message of the package to `info` or `warning`, by its level."""
     logger = logging.getLogger("gostop_ros")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Handler(info, warning)]

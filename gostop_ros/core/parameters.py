@@ -17,7 +17,7 @@ _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", 
 
 @dataclass(frozen=True)
 class Parameter:
-    """What a parameter means and may be. Its type is its default's; its unit ends its name."""
+    """A parameter's meaning and allowed values. Its type is that of its default."""
 
     default: Value
     meaning: str
@@ -45,12 +45,12 @@ class Parameter:
         return value
 
     def parsed(self, name: str, text: str) -> Value:
-        """Read a typed-in value. Text stays text, so a serial keeps its leading zeros."""
+        """Parse and check a typed-in value. Text stays text, so a serial keeps leading zeros."""
         kind = type(self.default)
         try:
             value = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
         except (KeyError, ValueError):
-            value = text
+            value = text  # `checked` then says what was expected
         return self.checked(name, value)
 
     @property
@@ -62,14 +62,14 @@ class Parameter:
 
 
 def parameter(default: V, meaning: str, **rules: Any) -> V:
-    """Declare a field of a `Settings` class; `rules` are `Parameter`'s other fields."""
+    """Declare a `Settings` field, named with its unit. `rules` are `Parameter`'s other fields."""
     declaration = Parameter(default, meaning, **rules)
     return dataclasses.field(default=default, metadata={"parameter": declaration})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A group of parameters, checked whenever one is made."""
+    """A group of parameters, whose values are checked on construction."""
 
     def __post_init__(self) -> None:
         for name, declaration in self.declared().items():
@@ -77,18 +77,20 @@ class Settings:
 
     @classmethod
     def declared(cls) -> dict[str, Parameter]:
-        """The declarations, by name."""
+        """Return the class's parameters, by name."""
         return {field.name: field.metadata["parameter"] for field in dataclasses.fields(cls)}
 
     @classmethod
     def picked_from(cls: type[S], values: Mapping[str, Any]) -> S:
-        """Take this class's parameters out of `values`; None stands for the default."""
-        return cls(**{k: values[k] for k in cls.declared() if values.get(k) is not None})
+        """Build the settings from those `values` that they declare. None means the default."""
+        names = [name for name in cls.declared() if values.get(name) is not None]
+        return cls(**{name: values[name] for name in names})
 
 
 def ros_arguments(values: Mapping[str, Value]) -> list[str]:
-    """Parameters for a node's command line. ROS reads them as YAML, so text is quoted."""
-    pairs = (
-        ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}") for name, value in values.items()
-    )
-    return [word for pair in pairs for word in pair]
+    """Return the command-line arguments that set a node's parameters."""
+    arguments = []
+    for name, value in values.items():
+        as_yaml = json.dumps(value, ensure_ascii=False)  # ROS reads YAML, so text must be quoted
+        arguments += ["-p", f"{name}:={as_yaml}"]
+    return arguments

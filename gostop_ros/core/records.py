@@ -1,4 +1,4 @@
-"""What a camera or a recording gives. All times are whole microseconds."""
+"""The data that a camera or a recording gives. All times are whole microseconds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Frame:
     exposure_us: int = 0
 
     def grey(self) -> Array:
-        """The image with one channel."""
+        """Return the image with one channel."""
         return self.image if self.image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY)
 
 
@@ -59,7 +59,7 @@ StreamItem = EventBatch | Frame | ImuBatch
 
 
 def start_of(item: StreamItem) -> int:
-    """The earliest time that an item covers."""
+    """Return the earliest time that an item covers."""
     if isinstance(item, Frame):
         return item.t_us - item.exposure_us // 2
     rows = item.events if isinstance(item, EventBatch) else item.samples
@@ -67,17 +67,18 @@ def start_of(item: StreamItem) -> int:
 
 
 def batch_of(events: Array, t_us: int = 0) -> EventBatch:
-    """A batch that ends with its last event, or at `t_us` if there is none."""
+    """Return a batch that ends with its last event, or at `t_us` if there is none."""
     return EventBatch(events, int(events["t_us"][-1]) if len(events) else t_us)
 
 
 def ends_with_event(batch: EventBatch) -> bool:
-    """Whether a batch's time is just its last event's, and not a mark that time went on."""
+    """Return whether a batch's time is its last event's, and so says nothing of later times."""
     return len(batch.events) > 0 and bool(batch.t_us == batch.events["t_us"][-1])
 
 
 def joined(parts: Iterable[Array], dtype: np.dtype[Any] = EVENT) -> Array:
-    """Concatenate records as bytes. NumPy would copy them field by field, ten times slower."""
+    """Concatenate arrays of records."""
+    # As raw bytes, because NumPy would copy the records field by field, ten times slower.
     raw = np.dtype((np.void, dtype.itemsize))
     return np.concatenate([np.empty(0, raw), *(part.view(raw) for part in parts)]).view(dtype)
 

@@ -1,4 +1,4 @@
-"""Algebra on matrices so small that calling BLAS would cost more than the sums do."""
+"""Linear algebra on matrices so small that a call to BLAS would cost more than the arithmetic."""
 
 import math
 
@@ -9,28 +9,44 @@ from gostop_ros.core.records import Array
 
 
 @kernel
-def transformed(linear_map: Array, covariance: Array) -> Array:
-    """The covariance after a linear map: M C Mᵀ. The map's zeros are skipped."""
+def propagate_covariance(linear_map: Array, covariance: Array) -> Array:
+    """Return M C Mᵀ, the covariance after a linear map. The map's zeros are skipped.
+
+    Args:
+        linear_map: M, of shape (m, n).
+        covariance: C, symmetric, in the leading (n, n) block.
+
+    Returns:
+        An (m, m) array.
+    """
     rows, columns = linear_map.shape
-    half, whole = np.zeros((rows, columns)), np.zeros((rows, rows))
+    left_product = np.zeros((rows, columns))  # M C
+    result = np.zeros((rows, rows))
     for i in range(rows):
         for k in range(columns):
             if linear_map[i, k] != 0:
                 for j in range(columns):
-                    half[i, j] += linear_map[i, k] * covariance[k, j]
+                    left_product[i, j] += linear_map[i, k] * covariance[k, j]
     for i in range(rows):
         for k in range(columns):
             if linear_map[i, k] != 0:
                 for j in range(rows):
-                    whole[i, j] += linear_map[i, k] * half[j, k]
-    return whole
+                    result[i, j] += linear_map[i, k] * left_product[j, k]
+    return result
 
 
 @kernel
 def sweep(matrix: Array, pivots: int) -> None:
-    """Invert the leading block of a positive definite matrix in place, by Gauss-Jordan.
+    """Apply the sweep operator in place: Gauss-Jordan elimination on the first `pivots` pivots.
 
-    [[A, B], [C, D]] turns into [[A⁻¹, A⁻¹B], [-CA⁻¹, D - CA⁻¹B]].
+        [[A, B], [C, D]]  becomes  [[A⁻¹, A⁻¹B], [-CA⁻¹, D - CA⁻¹B]]
+
+    On an augmented matrix [A, b] this solves A x = b and inverts A at once. On a covariance it
+    gives the regression of the other variables on the first ones, and the Schur complement.
+
+    Args:
+        matrix: Of shape (m, n), with m and n at least `pivots`.
+        pivots: The side of A. Rows are never exchanged, so A must be positive definite.
     """
     rows, columns = matrix.shape
     for k in range(pivots):
@@ -48,7 +64,7 @@ def sweep(matrix: Array, pivots: int) -> None:
 
 @kernel
 def times_inverse(left: Array, right: Array) -> tuple[float, float, float, float]:
-    """The entries of L R⁻¹, row by row, for 2 x 2 matrices."""
+    """Return the entries of L R⁻¹, row by row, for L and R of shape (2, 2)."""
     scale = 1 / (right[0, 0] * right[1, 1] - right[0, 1] * right[1, 0])
     return (
         scale * (left[0, 0] * right[1, 1] - left[0, 1] * right[1, 0]),
@@ -59,12 +75,15 @@ def times_inverse(left: Array, right: Array) -> tuple[float, float, float, float
 
 
 @kernel
-def worst_sigma(xx: float, xy: float, yy: float) -> float:
-    """A 2 x 2 covariance's standard deviation along its worst direction."""
+def largest_sigma(xx: float, xy: float, yy: float) -> float:
+    """Return the standard deviation along the major axis of the covariance [[xx, xy], [xy, yy]].
+
+    That is the square root of its larger eigenvalue.
+    """
     return math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy))
 
 
 @kernel
-def distortion(a: float, b: float, c: float, d: float) -> float:
-    """How far a 2 x 2 matrix is from the identity."""
+def distance_from_identity(a: float, b: float, c: float, d: float) -> float:
+    """Return the Frobenius norm of [[a, b], [c, d]] - I."""
     return math.sqrt((a - 1) ** 2 + b**2 + c**2 + (d - 1) ** 2)

@@ -8,7 +8,7 @@ from numpy import float32 as f32
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import sweep, times_inverse, worst_sigma
+from gostop_ros.core.small_matrices import largest_sigma, sweep, times_inverse
 
 REFERENCE_PX = 81
 _CENTRE = REFERENCE_PX // 2
@@ -119,7 +119,7 @@ def refine(image: Array, patch: Array, estimate: Record) -> float:
             system[term, 8] -= gain * variance / _WARP_SIGMA**2 * change[term]
         sweep(system, 8)
         change += system[:6, 8] / gain
-        estimate.sigma_px = math.sqrt(variance) * worst_sigma(
+        estimate.sigma_px = math.sqrt(variance) * largest_sigma(
             system[0, 0], system[0, 1], system[1, 1]
         )
         if math.hypot(system[0, 8], system[1, 8]) < 0.02 * gain:

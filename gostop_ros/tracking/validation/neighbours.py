@@ -6,7 +6,7 @@ import numpy as np
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import distortion, sweep, times_inverse
+from gostop_ros.core.small_matrices import distance_from_identity, sweep, times_inverse
 from gostop_ros.tracking.tracks import State
 from gostop_ros.tracking.trails import TRAIL_LENGTH, oldest_us, position_at
 
@@ -116,7 +116,9 @@ def _witnesses(company: Record, tracks: Array, trails: Array, now_us: int) -> Ar
             row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3] = times_inverse(
                 point.warp, mate.warp
             )
-            change = distortion(row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3])
+            change = distance_from_identity(
+                row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3]
+            )
             row[_WARP_SIGMA_AT] = _WARP_SIGMA + _WARP_SIGMA_PER_CHANGE * change
             row[_VELOCITY], row[_VELOCITY + 1] = track.vx_px_s, track.vy_px_s
             sigma_px = _MATE_SIGMA_PX + _MATE_SIGMA_PER_PX * math.hypot(row[0], row[1])

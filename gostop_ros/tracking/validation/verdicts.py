@@ -8,7 +8,7 @@ import math
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import distortion, times_inverse
+from gostop_ros.core.small_matrices import distance_from_identity, times_inverse
 from gostop_ros.tracking.tracks import State
 from gostop_ros.tracking.validation import neighbours
 
@@ -43,7 +43,7 @@ _COMPANION_PX = 40.0
 
 @kernel
 def _warp_change(warp: Array, before: Array) -> float:
-    return distortion(*times_inverse(warp, before))
+    return distance_from_identity(*times_inverse(warp, before))
 
 
 @kernel

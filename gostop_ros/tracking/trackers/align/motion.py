@@ -6,7 +6,7 @@ import numpy as np
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import transformed
+from gostop_ros.core.small_matrices import propagate_covariance
 from gostop_ros.tracking.trackers.align.feature import (
     GAIN,
     JOINT,
@@ -56,7 +56,7 @@ def predict(feature: Record, elapsed_us: int, pace: float) -> tuple[Array, Array
     for i in range(JOINT):
         for j in range(STATE):
             mean[i] += transition[i, j] * feature.mean[j]
-    covariance = transformed(transition, feature.covariance)
+    covariance = propagate_covariance(transition, feature.covariance)
     surprise_px = _SPEED_NOISE * math.sqrt(elapsed_s**3 / 3)
     calming = min(1.0, _LARGEST_SURPRISE_PX / surprise_px)
     pose_noise = (_SHIFT_NOISE_PX, _SHIFT_NOISE_PX, _ANGLE_NOISE_RAD, _LOG_SCALE_NOISE)
@@ -91,7 +91,7 @@ def posterior(
         for velocity in range(SOLVED, JOINT):
             spread[velocity, i] = swept[i, velocity]
             mean[velocity] += swept[i, velocity] * (solved[i] - prior[i])
-    covariance = transformed(spread, solved_covariance)
+    covariance = propagate_covariance(spread, solved_covariance)
     for i in range(SOLVED, JOINT):
         for j in range(SOLVED, JOINT):
             covariance[i, j] += swept[i, j]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import sweep, worst_sigma
+from gostop_ros.core.small_matrices import largest_sigma, sweep
 from gostop_ros.tracking.trackers.align import learning, motion, samples
 from gostop_ros.tracking.trackers.align.feature import (
     GAIN,
@@ -165,7 +165,7 @@ def _write_estimate(feature: Record, velocity_kept: float, estimate: Record) -> 
     estimate.vx_px_s = velocity_kept * feature.velocity_px_s[0]
     estimate.vy_px_s = velocity_kept * feature.velocity_px_s[1]
     # The lead is a rough correction, so it counts as an error of its own size.
-    estimate.sigma_px = worst_sigma(
+    estimate.sigma_px = largest_sigma(
         covariance[0, 0] + lead_x**2,
         covariance[0, 1] + lead_x * lead_y,
         covariance[1, 1] + lead_y**2,
