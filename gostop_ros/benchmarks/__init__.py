@@ -1,1 +1,1 @@
-"""The `gostop bench` commands."""
+"""The measurements behind the `gostop bench` commands."""

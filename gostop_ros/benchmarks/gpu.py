@@ -1,4 +1,4 @@
-"""Check each back end against the CPU, and time it."""
+"""Check each inference back end against the CPU's, and time it."""
 
 import logging
 import tempfile
@@ -14,17 +14,30 @@ from gostop_ros.networks.layouts import pattern_weights
 from gostop_ros.networks.weights import installed_path, save
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.components import make_gate, make_tracker
+from gostop_ros.tracking.gates import Gate
 
 logger = logging.getLogger(__name__)
 
-
-AGREEMENT_PX = 0.01
-_DECISIONS, _TRACKS, _CHECKED_TRACKS, _CHECKED_STEPS = 64, 16, 3, 3
+_MAX_DIFFERENCE_PX = 0.01
+_POLICY_BATCH = 64
+_TRACKER_BATCH = 16
+_CHECKED_TRACKS = 3
+_CHECKED_STEPS = 3
 
 
 @dataclass(frozen=True)
 class Result:
-    """`difference` is pixels for a tracker, and the share of other decisions for the policy."""
+    """How one network ran on one back end.
+
+    Attributes:
+        network: "policy", or a tracker's name.
+        back_end: The back end's description.
+        batch: The number of tracks in the timed batch.
+        batch_ms: The time for that batch, including patch extraction and every transfer.
+        difference: From the reference back end. For a tracker, the largest difference in pixels;
+            for the policy, the fraction of decisions that differ.
+        agrees: Whether that difference is acceptable.
+    """
 
     network: str
     back_end: str
@@ -34,40 +47,54 @@ class Result:
     agrees: bool
 
 
-def _settings(tracker: str, scratch: Path) -> TrackingSettings:
-    if installed_path(tracker).exists():
-        return TrackingSettings(tracker=tracker)
-    logger.info(f"{tracker}'s weights are not installed; patterned ones do the same sums")
-    weights = {key: value.astype(np.float32) for key, value in pattern_weights(tracker).items()}
-    save(weights, path := scratch / f"{tracker}.safetensors")
-    return TrackingSettings(tracker=tracker, weights=str(path))
-
-
 def compare(back_ends: list[BackEnd], trackers: list[str]) -> Iterator[Result]:
-    """The first back end is the reference. Times include cutting patches and every transfer."""
-    align, decisions = TrackingSettings(), []
-    for back_end in back_ends:
-        gate = make_gate(TrackingSettings(tracker=trackers[0]), back_end)
-        probe = Probe(gate, make_tracker(align, back_end), _DECISIONS)
-        probe.step()
-        decisions.append(probe.decide())
-        share = float(np.mean(decisions[-1] != decisions[0]))
-        time_us = least_time_us(probe.decide, 1000, 1)
-        yield Result("policy", back_end.description, _DECISIONS, time_us / 1000, share, share == 0)
+    """Run the policy, then each tracker, on every back end. The first back end is the reference."""
+    policy_settings = TrackingSettings(tracker=trackers[0])
+    gates = [make_gate(policy_settings, back_end) for back_end in back_ends]
+    yield from _compare_policy(back_ends, gates)
     with tempfile.TemporaryDirectory() as scratch:
         for name in trackers:
-            settings, paths = _settings(name, Path(scratch)), []
-            for back_end in back_ends:
-                tracker = make_tracker(settings, back_end)
-                probe = Probe(gate, tracker, _CHECKED_TRACKS)
-                paths.append(np.array([probe.step() for _ in range(_CHECKED_STEPS)]))
-                worst_px = float(np.abs(paths[-1] - paths[0]).max())
-                time_us = least_time_us(Probe(gate, tracker, _TRACKS).step, 10, 2)
-                yield Result(
-                    name,
-                    back_end.description,
-                    _TRACKS,
-                    time_us / 1000,
-                    worst_px,
-                    worst_px <= AGREEMENT_PX,
-                )
+            settings = _tracker_settings(name, Path(scratch))
+            yield from _compare_tracker(back_ends, settings, gates[-1])
+
+
+def _compare_policy(back_ends: list[BackEnd], gates: list[Gate]) -> Iterator[Result]:
+    """Compare the decisions of each back end's gate on the same windows."""
+    decisions = []
+    for back_end, gate in zip(back_ends, gates, strict=True):
+        align = make_tracker(TrackingSettings(), back_end)  # the same on every back end
+        probe = Probe(gate, align, _POLICY_BATCH)
+        probe.step()
+        decisions.append(probe.decide())
+        difference = float(np.mean(decisions[-1] != decisions[0]))
+        batch_ms = least_time_us(probe.decide, 1000, 1) / 1000
+        agrees = difference == 0
+        yield Result("policy", back_end.description, _POLICY_BATCH, batch_ms, difference, agrees)
+
+
+def _compare_tracker(
+    back_ends: list[BackEnd], settings: TrackingSettings, gate: Gate
+) -> Iterator[Result]:
+    """Compare one tracker's positions on each back end, over a few steps."""
+    positions = []
+    for back_end in back_ends:
+        tracker = make_tracker(settings, back_end)
+        probe = Probe(gate, tracker, _CHECKED_TRACKS)
+        positions.append(np.array([probe.step() for _ in range(_CHECKED_STEPS)]))
+        difference_px = float(np.abs(positions[-1] - positions[0]).max())
+        batch_ms = least_time_us(Probe(gate, tracker, _TRACKER_BATCH).step, 10, 2) / 1000
+        agrees = difference_px <= _MAX_DIFFERENCE_PX
+        yield Result(
+            settings.tracker, back_end.description, _TRACKER_BATCH, batch_ms, difference_px, agrees
+        )
+
+
+def _tracker_settings(tracker: str, scratch: Path) -> TrackingSettings:
+    """Return a tracker's settings, with synthetic weights in `scratch` if it has none installed."""
+    if installed_path(tracker).exists():
+        return TrackingSettings(tracker=tracker)
+    logger.info(f"{tracker}'s weights are not installed, so it is timed with synthetic ones")
+    weights = {key: value.astype(np.float32) for key, value in pattern_weights(tracker).items()}
+    path = scratch / f"{tracker}.safetensors"
+    save(weights, path)
+    return TrackingSettings(tracker=tracker, weights=str(path))

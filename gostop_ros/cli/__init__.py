@@ -1,1 +1,1 @@
-"""The `gostop` command, one file per verb."""
+"""The `gostop` command, with one module for each subcommand."""

@@ -1,65 +1,94 @@
-"""`gostop bench` by itself, and `gostop bench soak`."""
+"""`gostop bench` without a subcommand, and `gostop bench soak`."""
 
 import dataclasses
-import itertools
 import json
 import logging
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gostop_ros.cli.common import JsonFlag
+from gostop_ros.cli.common import JsonFlag, hide_engine_logs, print_table
 from gostop_ros.cli.live import check_ros, missing_ros_modules, node_process
 from gostop_ros.core.outputs import check_outputs, replacing
 
+if TYPE_CHECKING:
+    from gostop_ros.benchmarks.speed.suite import Measurement
+
 logger = logging.getLogger(__name__)
 
+_SOAK_INTERVALS = 10
 
-_SOAK_PARTS = 10
-Input = Annotated[
+InputOption = Annotated[
     Path | None,
-    typer.Option("--input", help="A recording whose start stands in for the simulated clip."),
+    typer.Option("--input", help="Use the start of this recording instead of a simulated clip."),
 ]
 
 
 def speed(
     context: typer.Context,
-    recording: Input = None,
-    picture: Annotated[Path, typer.Option(help="Where to draw the latencies.")] = Path(
-        "latency.png"
-    ),
-    seconds: Annotated[float, typer.Option(min=1, max=600, help="Length of each ROS run.")] = 8,
-    offline: Annotated[bool, typer.Option(help="Time the library and the command.")] = True,
-    ros: Annotated[bool, typer.Option(help="Time the nodes, if ROS 2 is set up.")] = True,
+    recording: InputOption = None,
+    picture: Annotated[
+        Path, typer.Option(help="The image file to plot the nodes' latencies in.")
+    ] = Path("latency.png"),
+    seconds: Annotated[
+        float, typer.Option(min=1, max=600, help="Duration of each run of the ROS nodes.")
+    ] = 8,
+    offline: Annotated[bool, typer.Option(help="Time the library and gostop track.")] = True,
+    ros: Annotated[bool, typer.Option(help="Time the ROS nodes, if ROS 2 is set up.")] = True,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the library, the command and the ROS graph, beside dv-processing's tracker."""
+    """Time the library, gostop track and the ROS nodes.
+
+    The library's cost is compared with a baseline, dv-processing's EventFeatureLKTracker.
+    """
+    hide_engine_logs()  # this callback also runs before each subcommand
     if context.invoked_subcommand:
         return
+    if ros and missing_ros_modules():
+        logger.info("ROS 2 is not set up here, so the nodes are not timed")
+        ros = False
+    if ros:
+        check_outputs([picture], [recording])
+    _run_suite(recording, picture, seconds, offline=offline, ros=ros, as_json=as_json)
+
+
+def _run_suite(
+    recording: Path | None,
+    picture: Path,
+    seconds: float,
+    *,
+    offline: bool,
+    ros: bool,
+    as_json: bool,
+) -> None:
+    """Take the measurements, printing each group as soon as it is complete."""
     import cv2
 
     from gostop_ros.benchmarks.speed import clips, suite
 
-    if ros and missing_ros_modules():
-        logger.info("ROS 2 is not set up here, so the nodes are not timed")
-        ros = False
-    check_outputs([picture] * ros, [recording])
     cv2.setNumThreads(1)
-    small, measures, latencies_ms = clips.small_clip(recording), [], dict[str, list[float]]()
+    clip = clips.small_clip(recording)
+    measurements: list[Measurement] = []
+    latencies_ms: dict[str, list[float]] = {}
+
+    def report(group: "list[Measurement]") -> None:
+        measurements.extend(group)
+        if not as_json:
+            print_table([measurement.cells() for measurement in group])
+            print()
+
     with tempfile.TemporaryDirectory() as folder:
-        for measure in itertools.chain(
-            suite.offline_measures(small, Path(folder)) if offline else (),
-            suite.live_measures(small, Path(folder), node_process, seconds, latencies_ms)
-            if ros
-            else (),
-        ):
-            measures.append(measure)
-            if not as_json:
-                print(measure.line(), flush=True)
+        if offline:
+            for group in suite.measure_offline(clip, Path(folder)):
+                report(group)
+        if ros:
+            for run in suite.measure_live(clip, Path(folder), node_process, seconds):
+                latencies_ms[run.name] = run.latencies_ms
+                report(run.measurements)
     if as_json:
-        print(json.dumps([dataclasses.asdict(measure) for measure in measures]))
+        print(json.dumps([dataclasses.asdict(measurement) for measurement in measurements]))
     if ros:
         with replacing(picture) as scratch:
             suite.draw_latencies(scratch, latencies_ms)
@@ -67,26 +96,36 @@ def speed(
 
 
 def soak(
-    recording: Input = None,
+    recording: InputOption = None,
     minutes: Annotated[float, typer.Option(min=0.2, max=10_000, help="How long to run.")] = 30,
     as_json: JsonFlag = False,
 ) -> None:
-    """Leave the nodes running on a loop, and show whether memory, latency or losses grow."""
+    """Loop a clip through the ROS nodes for a long time.
+
+    Ten rows of results show whether memory use, latency or packet loss grows.
+    """
     check_ros()
     from gostop_ros.benchmarks.speed import clips
-    from gostop_ros.benchmarks.speed.live import private_ros, running_graph
+    from gostop_ros.benchmarks.speed.live import running_nodes
+    from gostop_ros.nodes.bench_probe import isolated_ros
     from gostop_ros.streams.conversion import convert
 
-    parts = []
-    with tempfile.TemporaryDirectory() as folder, private_ros():
-        convert(clips.small_clip(recording), bag := Path(folder, "soak.mcap"))
-        with running_graph(node_process, bag, packets=False) as graph:
-            for part in range(1, _SOAK_PARTS + 1):
-                figures, _ = graph.measure(60 * minutes / _SOAK_PARTS)
-                parts.append(figures := {"minute": part * minutes / _SOAK_PARTS} | figures)
+    intervals = []
+    with tempfile.TemporaryDirectory() as folder, isolated_ros():
+        bag = Path(folder, "soak.mcap")
+        convert(clips.small_clip(recording), bag)
+        with running_nodes(node_process, bag, {}, latency_from_packets=False) as nodes:
+            for number in range(1, _SOAK_INTERVALS + 1):
+                metrics, _ = nodes.measure(60 * minutes / _SOAK_INTERVALS)
+                intervals.append({"minute": number * minutes / _SOAK_INTERVALS} | metrics)
                 if not as_json:
-                    if part == 1:
-                        print(*figures, sep="  ")
-                    print(*(f"{v:{len(k)}.5g}" for k, v in figures.items()), sep="  ", flush=True)
+                    _print_newest_interval(intervals)
     if as_json:
-        print(json.dumps(parts))
+        print(json.dumps(intervals))
+
+
+def _print_newest_interval(intervals: list[dict[str, float]]) -> None:
+    """Print the last row of the soak's table, after the header if it is also the first."""
+    header = list(intervals[0])
+    rows = [[f"{metrics[key]:.5g}" for key in header] for metrics in intervals]
+    print_table([header, *rows], first_row=0 if len(rows) == 1 else len(rows))

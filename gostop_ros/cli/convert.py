@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import InputArgument, reading, with_flags
+from gostop_ros.cli.common import InputArgument, reading_progress, with_flags
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import InputSettings
 
@@ -14,11 +14,11 @@ from gostop_ros.settings import InputSettings
 def convert(
     recording_path: InputArgument,
     output: Annotated[
-        Path, typer.Argument(help="A ROS 2 bag folder, or a file named .mcap or .aedat4.")
+        Path, typer.Argument(help="The ROS 2 bag folder, .mcap file or .aedat4 file to write.")
     ],
     **given: Any,
 ) -> None:
-    """Write a recording as a ROS 2 bag (MCAP), or as AEDAT4."""
+    """Convert a recording to a ROS 2 bag (MCAP) or to AEDAT4."""
     from gostop_ros.streams import conversion
     from gostop_ros.streams.inputs import input_files, open_recording
 
@@ -26,6 +26,6 @@ def convert(
     inputs: list[Path | str] = [*input_files(recording_path), settings.calibration]
     check_outputs([output], inputs, folders=conversion.is_folder_output(output))
     recording = open_recording(recording_path, settings)
-    with reading("Converting", recording) as advance:
+    with reading_progress("Converting", recording) as advance:
         conversion.convert(recording, output, advance)
     print(f"wrote {output}")

@@ -8,162 +8,212 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gostop_ros.cli.common import (
+    OFFLINE_INPUT_FLAGS,
     Jobs,
     JsonFlag,
+    print_results,
     print_table,
     progress_bar,
-    show,
     warn,
     with_flags,
 )
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.outputs import check_outputs
 from gostop_ros.settings import InputSettings, TrackingSettings
 
 if TYPE_CHECKING:
-    from gostop_ros.evaluation.comparison import Method
-    from gostop_ros.evaluation.reports import Results
+    from gostop_ros.evaluation.comparison import Job, Method, Result, Results
 
-FIXED_GATES = [f"time:{ms}" for ms in (2, 5, 10, 20)] + [
-    f"count:{n}" for n in (40, 80, 160, 320, 500)
-]
-_SHARED = ("policy", "weights", "referee", "device", "tick_ms")
-_FLAGS = {k: TrackingSettings.declared()[k] for k in _SHARED} | {
-    "frames": dataclasses.replace(TrackingSettings.declared()["frames"], default="first"),
-    **{k: v for k, v in InputSettings.declared().items() if k != "calibration"},
+# What `--gate fixed` stands for.
+_FIXED_GATES = (
+    *("time:2", "time:5", "time:10", "time:20"),
+    *("count:40", "count:80", "count:160", "count:320", "count:500"),
+)
+_DEFAULT_FRAMES = "first"  # as in the GoStop paper
+_OFFICIAL_SETTINGS = {"referee": False, "frame_delay_ms": 0}
+
+_TRACKING = TrackingSettings.declared()
+_FLAGS = {
+    **{name: _TRACKING[name] for name in ("policy", "weights", "referee", "device", "tick_ms")},
+    "frames": dataclasses.replace(_TRACKING["frames"], default=_DEFAULT_FRAMES),
+    **OFFLINE_INPUT_FLAGS,
 }
 
 
 @with_flags(_FLAGS)
 def evaluate(
     truth: Annotated[
-        Path, typer.Argument(help="The true tracks, or a data set's folder to track and score.")
+        Path,
+        typer.Argument(help="A file of true tracks, or the folder of a data set to track."),
     ],
     tracks: Annotated[
-        Path | None, typer.Argument(help="The tracks to score against a file.")
+        Path | None, typer.Argument(help="The track file to score, if TRUTH is a file.")
     ] = None,
     official: Annotated[
         bool,
         typer.Option(
             "--official",
-            help="Follow the published protocol, which forgives a track that ends early.",
+            help="Follow the published EC and EDS protocol, which does not penalise a track for"
+            " ending early.",
         ),
     ] = False,
     as_json: JsonFlag = False,
     tracker: Annotated[
         list[str] | None,
-        typer.Option(help="A tracker to run. Repeat it, or list them with commas."),
+        typer.Option(
+            help="The tracker to run on a data set. For several, repeat the flag or separate them"
+            " with commas.  [default: align]"
+        ),
     ] = None,
     gate: Annotated[
         list[str] | None,
-        typer.Option(help="The same for gates. fixed stands for nine usual rules."),
+        typer.Option(
+            help="The gate to run each tracker with, or several, as for --tracker. fixed stands"
+            " for nine common time and count gates.  [default: policy]"
+        ),
     ] = None,
     other: Annotated[
         list[str] | None,
-        typer.Option(help="[NAME=]FOLDER of another program's SEQUENCE.txt files. Repeat it."),
+        typer.Option(
+            help="Also score another program's tracks, given as FOLDER or NAME=FOLDER. The folder"
+            " holds a SEQUENCE.txt for each sequence. Repeat the flag for several programs."
+        ),
     ] = None,
     output: Annotated[
-        Path, typer.Option(help="Folder for a data set's tracks, tables and pictures.")
+        Path, typer.Option(help="The folder to write a data set's tracks, tables and plots to.")
     ] = Path("results"),
     jobs: Jobs = 0,
     **given: Any,
 ) -> None:
-    """Score tracks against the truth, or track and score a whole data set."""
-    from gostop_ros.evaluation import metrics, reports
+    """Score a track file, or track and score a whole data set."""
+    from gostop_ros.evaluation.metrics import score
     from gostop_ros.streams.track_files import read_table
 
     if not truth.is_dir():
-        table = read_table(truth)
+        true_tracks = read_table(truth)
         if not tracks or given or tracker or gate or other:
             raise GostopError("give TRUTH and TRACKS files to score, or one FOLDER to track")
-        show(dataclasses.asdict(metrics.score(table, read_table(tracks), official)), as_json)
+        scores = score(true_tracks, read_table(tracks), official)
+        print_results(dataclasses.asdict(scores), as_json)
         return
     if tracks:
         raise GostopError(f"{truth} is a folder: name another program's tracks with --other")
-    published = {"referee": False, "frame_delay_ms": 0} if official else {}
-    methods = _methods(tracker, gate, other or [], output, {"frames": "first"} | published | given)
-    results = _compare(truth, methods, InputSettings.picked_from(given), official, output, jobs)
-    if as_json:
-        summary = reports.summary(results)
-        print(json.dumps(next(iter(summary.values())) | {"methods": summary}))
-        return
-    for cells in reports.tables(results):
-        print_table(cells)
-        print()
-    print(f"wrote the tracks, results.csv, results.json and pictures to {output}")
+
+    defaults: dict[str, Any] = {"frames": _DEFAULT_FRAMES}
+    if official:
+        defaults |= _OFFICIAL_SETTINGS
+    methods = _own_methods(tracker or ["align"], gate or ["policy"], defaults | given, output)
+    methods += [_other_method(argument) for argument in other or []]
+    if not methods:
+        raise GostopError("there is nothing to run: --tracker or --gate is empty")
+    if len({method.name for method in methods}) < len(methods):
+        raise GostopError("two methods have the same name: give each --other as NAME=FOLDER")
+    input_settings = InputSettings.picked_from(given)
+    results = _evaluate_data_set(truth, methods, input_settings, official, output, jobs)
+    _print_comparison(results, output, as_json)
 
 
-def _listed(values: list[str] | None, default: str) -> list[str]:
-    words = [
-        word for value in values or [default] for word in value.lower().replace(",", " ").split()
-    ]
-    return list(
-        dict.fromkeys(w for word in words for w in (FIXED_GATES if word == "fixed" else [word]))
-    )
+def _split_names(arguments: list[str]) -> list[str]:
+    """Return the names in a flag's values, in order and once each, with `fixed` expanded."""
+    names: list[str] = []
+    for word in " ".join(arguments).lower().replace(",", " ").split():
+        if word == "fixed":
+            names.extend(_FIXED_GATES)
+        else:
+            names.append(word)
+    return list(dict.fromkeys(names))
 
 
-def _methods(
-    trackers: list[str] | None, gates: list[str] | None, others: list[str], output: Path,
-    given: dict[str, Any],
-) -> "list[Method]":  # fmt: skip
+def _own_methods(
+    tracker_arguments: list[str], gate_arguments: list[str], given: dict[str, Any], output: Path
+) -> "list[Method]":
+    """Return one method for each pair of a tracker and a gate."""
     from gostop_ros.evaluation.comparison import Method
 
-    methods, names = [], _listed(trackers, "align")
-    for tracker in names:
-        weights = {"weights": ""} if tracker == "align" and len(names) > 1 else {}
-        for gate in _listed(gates, "policy"):
-            settings = TrackingSettings.picked_from(
-                given | weights | {"tracker": tracker, "gate": gate}
-            )
+    trackers = _split_names(tracker_arguments)
+    methods = []
+    for tracker in trackers:
+        for gate in _split_names(gate_arguments):
+            values = given | {"tracker": tracker, "gate": gate}
+            if tracker == "align" and len(trackers) > 1:
+                values["weights"] = ""  # --weights is meant for the learned tracker beside it
             folder = output / f"{tracker}_{gate.replace(':', '_')}"
+            settings = TrackingSettings.picked_from(values)
             methods.append(Method(f"{tracker} {gate}", folder, settings))
-    for other in others:
-        name, _, place = other.partition("=") if not Path(other).is_dir() else ("", "", other)
-        if not (folder := Path(place or other).expanduser()).is_dir():
-            raise GostopError(f"--other {other}: {folder} is not a folder")
-        methods.append(Method(name or folder.resolve().name, folder))
-    if len({method.name for method in methods}) < len(methods):
-        raise GostopError("two methods have one name: give each --other as NAME=FOLDER")
     return methods
 
 
-def _compare(
-    folder: Path, methods: "list[Method]", input_settings: InputSettings, official: bool,
-    output: Path, processes: int,
-) -> "Results":  # fmt: skip
-    from gostop_ros.core.parallel import in_parallel
-    from gostop_ros.evaluation.comparison import Job, run_job
+def _other_method(argument: str) -> "Method":
+    """Return the method for one `--other [NAME=]FOLDER`."""
+    from gostop_ros.evaluation.comparison import Method
+
+    name = ""
+    path = ""
+    if not Path(argument).is_dir():  # a folder's own name may contain "="
+        name, _, path = argument.partition("=")
+    folder = Path(path or argument).expanduser()
+    if not folder.is_dir():
+        raise GostopError(f"--other {argument}: {folder} is not a folder")
+    return Method(name or folder.resolve().name, folder)
+
+
+def _evaluate_data_set(
+    folder: Path,
+    methods: "list[Method]",
+    input_settings: InputSettings,
+    official: bool,
+    output: Path,
+    processes: int,
+) -> "Results":
+    """Score each method on each sequence under `folder`, and write the reports to `output`."""
+    from gostop_ros.evaluation.comparison import Job, prepare_methods
     from gostop_ros.evaluation.plots import write_plots
     from gostop_ros.evaluation.reports import write_reports
     from gostop_ros.evaluation.sequences import find_sequences
-    from gostop_ros.tracking.components import make_components
 
-    sequences, ours = find_sequences(folder), [method for method in methods if method.settings]
-    check_outputs([output], folders=True)
-    for method in methods:
-        paths = (method.folder / f"{sequence.name}.txt" for sequence in sequences)
-        if not method.settings and (missing := [path for path in paths if not path.is_file()]):
-            raise GostopError(f"{method.name} has no track file {missing[0]}")
-    for settings in {m.settings.tracker: m.settings for m in ours if m.settings}.values():
-        make_components(settings)  # compile once, and fail early
-    output.mkdir(exist_ok=True)
-    inputs = [folder, *(method.folder for method in methods if not method.settings)]
-    check_outputs([method.folder for method in ours], inputs, folders=True)
-    for method in ours:
-        method.folder.mkdir(exist_ok=True)
-    jobs = [Job(m, sequence, input_settings, official) for m in methods for sequence in sequences]
-    results: dict[str, dict[str, Any]] = {method.name: {} for method in methods}
-    warnings = []
-    with progress_bar("Scoring", len(jobs)) as advance:
-        for done, result in enumerate(in_parallel(run_job, jobs, processes)):
-            job = jobs[done]
-            warnings += result.warnings if result else [f"{job.sequence.path} has no true tracks"]
-            if result:
-                results[job.method.name][job.sequence.name] = result
-            advance(done + 1)
-    warn(dict.fromkeys(warnings))
-    if not results[methods[0].name]:
+    sequences = find_sequences(folder)
+    prepare_methods(methods, sequences, folder, output)
+    jobs = [
+        Job(method, sequence, input_settings, official)
+        for method in methods
+        for sequence in sequences
+    ]
+    results = _run_jobs(jobs, processes)
+    if not results:
         raise GostopError(f"no sequence in {folder} has true tracks: is gt_tracks beside it?")
     write_reports(output, results)
     write_plots(output, results, methods)
     return results
+
+
+def _run_jobs(jobs: "list[Job]", processes: int) -> "Results":
+    """Run the jobs under a progress bar, and then log each distinct warning once."""
+    from gostop_ros.core.parallel import in_parallel
+    from gostop_ros.evaluation.comparison import run_job
+
+    results: dict[str, dict[str, Result]] = {}
+    warnings: list[str] = []
+    with progress_bar("Scoring", len(jobs)) as advance:
+        for index, result in enumerate(in_parallel(run_job, jobs, processes)):
+            job = jobs[index]
+            if result:
+                results.setdefault(job.method.name, {})[job.sequence.name] = result
+                warnings += result.warnings
+            else:
+                warnings.append(f"{job.sequence.path} has no true tracks")
+            advance(index + 1)
+    warn(dict.fromkeys(warnings))
+    return results
+
+
+def _print_comparison(results: "Results", output: Path, as_json: bool) -> None:
+    from gostop_ros.evaluation import reports
+
+    if as_json:
+        summary = reports.summary(results)
+        first_method = next(iter(summary.values()))
+        print(json.dumps(first_method | {"methods": summary}))
+        return
+    for table in (reports.sequence_table(results), reports.method_table(results)):
+        print_table(table)
+        print()
+    print(f"wrote the tracks, results.csv, results.json and plots to {output}")

@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Any
 
-from gostop_ros.cli.common import InputArgument, JsonFlag, show, warn, with_flags
+from gostop_ros.cli.common import InputArgument, JsonFlag, print_results, warn, with_flags
 from gostop_ros.settings import InputSettings
 
 
 @with_flags(InputSettings.declared())
 def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any) -> None:
-    """Say what a recording holds."""
+    """Show a recording's sensor size, contents and duration."""
     import numpy as np
 
     from gostop_ros.core.records import EventBatch, Frame
@@ -27,9 +27,8 @@ def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any)
             counts["frames"] += 1
         else:
             counts["imu_samples"] += len(item.samples)
-    damage = dataclasses.asdict(recording.damage)
-    del damage["first_fault"]
-    figures = {
+
+    results = {
         "camera": recording.camera_name,
         "width": recording.size[0],
         "height": recording.size[1],
@@ -38,5 +37,9 @@ def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any)
         "duration_s": (end_us - recording.start_us) / 1e6,
         "calibration": recording.calibration.model if recording.calibration else None,
     }
+    read_report = dataclasses.asdict(recording.damage)
+    del read_report["first_fault"]  # the warnings include it
+    if not as_json:  # JSON keeps the zeros, so that every recording gives the same keys
+        read_report = {name: count for name, count in read_report.items() if count}
     warn(recording.warnings())
-    show(figures | {name: count for name, count in damage.items() if count or as_json}, as_json)
+    print_results(results | read_report, as_json)

@@ -1,6 +1,7 @@
-"""`gostop live` and `gostop replay`."""
+"""`gostop live` and `gostop replay`, which run the ROS nodes without `ros2 launch`."""
 
 import ctypes
+import functools
 import importlib.util
 import math
 import signal
@@ -13,10 +14,10 @@ from typing import Annotated, Any
 
 import typer
 
-from gostop_ros.cli.common import InputArgument, with_flags
+from gostop_ros.cli.common import InputArgument, VideoOption, with_flags
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_new, check_outputs, replacing
-from gostop_ros.core.parameters import ros_arguments
+from gostop_ros.core.parameters import Settings, ros_arguments
 from gostop_ros.settings import (
     REPLAY_ARGUMENTS,
     DriverSettings,
@@ -24,107 +25,106 @@ from gostop_ros.settings import (
     TrackerNodeSettings,
 )
 
-_PR_SET_PDEATHSIG = 1
-_SHUTDOWN_S = 5
+_ROS_MODULES = ("rclpy", "event_camera_msgs", "gostop")
+_PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
+_SHUTDOWN_TIMEOUT_S = 5
 
-
-def missing_ros_modules() -> list[str]:
-    """Which of the nodes' ROS packages cannot be imported here."""
-    return [
-        name
-        for name in ("rclpy", "event_camera_msgs", "gostop")
-        if not importlib.util.find_spec(name)
-    ]
-
-
-VideoOption = Annotated[
-    Path | None, typer.Option(help="Write the overlay to an .mp4 or .avi file.")
-]
-
-
-@with_flags(
+_LIVE_FLAGS = (
     DriverSettings.declared() | TrackerNodeSettings.declared() | RecorderSettings.declared()
 )
+_REPLAY_FLAGS = {name: parameter for name, parameter in REPLAY_ARGUMENTS.items() if name != "input"}
+
+
+@with_flags(_LIVE_FLAGS)
 def live(
     seconds: Annotated[
         float | None,
-        typer.Option(help="Stop this long after the first tracks. A shorter recording loops."),
+        typer.Option(
+            help="Stop this long after the first tracks arrive. A shorter recording is looped."
+        ),
     ] = None,
     video: VideoOption = None,
     **given: Any,
 ) -> None:
-    """Run the driver and tracker nodes without `ros2 launch`, and print live figures."""
+    """Run the driver and tracker nodes without ros2 launch.
+
+    The tracker's diagnostics are printed once a second.
+    """
     if seconds is not None and not 0 < seconds < math.inf:
         raise GostopError(f"seconds must be above 0, not {seconds:g}")
     check_ros()
     if seconds:
         given.setdefault("loop", True)
-    source, record = DriverSettings.picked_from(given).source, given.get("record")
+    source = DriverSettings.picked_from(given).source
+    record = given.get("record")
     if record:
         check_new(Path(record).expanduser())
-    _check_video(video, source, given)
+    check_outputs([video], [source, record])
     _prepare_source(source)
-    nodes = {"tracker": TrackerNodeSettings.declared()}
-    nodes |= {"driver": DriverSettings.declared()} if source != "none" else {}
-    nodes |= {"recorder": RecorderSettings.declared()} if record else {}
-    _run(
-        {name: {k: given[k] for k in own if k in given} for name, own in nodes.items()},
-        seconds,
-        video,
-    )
+
+    parameters = {"tracker": _parameters_of(TrackerNodeSettings, given)}
+    if source != "none":
+        parameters["driver"] = _parameters_of(DriverSettings, given)
+    if record:
+        parameters["recorder"] = _parameters_of(RecorderSettings, given)
+    _run_nodes(parameters, seconds, video)
 
 
-@with_flags({name: declared for name, declared in REPLAY_ARGUMENTS.items() if name != "input"})
+@with_flags(_REPLAY_FLAGS)
 def replay(recording_path: InputArgument, video: VideoOption = None, **given: Any) -> None:
-    """Replay a recording through the tracker node without `ros2 launch`. No packet is lost."""
+    """Replay a recording through the tracker node.
+
+    It does not need ros2 launch. The node reads the file itself, so no packet is lost.
+    """
     check_ros()
-    _check_video(video, str(recording_path), given)
-    _run({"tracker": given | {"input": str(recording_path)}}, None, video)
+    check_outputs([video], [recording_path, given.get("seeds"), given.get("output")])
+    _run_nodes({"tracker": given | {"input": str(recording_path)}}, None, video)
+
+
+def missing_ros_modules() -> list[str]:
+    """Return the ROS packages that the nodes need and that cannot be imported here."""
+    return [name for name in _ROS_MODULES if not importlib.util.find_spec(name)]
 
 
 def check_ros() -> None:
-    """Refuse to go on without ROS."""
-    if missing := missing_ros_modules():
+    """Raise `GostopError` unless the nodes' ROS packages can be imported."""
+    missing = missing_ros_modules()
+    if missing:
         raise GostopError(
             f"ROS 2 is not set up here (no {', '.join(missing)}): source your workspace,"
             " or run `make setup` and `source .venv/bin/activate` in the checkout"
         )
 
 
-def _check_video(video: Path | None, source: str, given: Mapping[str, Any]) -> None:
-    check_outputs([video], [source, given.get("seeds"), given.get("output"), given.get("record")])
+@contextmanager
+def node_process(name: str, parameters: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a node in a child process, and stop it when the block ends."""
+    command = [sys.executable, "-m", "gostop_ros.nodes.process", name]
+    command += ["--ros-args", *ros_arguments(parameters)]
+    # Linux then terminates the child if this process is killed, so that no node is orphaned.
+    end_with_parent = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+    process = subprocess.Popen(
+        command,
+        start_new_session=True,  # Ctrl-C reaches only this process, which then stops the node
+        preexec_fn=end_with_parent,  # noqa: PLW1509
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(_SHUTDOWN_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
 
 
-def _run(
-    parameters: Mapping[str, Mapping[str, Any]], seconds: float | None, video: Path | None
-) -> None:
-    """Run nodes, by name, until one of them ends."""
-    from gostop_ros.drawing.video import Video
-    from gostop_ros.nodes.monitor import MonitorNode
-    from gostop_ros.nodes.process import start_ros, stop_on_signals
-
-    with ExitStack() as stack:
-        overlays = (
-            stack.enter_context(Video(stack.enter_context(replacing(video)))) if video else None
-        )
-        print(
-            "Starting the nodes. The first start compiles their kernels, and takes longest.",
-            flush=True,
-        )
-        going = stop_on_signals()
-        nodes = [stack.enter_context(node_process(name, own)) for name, own in parameters.items()]
-        start_ros()
-        monitor = MonitorNode(lambda line: print(line, flush=True), overlays)
-        stack.callback(monitor.context.shutdown)
-        monitor.watch(lambda: going() and all(node.poll() is None for node in nodes), seconds)
-        if any(node.returncode for node in nodes):
-            raise typer.Exit(1)  # the node has said why
-    if video:
-        print(f"wrote {video}")
+def _parameters_of(settings: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the given flags that belong to one node."""
+    return {name: given[name] for name in settings.declared() if name in given}
 
 
 def _prepare_source(source: str) -> None:
-    """Refuse a bad recording, and render the simulator's, before any node is started."""
+    """Refuse a bad recording, or render the simulator's, before any node is started."""
     from gostop_ros.simulation.recordings import stand_in_recording
     from gostop_ros.streams.inputs import open_recording
 
@@ -134,20 +134,40 @@ def _prepare_source(source: str) -> None:
         open_recording(source)
 
 
-@contextmanager
-def node_process(name: str, own: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a node, with its parameters, for the length of a block."""
-    prctl = ctypes.CDLL(None).prctl
-    process = subprocess.Popen(
-        [sys.executable, "-m", "gostop_ros.nodes.process", name, "--ros-args", *ros_arguments(own)],
-        start_new_session=True,  # Ctrl-C comes to us, and we pass it on
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509 - no orphans if we are killed
-    )
-    try:
-        yield process
-    finally:
-        process.terminate()
-        try:
-            process.wait(_SHUTDOWN_S)
-        except subprocess.TimeoutExpired:
-            process.kill()
+def _run_nodes(
+    parameters: Mapping[str, Mapping[str, Any]], seconds: float | None, video_path: Path | None
+) -> None:
+    """Run nodes until one of them ends, a signal arrives or the time is up.
+
+    Args:
+        parameters: The parameters of each node to run, by the node's name.
+        seconds: How long to run after the first tracks, or None for no limit.
+        video_path: Where to record the tracker's overlay, if anywhere.
+    """
+    from gostop_ros.drawing.video import Video
+    from gostop_ros.nodes.monitor import MonitorNode
+    from gostop_ros.nodes.process import start_ros, stop_on_signals
+
+    with ExitStack() as stack:
+        video = None
+        if video_path:
+            scratch = stack.enter_context(replacing(video_path))
+            video = stack.enter_context(Video(scratch))
+        print(
+            "Starting the nodes. The first start is slow, because it compiles their kernels.",
+            flush=True,
+        )
+        not_interrupted = stop_on_signals()
+        nodes = [stack.enter_context(node_process(name, parameters[name])) for name in parameters]
+
+        def keep_running() -> bool:
+            return not_interrupted() and all(node.poll() is None for node in nodes)
+
+        start_ros()
+        monitor = MonitorNode(lambda line: print(line, flush=True), video)
+        stack.callback(monitor.context.shutdown)
+        monitor.watch(keep_running, seconds)
+        if any(node.returncode for node in nodes):
+            raise typer.Exit(1)  # the node has already printed its error
+    if video_path:
+        print(f"wrote {video_path}")

@@ -1,5 +1,9 @@
-"""The `gostop` command. Each verb imports its libraries when it runs, so that --help is quick."""
+"""The entry point of the `gostop` command.
 
+Each subcommand imports its heavy libraries only when it runs, so that --help is quick.
+"""
+
+import signal
 import sys
 
 import typer
@@ -41,15 +45,16 @@ app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:
-    """Run a verb. A user's mistake ends it with one line."""
+    """Run a subcommand. Bad input ends it with a one-line error instead of a traceback."""
     send_logs_to_stderr()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gostop", standalone_mode=False))
     except (GostopError, OSError) as error:
         sys.exit(f"error: {one_line(error)}")
     except (typer.Abort, KeyboardInterrupt):
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)  # the status that a shell gives an interrupted command
     except Exception as error:
-        if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base
+        # Typer does not export the base class of its usage errors, so look for their method.
+        if not hasattr(error, "format_message"):
             raise
         sys.exit(f"error: {error.format_message()}")

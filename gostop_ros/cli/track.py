@@ -4,39 +4,53 @@ import dataclasses
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from gostop_ros.cli.common import InputArgument, reading, warn, with_flags
+from gostop_ros.cli.common import (
+    OFFLINE_INPUT_FLAGS,
+    InputArgument,
+    VideoOption,
+    reading_progress,
+    warn,
+    with_flags,
+)
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
 
 if TYPE_CHECKING:
+    from gostop_ros.core.records import Array
     from gostop_ros.tracking.offline import Watcher
 
 _VIDEO_ZOOM = 2
-_INPUT_FLAGS = {k: v for k, v in InputSettings.declared().items() if k != "calibration"}
 
 
-@with_flags(TrackingSettings.declared() | _INPUT_FLAGS)
+@with_flags(TrackingSettings.declared() | OFFLINE_INPUT_FLAGS)
 def track(
     recording_path: InputArgument,
-    output: Annotated[Path, typer.Option(help="Track file to write: rows of id seconds x y.")],
+    output: Annotated[
+        Path, typer.Option(help="The track file to write, as rows of id seconds x y.")
+    ],
     seeds: Annotated[
-        Path | None, typer.Option(help="Track only each id's first point in this file.")
+        Path | None,
+        typer.Option(
+            help="Track the points in this file instead of detected corners. Its rows are"
+            " id seconds x y, and each id's first row is used."
+        ),
     ] = None,
-    video: Annotated[
-        Path | None, typer.Option(help="Write the overlay to an .mp4 or .avi file.")
+    video: VideoOption = None,
+    stats: Annotated[
+        Path | None, typer.Option(help="Write the run's CPU time and counters to this JSON file.")
     ] = None,
-    stats: Annotated[Path | None, typer.Option(help="Write the run's cost as JSON.")] = None,
     states: Annotated[
-        Path | None, typer.Option(help="Write what the node would publish, as CSV.")
+        Path | None,
+        typer.Option(help="Write what the tracker node would publish to this CSV file."),
     ] = None,
     **given: Any,
 ) -> None:
-    """Track a recording offline."""
+    """Track features in a recording, without ROS."""
     import cv2
 
     from gostop_ros.streams.inputs import input_files, open_recording
@@ -45,58 +59,61 @@ def track(
 
     inputs = [*input_files(recording_path), seeds, *files_read(given)]
     check_outputs([output, video, stats, states], inputs)
-    cv2.setNumThreads(1)  # its pool costs more than it saves on images this small
+    cv2.setNumThreads(1)  # its thread pool costs more than it saves on images this small
     recording = open_recording(recording_path, InputSettings.picked_from(given))
     points = seeds_for(recording, seeds, given) if seeds else None
     refusals: list[str] = []
-    with ExitStack() as files, reading("Tracking", recording) as advance:
-        tracks_file = files.enter_context(files.enter_context(replacing(output)).open("w"))
 
-        def on_rows(rows: Any) -> None:
+    with ExitStack() as files, reading_progress("Tracking", recording) as advance:
+        tracks_file = _open_output(files, output)
+        watchers = []
+        if video:
+            watchers.append(_video_watcher(files, video))
+        if states:
+            watchers.append(_states_watcher(files, states))
+
+        def on_rows(rows: "Array") -> None:
             write_rows(tracks_file, rows)
             advance(rows["t_us"].max(initial=0))
 
-        cost = track_recording(
-            recording,
-            TrackingSettings.picked_from(given),
-            on_rows,
-            points,
-            lambda seed, reason: refusals.append(f"seed {seed.id} was not tracked: {reason}"),
-            _watchers(files, video, states),
-        )
+        def on_refusal(seed: Any, reason: str) -> None:
+            refusals.append(f"seed {seed.id} was not tracked: {reason}")
+
+        settings = TrackingSettings.picked_from(given)
+        run_stats = track_recording(recording, settings, on_rows, points, on_refusal, watchers)
         if points is not None and len(refusals) == len(points):
             raise GostopError(f"no seed could be tracked; {refusals[0]}")
         if stats:
-            files.enter_context(replacing(stats)).write_text(
-                json.dumps(dataclasses.asdict(cost), indent=2)
-            )
+            json.dump(dataclasses.asdict(run_stats), _open_output(files, stats), indent=2)
     warn(refusals)
     print(
-        f"wrote {output}: {cost.tracks} tracks over {cost.recording_s:.2f} s,"
-        f" in {cost.tracking_cpu_s:.2f} s of CPU"
+        f"wrote {output}: {run_stats.tracks} tracks over {run_stats.recording_s:.2f} s,"
+        f" in {run_stats.tracking_cpu_s:.2f} s of CPU"
     )
 
 
-def _watchers(
-    files: ExitStack, video_path: Path | None, states_path: Path | None
-) -> "list[Watcher]":
+def _open_output(files: ExitStack, path: Path) -> TextIO:
+    """Open a text file that takes the place of `path` once `files` closes without an error."""
+    scratch = files.enter_context(replacing(path))
+    return files.enter_context(scratch.open("w"))
+
+
+def _video_watcher(files: ExitStack, path: Path) -> "Watcher":
+    """Return a watcher that draws the tracks into a video, which `files` closes."""
     from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ, draw_overlay
     from gostop_ros.drawing.video import Video
     from gostop_ros.tracking.offline import Watcher
+
+    scratch = files.enter_context(replacing(path))
+    video = files.enter_context(Video(scratch))
+    interval_us = 1_000_000 // OVERLAY_RATE_HZ
+    return Watcher(interval_us, lambda engine: video.write(draw_overlay(engine, _VIDEO_ZOOM)))
+
+
+def _states_watcher(files: ExitStack, path: Path) -> "Watcher":
+    """Return a watcher that writes the tracks' states at the node's default publishing rate."""
+    from gostop_ros.tracking.offline import Watcher
     from gostop_ros.tracking.states_file import StatesFile
 
-    watchers = []
-    if video_path:
-        video = files.enter_context(Video(files.enter_context(replacing(video_path))))
-        watchers.append(
-            Watcher(
-                1_000_000 // OVERLAY_RATE_HZ,
-                lambda engine: video.write(draw_overlay(engine, _VIDEO_ZOOM)),
-            )
-        )
-    if states_path:
-        states = StatesFile(
-            files.enter_context(files.enter_context(replacing(states_path)).open("w"))
-        )
-        watchers.append(Watcher(round(1e6 / TrackerNodeSettings.publish_rate_hz), states.write))
-    return watchers
+    states = StatesFile(_open_output(files, path))
+    return Watcher(round(1e6 / TrackerNodeSettings.publish_rate_hz), states.write)

@@ -1,33 +1,54 @@
-"""Track and score every sequence of a data set, for several methods."""
+"""Track and score the sequences of a data set, for each of several methods."""
 
 import dataclasses
+import logging
+import logging.handlers
 import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.outputs import replacing
+from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.core.records import ROW, Array, joined
-from gostop_ros.evaluation.metrics import Scores, by_id, score_by_threshold
-from gostop_ros.evaluation.sequences import Sequence
+from gostop_ros.evaluation.metrics import Scores, score_by_threshold, split_by_id
+from gostop_ros.evaluation.sequences import DataSetSequence
 from gostop_ros.settings import MAX_TRACKS, InputSettings, TrackingSettings
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.tables.datasets import SequenceFolder
 from gostop_ros.streams.track_files import as_table, from_table, read_table, write_rows
-from gostop_ros.tracking.offline import track_recording
+from gostop_ros.tracking.components import make_components
+from gostop_ros.tracking.offline import Stats, track_recording
 
-_EC_WINDOW_US, _EDS_WINDOW_US = 10_000, 5000
+logger = logging.getLogger(__name__)
+
+# The published evaluation steps through each data set in windows of these lengths.
+_EC_WINDOW_US = 10_000
+_EDS_WINDOW_US = 5000
 
 
 @dataclass(frozen=True)
 class Method:
-    """Our tracking, which writes its files to `folder`; or, with no settings, another program's."""
+    """A source of tracks to score.
+
+    Attributes:
+        name: Its name in tables and plots.
+        folder: The folder of its track files, one for each sequence.
+        settings: The settings with which gostop writes those files, or None if another program
+            has already written them.
+    """
 
     name: str
     folder: Path
     settings: TrackingSettings | None = None
+
+    def track_file(self, sequence: DataSetSequence) -> Path:
+        """Return the path of this method's tracks of a sequence."""
+        return self.folder / f"{sequence.name}.txt"
 
 
 @dataclass(frozen=True)
@@ -35,94 +56,183 @@ class Job:
     """One method on one sequence."""
 
     method: Method
-    sequence: Sequence
+    sequence: DataSetSequence
     input_settings: InputSettings
     official: bool
 
 
 @dataclass(frozen=True)
 class Result:
-    """Costs are for each second of the recording. Another program's are not known."""
+    """The outcome of a job.
+
+    Attributes:
+        scores: The tracks' scores.
+        ages: The mean feature age at each error threshold.
+        cpu: CPU seconds per second of recording, or None for another program.
+        stops_per_s: Tracker steps per second of recording, or None for another program.
+        example: The true track that travels furthest, and the method's estimate of it. Both
+            have the columns seconds, x and y.
+        warnings: What the user should be told about this job.
+    """
 
     scores: Scores
-    ages: Array  # by threshold
+    ages: Array
     cpu: float | None
     stops_per_s: float | None
-    example: tuple[Array, Array]  # the longest true track's rows, and the method's for it
+    example: tuple[Array, Array]
     warnings: list[str]
 
 
-def _published_span_us(recording: Recording) -> tuple[int, int] | None:
-    """When the published evaluation of an EC or EDS clip starts, and makes its last step."""
+Results = Mapping[str, Mapping[str, Result]]  # by method's name, then by sequence's name
+
+
+def prepare_methods(
+    methods: Sequence[Method], sequences: Sequence[DataSetSequence], data_set: Path, output: Path
+) -> None:
+    """Check that every method can run, and make the folders for their tracks under `output`.
+
+    Raises:
+        GostopError: If a track file or a tracker's weights are missing, or an output would
+            overwrite an input.
+    """
+    own = [method for method in methods if method.settings]
+    others = [method for method in methods if not method.settings]
+    check_outputs([output], folders=True)
+    for method in others:
+        for sequence in sequences:
+            path = method.track_file(sequence)
+            if not path.is_file():
+                raise GostopError(f"{method.name} has no track file {path}")
+    # Building each tracker here fails early, and compiles its kernels once for all the workers.
+    by_tracker = {method.settings.tracker: method.settings for method in own if method.settings}
+    for settings in by_tracker.values():
+        make_components(settings)
+    output.mkdir(exist_ok=True)
+    inputs = [data_set, *(method.folder for method in others)]
+    check_outputs([method.folder for method in own], inputs, folders=True)
+    for method in own:
+        method.folder.mkdir(exist_ok=True)
+
+
+def run_job(job: Job) -> Result | None:
+    """Make or read a job's tracks, and score them. Return None if there are no true tracks."""
+    name = job.sequence.name
+    cpu = None
+    stops_per_s = None
+    try:
+        with _captured_warnings() as records:
+            recording, truth = job.sequence.open(job.input_settings)
+            if truth is None:
+                return None
+            truth = truth[:, :4]  # hidden samples are scored like the rest
+            if job.method.settings:
+                tracks, stats = _track(job, job.method.settings, recording, truth)
+                cpu = stats.tracking_cpu_s / stats.recording_s
+                stops_per_s = stats.stops / stats.recording_s
+            else:
+                tracks = read_table(job.method.track_file(job.sequence))
+        scores, ages = score_by_threshold(truth, tracks, job.official)
+    except GostopError as error:
+        raise GostopError(f"{name}: {error}") from None
+    warnings = [f"{name}: {record.getMessage()}" for record in records] + recording.warnings()
+    return Result(scores, ages, cpu, stops_per_s, _example(truth, tracks), warnings)
+
+
+def hold_until(rows: Array, end_us: int) -> Array:
+    """Cut track `ROW`s at `end_us`, and repeat each track's last position at that time.
+
+    The official protocol scores a track only while it lasts. Holding every track to the end
+    keeps a lost one from gaining by that.
+    """
+    rows = rows[rows["t_us"] <= end_us]
+    newest_first = rows[::-1]
+    _, newest_of_each_id = np.unique(newest_first["id"], return_index=True)
+    last_rows = newest_first[newest_of_each_id]
+    held = last_rows[last_rows["t_us"] < end_us]
+    held["t_us"] = end_us
+    return joined([rows, held], ROW)
+
+
+@contextmanager
+def _captured_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Collect the warnings that the package logs within the block, and drop its other messages.
+
+    A job then says the same in a worker process as in the main one, and does not repeat what
+    every run logs, such as its device.
+    """
+    package_logger = logging.getLogger("gostop_ros")
+    buffer = logging.handlers.BufferingHandler(capacity=sys.maxsize)
+    buffer.setLevel(logging.WARNING)
+    usual_handlers = package_logger.handlers
+    package_logger.handlers = [buffer]
+    try:
+        yield buffer.buffer
+    finally:
+        package_logger.handlers = usual_handlers
+
+
+def _track(
+    job: Job, settings: TrackingSettings, recording: Recording, truth: Array
+) -> tuple[Array, Stats]:
+    """Track from the truth's first points, write the track file, and return it as a table."""
+    seeds = _seeds(truth, job.official)
+    end_us = round(truth[:, 1].max() * 1e6)
+    official_span_us = _official_span_us(recording) if job.official else None
+    if official_span_us:
+        start_us, end_us = official_span_us
+        seeds["t_us"] = start_us
+    if len(seeds) > MAX_TRACKS:
+        raise GostopError(f"it has {len(seeds)} true tracks, but the maximum is {MAX_TRACKS}")
+
+    xy = np.column_stack([seeds["x"], seeds["y"]])
+    inside = ((xy >= -0.5) & (xy <= np.array(recording.size) - 0.5)).all(axis=1)
+    for track_id in seeds["id"][~inside]:
+        logger.warning(f"track {track_id} starts outside the image, and fails")
+    batches = [seeds[~inside]]  # with only its seed row, such a track is still scored
+    stats = track_recording(
+        recording,
+        dataclasses.replace(settings, max_tracks=len(seeds)),
+        batches.append,
+        seeds[inside],
+        lambda seed, reason: logger.warning(f"seed {seed.id} was not tracked: {reason}"),
+    )
+
+    rows = joined(batches, ROW)
+    if job.official:
+        rows = hold_until(rows, end_us)
+    with replacing(job.method.track_file(job.sequence)) as scratch, scratch.open("w") as file:
+        write_rows(file, rows)
+    return as_table(rows), stats
+
+
+def _seeds(truth: Array, official: bool) -> Array:
+    """Return each true track's first `ROW`; with `official`, only those at the earliest time."""
+    first_rows = np.array([(track_id, *track[0]) for track_id, track in split_by_id(truth).items()])
+    if official:
+        first_rows = first_rows[first_rows[:, 1] == first_rows[:, 1].min()]
+    return from_table(first_rows)
+
+
+def _official_span_us(recording: Recording) -> tuple[int, int] | None:
+    """Return when the published evaluation of an EC or EDS clip starts and ends.
+
+    It starts at the first frame, and ends with the last whole window before the last frame.
+    Other kinds of recording give None.
+    """
     if not isinstance(recording, SequenceFolder) or not recording.has_frames:
         return None
     first_us, last_us = recording.frame_span_us()
     is_eds = (recording.path / "images_timestamps.txt").is_file()
     window_us = _EDS_WINDOW_US if is_eds else _EC_WINDOW_US
-    return first_us, first_us + (math.ceil((last_us - first_us) / window_us) - 1) * window_us
+    windows = math.ceil((last_us - first_us) / window_us) - 1
+    return first_us, first_us + windows * window_us
 
 
-def _seeds(truth: Array, official: bool) -> Array:
-    firsts = np.array([(track_id, *own[0]) for track_id, own in by_id(truth).items()])
-    return from_table(firsts[firsts[:, 1] == firsts[:, 1].min()] if official else firsts)
-
-
-def held_until(rows: Array, end_us: int) -> Array:
-    """Cut the tracks at a time, and give each a row there, so that none gains by ending early."""
-    rows = rows[rows["t_us"] <= end_us]
-    _, from_end = np.unique(rows["id"][::-1], return_index=True)
-    last = rows[::-1][from_end]
-    last = last[last["t_us"] < end_us]
-    last["t_us"] = end_us
-    return joined([rows, last], ROW)
-
-
-def _track(
-    job: Job, settings: TrackingSettings, recording: Recording, truth: Array, warnings: list[str]
-) -> tuple[Array, float, float]:
-    seeds, end_us = _seeds(truth, job.official), round(truth[:, 1].max() * 1e6)
-    if job.official and (span_us := _published_span_us(recording)):
-        seeds["t_us"], end_us = span_us
-    if len(seeds) > MAX_TRACKS:
-        raise GostopError(f"it has {len(seeds)} true tracks, but the most is {MAX_TRACKS}")
-    xy = np.column_stack([seeds["x"], seeds["y"]])
-    inside = ((xy >= -0.5) & (xy <= np.array(recording.size) - 0.5)).all(axis=1)
-    warnings += [f"track {i} starts outside the image, and fails" for i in seeds["id"][~inside]]
-    parts = [seeds[~inside]]
-    stats = track_recording(
-        recording,
-        dataclasses.replace(settings, max_tracks=len(seeds)),
-        parts.append,
-        seeds[inside],
-        lambda seed, reason: warnings.append(f"seed {seed.id} was not tracked: {reason}"),
-    )
-    rows = joined(parts, ROW)
-    rows = held_until(rows, end_us) if job.official else rows
-    with (
-        replacing(job.method.folder / f"{job.sequence.name}.txt") as scratch,
-        scratch.open("w") as file,
-    ):
-        write_rows(file, rows)
-    return as_table(rows), stats.tracking_cpu_s / stats.recording_s, stats.stops / stats.recording_s
-
-
-def run_job(job: Job) -> Result | None:
-    """Track or read, and score. None is for a sequence that has no true tracks."""
-    warnings: list[str] = []
-    try:
-        recording, table = job.sequence.open(job.input_settings)
-        if table is None:
-            return None
-        truth, cpu, stops_per_s = table[:, :4], None, None
-        if job.method.settings:
-            tracks, cpu, stops_per_s = _track(job, job.method.settings, recording, truth, warnings)
-        else:
-            tracks = read_table(job.method.folder / f"{job.sequence.name}.txt")
-        scores, ages = score_by_threshold(truth, tracks, job.official)
-    except GostopError as error:
-        raise GostopError(f"{job.sequence.name}: {error}") from None
-    ways_px = {i: np.abs(np.diff(own[:, 1:], axis=0)).sum() for i, own in by_id(truth).items()}
-    longest = max(ways_px, key=ways_px.__getitem__)
-    example = (truth[truth[:, 0] == longest, 1:], tracks[tracks[:, 0] == longest, 1:])
-    warnings = [f"{job.sequence.name}: {line}" for line in warnings] + recording.warnings()
-    return Result(scores, ages, cpu, stops_per_s, example, warnings)
+def _example(truth: Array, tracks: Array) -> tuple[Array, Array]:
+    """Return the true track that travels furthest, and the estimate of it."""
+    travel_px = {
+        track_id: np.abs(np.diff(track[:, 1:], axis=0)).sum()
+        for track_id, track in split_by_id(truth).items()
+    }
+    furthest = max(travel_px, key=lambda track_id: travel_px[track_id])
+    return truth[truth[:, 0] == furthest, 1:], tracks[tracks[:, 0] == furthest, 1:]

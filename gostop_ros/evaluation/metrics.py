@@ -1,4 +1,8 @@
-"""Feature Age and Expected Feature Age, on tables of id, seconds, x and y."""
+"""Feature Age, Expected Feature Age and the other scores of tracks against ground truth.
+
+A *table* is a float array of shape (rows, 4), with the columns id, seconds, x and y. A *track* is
+one id's part of a table: shape (samples, 3), with the columns seconds, x and y, in time order.
+"""
 
 from dataclasses import dataclass
 
@@ -8,91 +12,150 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 
 THRESHOLDS_PX = np.arange(1, 32)
-_LIVE_PX = 3.0
+_LIVE_THRESHOLD_PX = 3.0
+_TIME_TOLERANCE_S = 1e-6  # track files round their times to microseconds
 
 
 @dataclass(frozen=True)
 class Scores:
-    """`live3` is the share of true samples at which the newest row so far is within 3 px."""
+    """The scores of one set of tracks. `fa` and `efa` are means over `THRESHOLDS_PX`.
+
+    Attributes:
+        fa: Feature Age: the mean age of the inliers, which are the tracks whose age is above 0.
+        efa: Expected Feature Age: the mean age of all tracks.
+        live3: The fraction of true samples at which the newest row so far is within 3 px.
+        median_error_px: The median error of the interpolated tracks, or None if most samples
+            belong to tracks that are missing.
+        tracks: The number of true tracks that were scored.
+    """
 
     fa: float
     efa: float
     live3: float
-    median_error_px: float | None  # None if most samples belong to tracks that are missing
+    median_error_px: float | None
     tracks: int
 
 
-def by_id(table: Array) -> dict[int, Array]:
-    """Each track's seconds, x and y, in time order."""
+def split_by_id(table: Array) -> dict[int, Array]:
+    """Split a table into its tracks, in order of id."""
     table = table[np.lexsort((table[:, 1], table[:, 0]))]
     ids, starts = np.unique(table[:, 0], return_index=True)
-    return dict(zip(map(int, ids), np.split(table[:, 1:], starts[1:]), strict=True))
-
-
-def _ages(seconds: Array, errors_px: Array) -> Array:
-    """For each threshold, the share of the track until two samples before it is first passed."""
-    failed = errors_px[1:] > THRESHOLDS_PX[:, None]
-    last_good = np.maximum(failed.argmax(axis=1) - 1, 0)
-    shares = (seconds[last_good] - seconds[0]) / (seconds[-1] - seconds[0])
-    return np.where(failed.any(axis=1), shares, 1.0)
-
-
-def _errors_px(true: Array, track: Array | None) -> tuple[Array, Array]:
-    """The interpolated track's error at each true sample, and the newest row's."""
-    if track is None:
-        return (np.full(len(true), np.inf),) * 2
-    between = np.column_stack(
-        [np.interp(true[:, 0], track[:, 0], track[:, axis]) for axis in (1, 2)]
-    )
-    newest = track[np.maximum(np.searchsorted(track[:, 0], true[:, 0] + 1e-6) - 1, 0), 1:]
-    return np.hypot(*(between - true[:, 1:]).T), np.hypot(*(newest - true[:, 1:]).T)
+    tracks = np.split(table[:, 1:], starts[1:])
+    return {int(track_id): track for track_id, track in zip(ids, tracks, strict=True)}
 
 
 def score(truth: Array, tracks: Array, official: bool = False) -> Scores:
-    """The first part of `score_by_threshold`."""
-    return score_by_threshold(truth, tracks, official)[0]
+    """Score a table of tracks against a table of true tracks. See `score_by_threshold`."""
+    scores, _ = score_by_threshold(truth, tracks, official)
+    return scores
 
 
 def score_by_threshold(truth: Array, tracks: Array, official: bool) -> tuple[Scores, Array]:
-    """Score tracks, and give their mean age at each of `THRESHOLDS_PX`.
+    """Score a table of tracks against a table of true tracks.
 
-    A missing one fails, and one that ends early holds its last position.
+    By default a missing track fails, and a track that ends early holds its last position.
 
-    `official` follows the scripts of Messikommer et al. instead. They cut positions to whole
-    pixels, make both files start at one time, and score each track only for as long as it lasts.
+    Args:
+        truth: The true tracks.
+        tracks: The estimated tracks, under the same ids.
+        official: Follow the scripts of Messikommer et al. instead. They truncate positions to
+            whole pixels, shift both tables to start at the same time, leave out missing tracks,
+            and score each track only for as long as it lasts.
+
+    Returns:
+        The scores, and the mean age of the tracks at each of `THRESHOLDS_PX`.
+
+    Raises:
+        GostopError: If the tables do not overlap in time, or no track can be scored.
     """
     if official:
         shift_s = truth[:, 1].min() - tracks[:, 1].min()
         tracks = np.column_stack([tracks[:, 0], tracks[:, 1] + shift_s, np.trunc(tracks[:, 2:])])
-    elif tracks[:, 1].min() > truth[:, 1].max() or tracks[:, 1].max() < truth[:, 1].min():
-        spans = [
-            f"{table[:, 1].min():.3f} to {table[:, 1].max():.3f} s" for table in (truth, tracks)
-        ]
-        raise GostopError(
-            "the files use different clocks: the truth spans {}, the tracks {}".format(*spans)
-        )
-    predicted = by_id(tracks)
-    ages, errors_px, live_errors_px = [], [], []
-    for track_id, whole in by_id(truth).items():
-        true, track = whole, predicted.get(track_id)
-        if official and track is None:
+    else:
+        _check_same_clock(truth, tracks)
+
+    estimates = split_by_id(tracks)
+    ages = []  # (tracks, thresholds)
+    errors_px = []
+    live_errors_px = []
+    for track_id, whole_track in split_by_id(truth).items():
+        estimate = estimates.get(track_id)
+        true_track = _official_part(whole_track, estimate) if official else whole_track
+        if len(true_track) < 2 or true_track[-1, 0] <= true_track[0, 0]:
             continue
-        if official and track is not None and true[-1, 0] > track[-1, 0]:
-            true = true[(true[:, 0] >= track[0, 0]) & (true[:, 0] <= track[-1, 0])]
-        if len(true) >= 2 and true[-1, 0] > true[0, 0]:
-            error_px, live_error_px = _errors_px(true, track)
-            ages.append(_ages(true[:, 0], error_px))
-            errors_px.append(error_px[1:])
-            live_errors_px.append(live_error_px[1:])
+        error_px, live_error_px = _errors_px(true_track, estimate)
+        ages.append(_ages(true_track[:, 0], error_px))
+        errors_px.append(error_px[1:])  # the first sample is the seed, which was given
+        live_errors_px.append(live_error_px[1:])
     if not ages:
         raise GostopError("there is nothing to score: no track has true positions at two times")
-    inliers = np.count_nonzero(ages, axis=0)
-    median_px = float(np.median(np.concatenate(errors_px)))
+
+    inlier_counts = np.count_nonzero(ages, axis=0)
+    median_error_px = float(np.median(np.concatenate(errors_px)))
     scores = Scores(
-        fa=float(np.mean(np.sum(ages, axis=0) / np.maximum(inliers, 1))),
+        fa=float(np.mean(np.sum(ages, axis=0) / np.maximum(inlier_counts, 1))),
         efa=float(np.mean(ages)),
-        live3=float(np.mean(np.concatenate(live_errors_px) <= _LIVE_PX)),
-        median_error_px=median_px if np.isfinite(median_px) else None,
+        live3=float(np.mean(np.concatenate(live_errors_px) <= _LIVE_THRESHOLD_PX)),
+        median_error_px=median_error_px if np.isfinite(median_error_px) else None,
         tracks=len(ages),
     )
     return scores, np.mean(ages, axis=0)
+
+
+def _check_same_clock(truth: Array, tracks: Array) -> None:
+    """Raise `GostopError` if two tables do not overlap in time."""
+    true_s = truth[:, 1]
+    tracked_s = tracks[:, 1]
+    if tracked_s.min() > true_s.max() or tracked_s.max() < true_s.min():
+        raise GostopError(
+            "the files use different clocks:"
+            f" the truth spans {true_s.min():.3f} to {true_s.max():.3f} s,"
+            f" the tracks {tracked_s.min():.3f} to {tracked_s.max():.3f} s"
+        )
+
+
+def _official_part(true_track: Array, estimate: Array | None) -> Array:
+    """Return the samples of a true track that the official protocol scores."""
+    if estimate is None:
+        return true_track[:0]
+    seconds = true_track[:, 0]
+    if seconds[-1] <= estimate[-1, 0]:
+        return true_track
+    covered: Array = true_track[(seconds >= estimate[0, 0]) & (seconds <= estimate[-1, 0])]
+    return covered
+
+
+def _errors_px(true_track: Array, estimate: Array | None) -> tuple[Array, Array]:
+    """Return two errors at each true sample, both infinite if there is no estimate.
+
+    The first is the error of the linearly interpolated estimate. The second is the error of the
+    newest row at or before the sample, which is what a controller would have had at that time.
+    """
+    if estimate is None:
+        infinite = np.full(len(true_track), np.inf)
+        return infinite, infinite
+    seconds, true_x, true_y = true_track.T
+    estimate_s, x, y = estimate.T
+    interpolated_x = np.interp(seconds, estimate_s, x)
+    interpolated_y = np.interp(seconds, estimate_s, y)
+    newest = np.maximum(np.searchsorted(estimate_s, seconds + _TIME_TOLERANCE_S) - 1, 0)
+    return (
+        np.hypot(interpolated_x - true_x, interpolated_y - true_y),
+        np.hypot(x[newest] - true_x, y[newest] - true_y),
+    )
+
+
+def _ages(seconds: Array, errors_px: Array) -> Array:
+    """Return a track's age at each of `THRESHOLDS_PX`, from its (samples,) times and errors.
+
+    If k >= 1 is the first sample whose error is above the threshold, then
+
+        age = (t[max(k - 2, 0)] - t[0]) / (t[-1] - t[0])
+
+    and if there is no such sample, the age is 1. The "k - 2" is that of the published scripts.
+    """
+    failed = errors_px[1:] > THRESHOLDS_PX[:, None]  # (thresholds, samples - 1)
+    first_failure = failed.argmax(axis=1) + 1
+    last_counted = np.maximum(first_failure - 2, 0)
+    ages = (seconds[last_counted] - seconds[0]) / (seconds[-1] - seconds[0])
+    return np.where(failed.any(axis=1), ages, 1.0)

@@ -1,108 +1,155 @@
-"""A comparison's pictures."""
+"""Plot a comparison's results."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gostop_ros.core.outputs import replacing
-from gostop_ros.evaluation.comparison import Method
+from gostop_ros.core.records import Array
+from gostop_ros.evaluation.comparison import Method, Results
 from gostop_ros.evaluation.metrics import THRESHOLDS_PX
-from gostop_ros.evaluation.reports import Results, means
+from gostop_ros.evaluation.reports import averages
 from gostop_ros.settings import parse_gate
 
-_MOST_PANELS = 12
-_COSTS = {"stops_per_s": "tracker steps a second", "cpu": "CPU seconds a second"}
-_STYLES = {"time": "o--", "count": "s-", "policy": "*"}
+_MAX_PANELS = 12
+_PLAIN_NUMBERS = "{x:g}"  # tick labels of 10 and 100, where a log axis would show powers of ten
+_COST_LABELS = {"stops_per_s": "tracker steps a second", "cpu": "CPU seconds a second"}
+_COLOURS_IN_CYCLE = 10  # Matplotlib's default
+_LINE_STYLES = ("-", "--", ":")
 
 
-def _plain_log_ticks(axis: Any) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+class _GateStyle(NamedTuple):
+    """How one kind of gate is drawn. `point_label` is formatted with the gate's number."""
+
+    line: str
+    marker_size: int
+    point_label: str
 
 
-def accuracy_against_cost(results: Results, methods: Sequence[Method]) -> Figure:
-    """Each tracker's fixed rules as curves, and its policy as a point."""
-    curves = defaultdict(list)
-    for method in methods:
-        if method.settings:
-            kind, number = parse_gate(method.settings.gate)
-            curves[method.settings.tracker, kind].append((number, means(results[method.name])))
-    figure = Figure((11, 4.5), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
-    for axes, (cost, label) in zip(panels, _COSTS.items(), strict=True):
-        for (tracker, kind), points in curves.items():
-            points.sort(key=lambda point: point[0])
-            costs, efas = ([point[key] for _, point in points] for key in (cost, "efa"))
-            size = 16 if kind == "policy" else 5
-            axes.semilogx(costs, efas, _STYLES[kind], markersize=size, label=f"{tracker} {kind}")
-            for (number, _), *xy in zip(points, costs, efas, strict=True):
-                text = {"time": f"{number:g} ms", "count": f"{number:g}", "policy": ""}[kind]
-                axes.annotate(text, xy, (4, -11), textcoords="offset points", fontsize=8)
-        for method in methods:
-            if not method.settings:  # its cost is not known
-                efa = means(results[method.name])["efa"]
-                axes.axhline(efa, color="grey", linestyle=":")
-                axes.text(0.01, efa, method.name, transform=axes.get_yaxis_transform(), va="bottom")
-        axes.set_xlabel(label)
-        _plain_log_ticks(axes.xaxis)
-        axes.grid(alpha=0.3)
-    panels[0].set_ylabel("Expected Feature Age")
-    panels[1].legend()
-    return figure
+_GATE_STYLES = {
+    "time": _GateStyle("o--", 5, "{:g} ms"),
+    "count": _GateStyle("s-", 5, "{:g}"),
+    "policy": _GateStyle("*", 16, ""),
+}
 
 
-def windows_beside_speed(results: Results, method: Method) -> Figure:
-    """For each sequence, the feature that travels furthest."""
-    shown = list(results[method.name].items())[:_MOST_PANELS]
-    columns = 1 + (len(shown) > 3)
-    rows = -(-len(shown) // columns)
-    figure = Figure((6.5 * columns, 0.6 + 1.9 * rows), layout="constrained")
-    figure.suptitle(f"{method.name}: window length (blue) and true speed (orange)")
-    for index, (name, result) in enumerate(shown):
-        (truth, track), axes = result.example, figure.add_subplot(rows, columns, index + 1)
-        truth, start_s = truth[np.unique(truth[:, 0], return_index=True)[1]], truth[:, 0].min()
-        stops_s = track[1:, 0] - start_s  # the first gap is the frame's delay, and not a window
-        axes.semilogy(stops_s[1:], 1000 * np.diff(stops_s), ".", markersize=3)
-        axes.set(title=name, ylabel="ms", ylim=(0.3, 400), xlim=(0, truth[-1, 0] - start_s + 1e-3))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        speeds_px_s = np.hypot(*np.diff(truth[:, 1:], axis=0).T) / np.diff(truth[:, 0])
-        beside: Any = axes.twinx()
-        beside.stairs(speeds_px_s, truth[:, 0] - start_s, color="tab:orange", baseline=None)
-        beside.set(ylabel="px/s", ylim=(0, None))
-    figure.supxlabel("seconds")
-    return figure
+def write_plots(folder: Path, results: Results, methods: Sequence[Method]) -> None:
+    """Write ages.png and, if any of the methods is gostop's own, cost.png and windows.png."""
+    own = [method for method in methods if method.settings]
+    with matplotlib.rc_context({"text.parse_math": False}):  # a "$" in a user's name stays text
+        figures = {"ages.png": _plot_ages(results)}
+        if own:
+            example = next((method for method in own if _uses_policy(method)), own[0])
+            figures["cost.png"] = _plot_cost(results, methods)
+            figures["windows.png"] = _plot_windows(results, example)
+        for name, figure in figures.items():
+            with replacing(folder / name) as scratch:
+                figure.savefig(scratch, dpi=100)
 
 
-def age_against_threshold(results: Results) -> Figure:
-    """The curve whose mean is the Expected Feature Age."""
+def _uses_policy(method: Method) -> bool:
+    return method.settings is not None and parse_gate(method.settings.gate)[0] == "policy"
+
+
+def _plot_ages(results: Results) -> Figure:
+    """Plot feature age against the error threshold. A curve's mean is the Expected Feature Age."""
     figure = Figure((8.5, 4.5), layout="constrained")
     axes = figure.subplots()
     lines = []
-    for index, own in enumerate(results.values()):
-        ages = np.mean([result.ages for result in own.values()], axis=0)
-        lines += axes.plot(THRESHOLDS_PX, ages, ("-", "--", ":")[index // 10 % 3])
+    for index, by_sequence in enumerate(results.values()):
+        ages = np.mean([result.ages for result in by_sequence.values()], axis=0)
+        # Change the line style each time that the colours start to repeat.
+        style = _LINE_STYLES[index // _COLOURS_IN_CYCLE % len(_LINE_STYLES)]
+        lines += axes.plot(THRESHOLDS_PX, ages, style)
     axes.set(xlabel="error threshold, px", ylabel="mean feature age", ylim=(None, 1.005))
     axes.grid(alpha=0.3)
     figure.legend(lines, list(results), loc="outside right center")
     return figure
 
 
-def write_plots(folder: Path, results: Results, methods: Sequence[Method]) -> None:
-    """Write ages.png and, for our own methods, cost.png and windows.png."""
-    ours = [method for method in methods if method.settings]
-    by_policy = [m for m in ours if m.settings and parse_gate(m.settings.gate)[0] == "policy"]
-    with matplotlib.rc_context({"text.parse_math": False}):  # users' names stay text
-        pictures = {"ages.png": age_against_threshold(results)}
-        if ours:
-            pictures["cost.png"] = accuracy_against_cost(results, methods)
-            pictures["windows.png"] = windows_beside_speed(results, (by_policy or ours)[0])
-        for name, figure in pictures.items():
-            with replacing(folder / name) as scratch:
-                figure.savefig(scratch, dpi=100)
+def _plot_cost(results: Results, methods: Sequence[Method]) -> Figure:
+    """Plot accuracy against each cost.
+
+    A tracker's fixed gates form curves, and its policy is a point. Another program's cost is not
+    known, so it is a horizontal line.
+    """
+    curves: dict[tuple[str, str], list[tuple[float, dict[str, Any]]]] = defaultdict(list)
+    other_efas: dict[str, Any] = {}
+    for method in methods:
+        metrics = averages(results[method.name])
+        if method.settings:
+            kind, number = parse_gate(method.settings.gate)
+            curves[method.settings.tracker, kind].append((number, metrics))
+        else:
+            other_efas[method.name] = metrics["efa"]
+
+    figure = Figure((11, 4.5), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (cost, cost_label) in zip(panels, _COST_LABELS.items(), strict=True):
+        for (tracker, kind), gates in curves.items():
+            _draw_gates(axes, f"{tracker} {kind}", _GATE_STYLES[kind], gates, cost)
+        for name, efa in other_efas.items():
+            axes.axhline(efa, color="grey", linestyle=":")
+            axes.text(0.01, efa, name, transform=axes.get_yaxis_transform(), va="bottom")
+        axes.set_xlabel(cost_label)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(_PLAIN_NUMBERS)
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("Expected Feature Age")
+    panels[1].legend()
+    return figure
+
+
+def _draw_gates(
+    axes: Axes, label: str, style: _GateStyle, gates: list[tuple[float, dict[str, Any]]], cost: str
+) -> None:
+    """Draw one curve of EFA against `cost`, from each gate's number and average metrics."""
+    gates = sorted(gates, key=lambda gate: gate[0])
+    costs = [metrics[cost] for _, metrics in gates]
+    efas = [metrics["efa"] for _, metrics in gates]
+    axes.semilogx(costs, efas, style.line, markersize=style.marker_size, label=label)
+    for number, metrics in gates:
+        point = (metrics[cost], metrics["efa"])
+        text = style.point_label.format(number)
+        axes.annotate(text, point, (4, -11), textcoords="offset points", fontsize=8)
+
+
+def _plot_windows(results: Results, method: Method) -> Figure:
+    """Plot window length and true speed, for the feature that travels furthest in each sequence."""
+    shown = list(results[method.name].items())[:_MAX_PANELS]
+    columns = 2 if len(shown) > 3 else 1
+    rows = math.ceil(len(shown) / columns)
+    figure = Figure((6.5 * columns, 0.6 + 1.9 * rows), layout="constrained")
+    figure.suptitle(f"{method.name}: window length (blue) and true speed (orange)")
+    for index, (name, result) in enumerate(shown):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        axes.set_title(name)
+        _draw_windows(axes, *result.example)
+    figure.supxlabel("seconds")
+    return figure
+
+
+def _draw_windows(axes: Axes, true_track: Array, track: Array) -> None:
+    """Draw the time between a track's rows, over its true speed. Columns are seconds, x and y."""
+    true_s, distinct = np.unique(true_track[:, 0], return_index=True)
+    true_xy = true_track[distinct, 1:]
+    start_s = true_s[0]
+
+    stops_s = track[1:, 0] - start_s  # the gap after the seed is the frame's delay, not a window
+    axes.semilogy(stops_s[1:], 1000 * np.diff(stops_s), ".", markersize=3)
+    axes.set(ylabel="ms", ylim=(0.3, 400), xlim=(0, true_s[-1] - start_s + 1e-3))
+    axes.yaxis.set_major_formatter(_PLAIN_NUMBERS)
+
+    speeds_px_s = np.linalg.norm(np.diff(true_xy, axis=0), axis=1) / np.diff(true_s)
+    speed_axes: Any = axes.twinx()
+    speed_axes.stairs(speeds_px_s, true_s - start_s, color="tab:orange", baseline=None)
+    speed_axes.set(ylabel="px/s", ylim=(0, None))

@@ -1,4 +1,4 @@
-"""A comparison's results as a table, CSV and JSON."""
+"""Present a comparison's results as tables, CSV and JSON."""
 
 import csv
 import dataclasses
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from gostop_ros.core.outputs import replacing
-from gostop_ros.evaluation.comparison import Result
+from gostop_ros.evaluation.comparison import Result, Results
 
-Results = Mapping[str, Mapping[str, Result]]  # by method, then by sequence
-_FORMULA_STARTS = tuple("=+-@\t\r")
-_MEANS = {
+# A spreadsheet runs a cell that starts with one of these as a formula.
+_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
+# The metrics that are averaged over sequences, with their headings in the table.
+_HEADINGS = {
     "fa": "FA",
     "efa": "EFA",
     "live3": "live3",
@@ -24,71 +25,87 @@ _MEANS = {
 }
 
 
-def figures(result: Result) -> dict[str, Any]:
-    """One method's scores and costs on one sequence."""
-    return dataclasses.asdict(result.scores) | {
-        "stops_per_s": result.stops_per_s,
-        "cpu": result.cpu,
-    }
+def _metrics(result: Result) -> dict[str, Any]:
+    """Return one method's scores and costs on one sequence."""
+    costs = {"stops_per_s": result.stops_per_s, "cpu": result.cpu}
+    return dataclasses.asdict(result.scores) | costs
 
 
-def means(results: Mapping[str, Result]) -> dict[str, float | None]:
-    """Unweighted, over the sequences; for the median error, the median."""
-    columns = {key: [figures(result)[key] for result in results.values()] for key in _MEANS}
-    return {
-        key: None if None in values else float((np.median if "median" in key else np.mean)(values))
-        for key, values in columns.items()
-    }
+def averages(by_sequence: Mapping[str, Result]) -> dict[str, float | None]:
+    """Return the unweighted mean of each metric over the sequences.
+
+    The median error is combined by its median instead. A metric that some sequence lacks is None.
+    """
+    combined: dict[str, float | None] = {}
+    for key in _HEADINGS:
+        values = [_metrics(result)[key] for result in by_sequence.values()]
+        if None in values:
+            combined[key] = None
+        elif key == "median_error_px":
+            combined[key] = float(np.median(values))
+        else:
+            combined[key] = float(np.mean(values))
+    return combined
 
 
 def summary(results: Results) -> dict[str, Any]:
-    """Everything but the pictures' data, by method."""
-    return {
-        method: means(own) | {"sequences": {name: figures(result) for name, result in own.items()}}
-        for method, own in results.items()
-    }
+    """Return each method's averages, with its metrics on each sequence under "sequences"."""
+    summaries = {}
+    for method, by_sequence in results.items():
+        sequences = {name: _metrics(result) for name, result in by_sequence.items()}
+        summaries[method] = averages(by_sequence) | {"sequences": sequences}
+    return summaries
 
 
-def tables(results: Results) -> list[list[list[str]]]:
-    """The paper's FA and EFA for each sequence and on average, and then the means with costs."""
+def sequence_table(results: Results) -> list[list[str]]:
+    """Return the paper's table of FA and EFA: a row per sequence, and a column per method."""
 
-    def pair(values: Mapping[str, Any]) -> str:
-        return f"{values['fa']:.3f} / {values['efa']:.3f}"
+    def cell(metrics: Mapping[str, Any]) -> str:
+        return f"{metrics['fa']:.3f} / {metrics['efa']:.3f}"
 
-    def cell(key: str, value: float | None) -> str:
-        return "" if value is None else f"{value:.{0 if key == 'stops_per_s' else 3}f}"
+    methods = list(results)
+    rows = [["FA / EFA", *methods]]
+    for sequence in results[methods[0]]:
+        cells = [cell(_metrics(results[method][sequence])) for method in methods]
+        rows.append([sequence, *cells])
+    rows.append(["Average", *(cell(averages(results[method])) for method in methods)])
+    return rows
 
-    by_sequence = [["FA / EFA", *results]]
-    by_sequence += [
-        [name, *(pair(figures(own[name])) for own in results.values())]
-        for name in next(iter(results.values()))
-    ]
-    by_sequence.append(["Average", *(pair(means(own)) for own in results.values())])
-    overall = [
-        [name, *(cell(*entry) for entry in means(own).items())] for name, own in results.items()
-    ]
-    return [by_sequence, [["Method", *_MEANS.values()], *overall]]
+
+def method_table(results: Results) -> list[list[str]]:
+    """Return a table of each method's average scores and costs."""
+    rows = [["Method", *_HEADINGS.values()]]
+    for method, by_sequence in results.items():
+        row = [method]
+        for key, value in averages(by_sequence).items():
+            decimals = 0 if key == "stops_per_s" else 3
+            row.append("" if value is None else f"{value:.{decimals}f}")
+        rows.append(row)
+    return rows
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """A name that a spreadsheet would run as a formula gets an apostrophe."""
+    """Write rows that all have the same keys, under a header of those keys."""
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(rows[0])
+        writer.writerow(rows[0].keys())
         for row in rows:
-            writer.writerow(
-                f"'{v}" if isinstance(v, str) and v.startswith(_FORMULA_STARTS) else v
-                for v in row.values()
-            )
+            writer.writerow(_escape_formula(value) for value in row.values())
+
+
+def _escape_formula(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, str) and value.startswith(_FORMULA_PREFIXES):
+        return f"'{value}"
+    return value
 
 
 def write_reports(folder: Path, results: Results) -> None:
     """Write results.csv and results.json."""
-    rows = [
-        {"method": method, "sequence": name, **figures(result)}
-        for method, own in results.items()
-        for name, result in own.items()
-    ]
+    rows = []
+    for method, by_sequence in results.items():
+        for sequence, result in by_sequence.items():
+            rows.append({"method": method, "sequence": sequence, **_metrics(result)})
     write_csv(folder / "results.csv", rows)
     with replacing(folder / "results.json") as scratch:
         scratch.write_text(json.dumps(summary(results), indent=2))

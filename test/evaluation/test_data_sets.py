@@ -11,7 +11,7 @@ import pytest
 from support.commands import gostop, gostop_json, refusal
 
 from gostop_ros.core.records import ROW
-from gostop_ros.evaluation.comparison import held_until
+from gostop_ros.evaluation.comparison import hold_until
 from gostop_ros.streams.track_files import as_table, read_table
 from gostop_ros.training.policy.config import PolicyConfig
 from gostop_ros.training.policy.episodes import episodes_for
@@ -27,15 +27,19 @@ def write_frames(clip, folder, digits):
 
 def write_hdf5(path, clip, start_us):
     with h5py.File(path, "w") as file:
-        file["t"], file["p"] = clip.events["t_us"] + start_us, clip.events["on"]
-        file["x"], file["y"] = clip.events["x"], clip.events["y"]
+        file["t"] = clip.events["t_us"] + start_us
+        file["p"] = clip.events["on"]
+        file["x"] = clip.events["x"]
+        file["y"] = clip.events["y"]
 
 
 @pytest.fixture(scope="module")
 def published(clip, tmp_path_factory):
     """One EC and one EDS clip, with gt_tracks beside them."""
-    root, times_us = tmp_path_factory.mktemp("published"), np.array([f.t_us for f in clip.frames])
-    ec, eds = root / "ec_subseq/boxes_1_20", root / "eds_subseq/rocket_1_20"
+    root = tmp_path_factory.mktemp("published")
+    times_us = np.array([frame.t_us for frame in clip.frames])
+    ec = root / "ec_subseq/boxes_1_20"
+    eds = root / "eds_subseq/rocket_1_20"
     write_frames(clip, ec / "images_corrected", 8)
     write_frames(clip, eds / "images_corrected", 10)
     np.savetxt(ec / "images.txt", times_us / 1e6, "%.9f")
@@ -51,6 +55,7 @@ def published(clip, tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_ec_and_eds_are_scored_by_the_published_protocol(published, clip, tmp_path):
     summary = gostop_json("eval", published, "--official", "--output", tmp_path, "--jobs", 2)
     sequences = summary["methods"]["align policy"]["sequences"]
@@ -69,13 +74,17 @@ def test_ec_and_eds_are_scored_by_the_published_protocol(published, clip, tmp_pa
 
 def test_a_lost_track_is_held_to_the_end():
     rows = np.array([(1, 0, 5, 5), (2, 0, 9, 9), (1, 10, 6, 6), (2, 50, 8, 8), (2, 60, 7, 7)], ROW)
-    assert held_until(rows, 50).tolist() == [*rows[:4].tolist(), (1, 50, 6, 6)]
+    assert hold_until(rows, 50).tolist() == [*rows[:4].tolist(), (1, 50, 6, 6)]
 
 
-def test_gates_and_other_programs_stand_in_one_table(recording, tmp_path):
-    (data := tmp_path / "deft").mkdir()
-    (still := tmp_path / "still").mkdir()
-    name, truth = "=SUM($A$1)", read_table(recording.with_suffix(".gt.txt"))
+@pytest.mark.slow
+def test_gates_and_other_programs_are_compared_in_one_table(recording, tmp_path):
+    data = tmp_path / "deft"
+    data.mkdir()
+    still = tmp_path / "still"
+    still.mkdir()
+    name = "=SUM($A$1)"  # a formula to a spreadsheet, and maths to Matplotlib
+    truth = read_table(recording.with_suffix(".gt.txt"))
     shutil.copy(recording, data / f"{name}.aedat4")
     np.savetxt(data / f"{name}.gt.txt", truth)
     np.savetxt(still / f"{name}.txt", truth[truth[:, 1] == truth[0, 1]])
@@ -84,7 +93,7 @@ def test_gates_and_other_programs_stand_in_one_table(recording, tmp_path):
     printed = gostop("eval", data, *flags, "--output", output, "--jobs", 1).stdout
     summary = json.loads((output / "results.json").read_text())
     assert list(summary) == ["align policy", "align time:5", "align count:80", "never moves"]
-    assert [own["efa"] > 0.9 for own in summary.values()] == [True, True, True, False]
+    assert [method["efa"] > 0.9 for method in summary.values()] == [True, True, True, False]
     assert f"{summary['align time:5']['fa']:.3f} / {summary['align time:5']['efa']:.3f}" in printed
     with (output / "results.csv").open() as file:
         assert {row["sequence"] for row in csv.DictReader(file)} == {f"'{name}"}
@@ -94,10 +103,27 @@ def test_gates_and_other_programs_stand_in_one_table(recording, tmp_path):
     assert f"{name}.txt" in refusal("eval", data, "--other", still, "--output", output)
 
 
+@pytest.mark.slow
+def test_one_process_and_several_log_the_same_lines_and_none_for_each_run(recording, tmp_path):
+    data = tmp_path / "data"
+    data.mkdir()
+    shutil.copy(recording, data / "clip.aedat4")
+    truth = read_table(recording.with_suffix(".gt.txt"))
+    truth[truth[:, 0] == 0, 2] = -20
+    np.savetxt(data / "clip.gt.txt", truth)
+    for jobs in (1, 2):
+        flags = ("--gate", "time:10,time:20", "--output", tmp_path / "results", "--jobs", jobs)
+        device, warning = gostop("eval", data, *flags).stderr.splitlines()
+        assert device.startswith("device cpu: tracker align")
+        assert warning == "warning: clip: track 0 starts outside the image, and fails"
+
+
+@pytest.mark.slow
 def test_a_folder_with_nothing_to_score_is_refused(tmp_path):
     assert "NAME.gt.txt" in refusal("eval", tmp_path, "--output", tmp_path / "results")
 
 
+@pytest.mark.slow
 def test_multitrack_gives_episodes_from_its_training_half(clip, tmp_path):
     truth = as_table(clip.truth.rows()) - np.array([0, clip.truth.start_us / 1e6, 0, 0])
     hidden = (truth[:, 0] == 0) & (truth[:, 1] > 0.1)

@@ -26,7 +26,8 @@ def test_feature_age_counts_inliers_and_expected_age_counts_all():
 
 
 def test_only_the_official_protocol_forgives_short_and_missing_tracks():
-    truth, tracks = drifting(40, 40), drifting(40, until_s=5)
+    truth = drifting(40, 40)
+    tracks = drifting(40, until_s=5)
     assert score(truth, tracks, official=True).efa == 1
     assert score(truth, tracks).efa == pytest.approx(0.4 / 2)
 
@@ -49,7 +50,8 @@ def test_files_on_different_clocks_are_refused():
         ("boxes_rotation_198_278", 0.659304, 0.656167),
     ],
 )
-def test_official_figures(name, fa, efa):
+@pytest.mark.slow
+def test_official_scores_match_the_published_scripts(name, fa, efa):
     files = (outside_data(f"ec_scoring/{name}{suffix}") for suffix in (".gt.txt", ".txt"))
     scores = gostop_json("eval", *files, "--official")
     assert (scores["fa"], scores["efa"]) == pytest.approx((fa, efa), abs=1e-5)

@@ -1,1 +1,1 @@
-"""`gostop bench`: time the library, the command and the ROS graph, beside a peer."""
+"""`gostop bench`: time the library, `gostop track` and the ROS nodes."""

@@ -1,79 +1,94 @@
-"""Time the real driver and tracker nodes, from a third process."""
+"""Time the real driver and tracker nodes, from a subscriber in a third process."""
 
-import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gostop_ros.nodes.bench_probe import Heard, ProbeNode
-from gostop_ros.nodes.process import start_ros
+from gostop_ros.nodes.bench_probe import ProbeNode
 
+# Takes a node's name and parameters, and runs it as a process for the length of a block.
 StartNode = Callable[[str, Mapping[str, Any]], AbstractContextManager[Any]]
+
 _SETTLING_S = 1.0
 
 
-class Graph:
-    """Both nodes, playing a recording in a loop. `start_s` is from their start to first tracks."""
+@dataclass(frozen=True)
+class RunningNodes:
+    """A driver that plays a recording in a loop, a tracker, and the probe that listens to them.
 
-    def __init__(self, probe: ProbeNode, tracker_pid: int, start_s: float) -> None:
-        self._probe, self._pid, self.start_s = probe, tracker_pid, start_s
+    Attributes:
+        probe: The subscriber.
+        tracker_pid: The process id of the tracker node.
+        startup_s: The time from starting the nodes to their first tracks.
+    """
 
-    def measure(self, seconds: float) -> tuple[dict[str, float], Heard]:
-        """Listen for a while, and sum it up."""
-        heard = self._probe.listen(seconds)
+    probe: ProbeNode
+    tracker_pid: int
+    startup_s: float
 
-        def figure(key: str) -> list[float]:
-            return [float(figures[key]) for figures in heard.figures] or [np.nan]
+    def measure(self, seconds: float) -> tuple[dict[str, float], list[float]]:
+        """Listen for `seconds`. Return summary metrics, and each message's latency in ms."""
+        received = self.probe.listen(seconds)
 
-        p50_ms, p99_ms = np.percentile(heard.latencies_ms or [np.nan], [50, 99]).tolist()
-        status = Path(f"/proc/{self._pid}/status").read_text()
-        return {
+        def diagnostic(key: str) -> list[float]:
+            return [float(values[key]) for values in received.diagnostics] or [np.nan]
+
+        p50_ms, p99_ms = np.percentile(received.latencies_ms or [np.nan], [50, 99]).tolist()
+        metrics = {
             "latency_p50_ms": p50_ms,
             "latency_p99_ms": p99_ms,
-            "messages_per_s": len(heard.latencies_ms) / seconds,
-            "tracking": float(np.median(heard.tracking or [0])),
-            "events_per_s": float(np.median(figure("events a second"))),
-            "lost_packets": figure("lost packets")[-1],
-            "shed_tracks": figure("tracks shed")[-1],
-            "longest_tick_ms": max(figure("tick ms")),
-            "tracker_cpu": float(np.median(figure("percent of a core"))) / 100,
-            "tracker_memory_mb": int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6,
-        }, heard
+            "messages_per_s": len(received.latencies_ms) / seconds,
+            "tracking": float(np.median(received.tracking_counts or [0])),
+            "events_per_s": float(np.median(diagnostic("events a second"))),
+            "lost_packets": diagnostic("lost packets")[-1],
+            "shed_tracks": diagnostic("tracks shed")[-1],
+            "longest_tick_ms": max(diagnostic("tick ms")),
+            "tracker_cpu": float(np.median(diagnostic("percent of a core"))) / 100,
+            "tracker_memory_mb": _resident_memory_mb(self.tracker_pid),
+        }
+        return metrics, received.latencies_ms
+
+
+def _resident_memory_mb(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    kibibytes = int(re.findall(r"VmRSS:\s*(\d+)", status)[0])
+    return kibibytes * 1024 / 1e6
 
 
 @contextmanager
-def private_ros() -> Iterator[None]:
-    """Stay on this machine, and out of a robot's domain."""
-    import rclpy
+def running_nodes(
+    start_node: StartNode,
+    source: Path,
+    tracker_parameters: Mapping[str, Any],
+    latency_from_packets: bool,
+) -> Iterator[RunningNodes]:
+    """Start the driver and the tracker, and wait until they have settled.
 
-    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID="88")
-    os.environ.pop("ROS_STATIC_PEERS", None)
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    start_ros()
-    try:
-        yield
-    finally:
-        rclpy.shutdown()
-
-
-@contextmanager
-def running_graph(start: StartNode, source: Path, packets: bool, **tracker: Any) -> Iterator[Graph]:
-    """Start the nodes, and wait until they have settled."""
+    Args:
+        start_node: Runs a node as a process.
+        source: The recording that the driver plays.
+        tracker_parameters: What to change from the tracker's `cpu` preset.
+        latency_from_packets: See `ProbeNode`.
+    """
     with ExitStack() as stack:
         started_s = time.monotonic()
-        nodes = [
-            stack.enter_context(start("tracker", {"preset": "cpu", **tracker})),
-            stack.enter_context(start("driver", {"source": str(source), "loop": True})),
-        ]
-        probe = ProbeNode(lambda: all(node.poll() is None for node in nodes), packets)
+        tracker = stack.enter_context(
+            start_node("tracker", {"preset": "cpu", **tracker_parameters})
+        )
+        driver = stack.enter_context(start_node("driver", {"source": str(source), "loop": True}))
+
+        def both_running() -> bool:
+            return tracker.poll() is None and driver.poll() is None
+
+        probe = ProbeNode(both_running, latency_from_packets)
         stack.callback(probe.destroy_node)
         probe.wait_for_tracks()
-        graph = Graph(probe, nodes[0].pid, time.monotonic() - started_s)
+        startup_s = time.monotonic() - started_s
         probe.listen(_SETTLING_S)
-        yield graph
+        yield RunningNodes(probe, tracker.pid, startup_s)

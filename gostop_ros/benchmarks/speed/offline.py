@@ -1,4 +1,4 @@
-"""Time the library and the command, and the peer that they are measured against."""
+"""Time the library, `gostop track`, and the baseline tracker that they are compared with."""
 
 import subprocess
 import sys
@@ -17,68 +17,77 @@ from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.offline import Watcher, track_recording
 
-_RULER_HZ, _RULER_TRACKS = 200, 30
-_DECISION_BATCH = 32
-_REPEATS = 3  # the quickest counts: other programs can only add to the time
+DECISION_BATCH = 32
+_DECISION_CALLS = 1000  # timed together, since a single call is too short to time well
+_BASELINE_RATE_HZ = 200
+_BASELINE_TRACKS = 30
+_COUNT_INTERVAL_US = 100_000
+_REPEATS = 3  # the fastest is reported, since other programs can only add to the time
 _COMMAND_TIMEOUT_S = 600
 
 
-def ruler_cpu(clip: Clip) -> float:
-    """Core-seconds a second of dv-processing's EventFeatureLKTracker, less its input's making."""
+def baseline_cpu(clip: Clip) -> float:
+    """Return the CPU seconds per second of clip that dv-processing's event LK tracker takes.
+
+    Converting the events to its input format is not timed.
+    """
     stores = []
     for item in clip.items():
         if isinstance(item, EventBatch):
-            stores.append(store := dv.EventStore())
+            store = dv.EventStore()
             for event in item.events.tolist():
                 store.push_back(*event)
-    costs_s = []
+            stores.append(store)
+    times_s = []
     for _ in range(_REPEATS):
         tracker = dv.features.EventFeatureLKTracker.RegularTracker(clip.size)
-        tracker.setFramerate(_RULER_HZ)
-        tracker.setMaxTracks(_RULER_TRACKS)
+        tracker.setFramerate(_BASELINE_RATE_HZ)
+        tracker.setMaxTracks(_BASELINE_TRACKS)
         started_s = time.process_time()
         for store in stores:
             tracker.accept(store)
             while tracker.runTracking() is not None:
                 pass
-        costs_s.append(time.process_time() - started_s)
-    return min(costs_s) / clip.seconds
+        times_s.append(time.process_time() - started_s)
+    return min(times_s) / clip.seconds
 
 
-def library_cpu(clip: Clip, **given: Any) -> tuple[float, float]:
-    """Core-seconds a second of `track_recording`, and the median number of tracks that it held."""
+def library_cpu(clip: Clip, **parameters: Any) -> tuple[float, float]:
+    """Return `track_recording`'s CPU seconds per second of clip, and its median track count."""
     counts: list[int] = []
-    watcher = Watcher(100_000, lambda engine: counts.append(len(engine.living_tracks())))
-    settings = TrackingSettings(device="cpu", **given)
-    runs = [
-        track_recording(clip, settings, lambda _: None, watchers=[watcher]) for _ in range(_REPEATS)
-    ]
-    return min(run.tracking_cpu_s for run in runs) / clip.seconds, float(np.median(counts))
+    counter = Watcher(_COUNT_INTERVAL_US, lambda engine: counts.append(len(engine.living_tracks())))
+    settings = TrackingSettings(device="cpu", **parameters)
+    times_s = []
+    for _ in range(_REPEATS):
+        stats = track_recording(clip, settings, lambda rows: None, watchers=[counter])
+        times_s.append(stats.tracking_cpu_s)
+    return min(times_s) / clip.seconds, float(np.median(counts))
 
 
 def decisions_per_s() -> float:
-    """The shipped policy's, in batches, with the making of their states."""
-    parts = make_components(TrackingSettings(device="cpu"))
-    probe = Probe(parts.gate, parts.tracker, _DECISION_BATCH)
+    """Return the shipped policy's decision rate in batches, including building its inputs."""
+    components = make_components(TrackingSettings(device="cpu"))
+    probe = Probe(components.gate, components.tracker, DECISION_BATCH)
     probe.step()
 
-    def decide_often() -> None:
-        for _ in range(1000):
+    def decide_repeatedly() -> None:
+        for _ in range(_DECISION_CALLS):
             probe.decide()
 
-    return 1000 * _DECISION_BATCH * 1e6 / least_time_us(decide_often, 10, 1)
+    time_s = least_time_us(decide_repeatedly, 10, 1) / 1e6
+    return _DECISION_CALLS * DECISION_BATCH / time_s
 
 
-def command_s(recording: Path) -> float:
-    """The wall time of `gostop track`, with its start-up, reading and writing."""
+def command_time_s(recording: Path) -> float:
+    """Return the wall time of `gostop track`, including its start-up, reading and writing."""
     command = [sys.executable, "-c", "from gostop_ros.cli.main import main; main()", "track"]
+    command += [str(recording), "--output", str(recording.with_suffix(".txt")), "--device", "cpu"]
     times_s = []
     for _ in range(_REPEATS):
         started_s = time.perf_counter()
         result = subprocess.run(
-            [*command, recording, "--output", recording.with_suffix(".txt"), "--device", "cpu"],
-            capture_output=True, text=True, timeout=_COMMAND_TIMEOUT_S, check=False,
-        )  # fmt: skip
+            command, capture_output=True, text=True, timeout=_COMMAND_TIMEOUT_S, check=False
+        )
         if result.returncode:
             raise GostopError(f"gostop track failed: {result.stderr}")
         times_s.append(time.perf_counter() - started_s)
