@@ -1,5 +1,5 @@
-# The least CPU that still tracks: pass params_file:=THIS_FILE. Positions can be pixels stale, so do
-# not servo on it. See docs/benchmarks.md.
+# Settings for the lowest CPU use that still tracks: pass params_file:=THIS_FILE. Positions can lag
+# by several pixels, so do not servo on them. See docs/benchmarks.md.
 /**/tracker:
   ros__parameters:
     preset: cpu

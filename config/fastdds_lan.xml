@@ -7,13 +7,13 @@
       <listenSocketBufferSize>4194304</listenSocketBufferSize>
       <propertiesPolicy>
         <properties>
-          <!-- One Ethernet frame each, so that a loss costs one datagram and not 45. -->
+          <!-- Each datagram fits one Ethernet frame, so a lost frame is resent alone, not with 44 others. -->
           <property><name>fastdds.max_message_size</name><value>1472</value></property>
         </properties>
       </propertiesPolicy>
     </rtps>
   </participant>
-  <!-- A reader asks again for what it lacks only on a heartbeat, by default every 3 s. -->
+  <!-- A reader requests lost data only after a heartbeat, which by default comes every 3 s. -->
   <data_writer profile_name="gostop" is_default_profile="true">
     <times>
       <heartbeatPeriod><sec>0</sec><nanosec>2000000</nanosec></heartbeatPeriod>

@@ -12,7 +12,7 @@
   ros__parameters:
     preset: auto
     gate: policy
-    # max_tracks: 32  # unless set, 32 or as many as the tracker can keep up with
+    # max_tracks: 32  # if not set: 32, or fewer if the tracker cannot run that many in real time
     detect: true
     detect_region: ""
     publish_rate_hz: 200.0

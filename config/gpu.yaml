@@ -1,8 +1,8 @@
-# The paper's system. `preset:=gpu` gives the same; copy this file to change it.
+# The GoStop paper's system, the same as `preset:=gpu`. Copy this file to change it.
 /**/tracker:
   ros__parameters:
     preset: gpu
     device: tensorrt
-    tick_ms: 0.4  # 2.5 kHz for each patch
+    tick_ms: 0.4  # 2500 decisions a second for each track
     gate: policy  # count:500 is the paper's best fixed rule
-    # tracker: blinktrack  # once its weights are installed; until then blinktrack-compact
+    # tracker: blinktrack  # the default if its weights are installed, else blinktrack-compact

@@ -1,6 +1,5 @@
 import re
-import subprocess
-import sys
+import runpy
 
 import yaml
 from support.commands import PROJECT
@@ -8,11 +7,9 @@ from support.commands import PROJECT
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
 
 
-def test_the_parameter_tables_are_current():
-    tables = subprocess.check_output(
-        [sys.executable, PROJECT / "tools/parameter_tables.py"], text=True, timeout=60
-    )
-    assert (PROJECT / "docs/parameters.md").read_text() == tables
+def test_the_parameter_tables_are_current(capsys):
+    runpy.run_path(str(PROJECT / "tools/parameter_tables.py"), run_name="__main__")
+    assert (PROJECT / "docs/parameters.md").read_text() == capsys.readouterr().out
 
 
 def test_the_default_params_file_holds_the_defaults():
@@ -26,7 +23,16 @@ def test_the_readme_shows_the_example_as_it_is():
     assert f"```python\n{code}```" in (PROJECT / "README.md").read_text()
 
 
-def test_links_lead_to_files():
+def anchors(page):
+    """Return the anchors that GitHub makes from a page's headings."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
     for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text()):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {link}"

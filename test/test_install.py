@@ -5,7 +5,10 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from support.commands import PROJECT
+
+pytestmark = pytest.mark.slow  # every test here runs Python in another process
 
 CALLER = """
 from gostop_ros.core.kernels import kernel
@@ -29,15 +32,16 @@ def read():
 
 
 def python(folder, *arguments):
-    unmoved = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     command = [sys.executable, "-B", *arguments]
-    return subprocess.check_output(command, cwd=folder, env=unmoved, text=True, timeout=120)
+    return subprocess.check_output(command, cwd=folder, env=env, text=True, timeout=120)
 
 
-def test_the_wheel_built_from_the_sdist_carries_all_of_the_package(tmp_path):
-    source, clutter = tmp_path / "source", shutil.ignore_patterns("__pycache__")
+def test_the_wheel_built_from_the_sdist_contains_all_of_the_package(tmp_path):
+    source = tmp_path / "source"
+    caches = shutil.ignore_patterns("__pycache__")
     for name in ("gostop_ros", "config"):
-        shutil.copytree(PROJECT / name, source / name, symlinks=True, ignore=clutter)
+        shutil.copytree(PROJECT / name, source / name, symlinks=True, ignore=caches)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(PROJECT / name, source)
     files = {path.relative_to(source) for path in source.glob("gostop_ros/**/*") if path.is_file()}
@@ -46,18 +50,19 @@ def test_the_wheel_built_from_the_sdist_carries_all_of_the_package(tmp_path):
     shutil.unpack_archive(*tmp_path.glob("*.tar.gz"), tmp_path)
     python(*tmp_path.glob("gostop_ros-*[0-9]"), "-c", build("wheel"))
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        carried = set(map(Path, wheel.namelist()))
-    assert carried >= files
-    configs = {path.name for path in carried if path.parent.name == "config"}
+        in_wheel = set(map(Path, wheel.namelist()))
+    assert in_wheel >= files
+    configs = {path.name for path in in_wheel if path.parent.name == "config"}
     assert configs == {path.name for path in source.glob("config/*.*")}
 
 
-def test_an_unwritable_install_caches_its_kernels_and_an_upgrade_makes_them_anew(tmp_path):
-    (package := tmp_path / "gostop_ros").joinpath("inner").mkdir(parents=True)
+def test_an_unwritable_install_caches_its_kernels_and_an_upgrade_recompiles_them(tmp_path):
+    package = tmp_path / "gostop_ros"
+    (package / "inner").mkdir(parents=True)
     (package / "core").mkdir()
     shutil.copy(PROJECT / "gostop_ros/core/kernels.py", package / "core")
     files = {"caller.py": CALLER, "inner/callee.py": CALLEE, "constants.py": "VALUE = 1"}
-    # A file in the place of the cache's folder stops root too.
+    # A file named __pycache__ makes that folder unwritable, even for root.
     files |= dict.fromkeys(("__init__.py", "__pycache__", "inner/__pycache__"), "")
     for name, text in files.items():
         (package / name).write_text(text)
