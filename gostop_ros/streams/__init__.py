@@ -1,1 +1,1 @@
-"""Events, frames and IMU samples: their types, codecs and sources."""
+"""Reading and writing recordings of events, frames and IMU samples."""

@@ -1,4 +1,4 @@
-"""From dv-processing's types to ours, for cameras and files alike."""
+"""Convert the data and the errors of dv-processing to this package's types."""
 
 from collections.abc import Callable, Iterator
 from datetime import timedelta
@@ -14,31 +14,33 @@ MICROSECOND = timedelta(microseconds=1)
 
 
 def drain(read: Callable[[], Any], convert: Callable[[Any], StreamItem]) -> Iterator[StreamItem]:
-    """Convert what one of the `getNext` calls gives, until it has no more."""
+    """Call one of a camera's `getNext` methods until it has no more, and convert each result."""
     while (data := read()) is not None:
         if isinstance(data, dv.Frame) or len(data):
             yield convert(data)
 
 
 def event_batch(store: Any) -> EventBatch:
-    """From a `dv.EventStore` that is not empty."""
+    """Convert a `dv.EventStore` that is not empty."""
     return EventBatch(store.numpy().view(EVENT), store.getHighestTime())
 
 
 def frame(dv_frame: Any) -> Frame:
-    """From a `dv.Frame`, which is stamped at the start of its exposure."""
+    """Convert a `dv.Frame`, moving its stamp from the start of the exposure to the middle."""
     exposure_us = dv_frame.exposure // MICROSECOND
     return Frame(dv_frame.image.copy(), dv_frame.timestamp + exposure_us // 2, exposure_us)
 
 
 def imu_batch(dv_samples: Any) -> ImuBatch:
-    """From a list of `dv.IMU` that is not empty."""
+    """Convert a list of `dv.IMU` that is not empty."""
     rows = [
         (imu.timestamp, imu.getAccelerations(), imu.getAngularVelocities()) for imu in dv_samples
     ]
-    return ImuBatch(np.array(rows, IMU_SAMPLE), rows[-1][0])
+    last_us = rows[-1][0]
+    return ImuBatch(np.array(rows, IMU_SAMPLE), last_us)
 
 
 def reason(error: Exception) -> str:
-    """The message of one of dv-processing's errors, without its stack trace."""
-    return " ".join(str(error).split("Stacktrace")[0].split())[:300]
+    """Return the message of a dv-processing error on one line, without its stack trace."""
+    message = str(error).split("Stacktrace")[0]
+    return " ".join(message.split())[:300]

@@ -1,4 +1,4 @@
-"""Images as cameras and bags give them, turned into 8-bit grey or BGR."""
+"""Convert the images of cameras, bags and files to 8-bit grey or BGR."""
 
 from typing import Any
 
@@ -10,49 +10,61 @@ from rosbags.image.image import Format, convert_color, to_cvtype
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 
-_GENERIC = {1: "mono", 3: "bgr", 4: "bgra"}  # such as 8UC3, by number of channels
+_COLOURS_BY_CHANNELS = {1: "mono", 3: "bgr", 4: "bgra"}  # for generic encodings, such as 8UC3
 
 
-def eight_bit(image: Array) -> Array:
-    """Scale by the bits in use: some drivers fill 16, and some leave 10 or 12 at the bottom."""
+def to_8_bit(image: Array) -> Array:
+    """Scale an image to 8 bits from the smallest of 8, 10, 12 and 16 that holds its values.
+
+    Some drivers use all 16 bits of a pixel, and some only the lowest 10 or 12.
+    """
     if image.dtype == np.uint8:
         return image
-    brightest = int(image.max(initial=0))
-    bits = next((bits for bits in (8, 10, 12) if brightest < 1 << bits), 16)
-    return np.asarray(image >> bits - 8, np.uint8)
+    bits_in_use = int(image.max(initial=0)).bit_length()
+    depth = next((bits for bits in (8, 10, 12) if bits_in_use <= bits), 16)
+    return np.asarray(image >> (depth - 8), np.uint8)
 
 
-def decode_picture(data: bytes | Array) -> Array:
-    """A PNG, JPEG or the like."""
+def decode_image(data: bytes | Array) -> Array:
+    """Decode a PNG, a JPEG or any other image file that OpenCV reads."""
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
     if image is None or image.dtype.kind != "u":
-        raise GostopError("a frame is not an 8-bit or 16-bit picture")
-    return eight_bit(image)
+        raise GostopError("a frame is not an 8-bit or 16-bit image")
+    return to_8_bit(image)
 
 
 def image_pixels(message: Any) -> Array:
-    """The pixels of a sensor_msgs Image or CompressedImage, from rclpy or from a bag."""
+    """Return the pixels of a sensor_msgs Image or CompressedImage, from rclpy or from rosbags.
+
+    Raises:
+        GostopError: The encoding is not supported, or the data is malformed.
+    """
     if hasattr(message, "format"):
-        return decode_picture(message.data)
-    encoding, width, height = message.encoding, message.width, message.height
+        return decode_image(message.data)
+    encoding = message.encoding
     try:
-        bits, layout, number_type, channels = to_cvtype(encoding)
-        if number_type not in ("uint8", "uint16"):
+        bits, colour_format, dtype, channels = to_cvtype(encoding)
+        if dtype not in ("uint8", "uint16"):
             raise ImageError
-        if layout == Format.GENERIC:
-            encoding = f"{_GENERIC[channels]}{bits}"
-        row_bytes = width * channels * bits // 8
-        step = message.step or row_bytes
-        if not (0 < row_bytes <= step and 0 < len(message.data) == height * step):
-            raise GostopError("a frame's size does not match its data")
-        rows = np.frombuffer(message.data, np.uint8).reshape(height, step)[:, :row_bytes].copy()
-        order = np.dtype(number_type).newbyteorder(">" if message.is_bigendian else "<")
-        image = rows.view(order).astype(number_type, copy=False).reshape(height, width, channels)
-        if channels == 1:
-            image = image[:, :, 0]
+        if colour_format == Format.GENERIC:
+            encoding = f"{_COLOURS_BY_CHANNELS[channels]}{bits}"
+        image = _unpack_rows(message, np.dtype(dtype), channels)
         if not encoding.startswith("mono"):
             image = convert_color(image, encoding, f"bgr{bits}")
     except (ImageError, KeyError, cv2.error):
         raise GostopError(f"frames encoded as {encoding[:40]!r} cannot be read") from None
-    return eight_bit(image)
+    return to_8_bit(image)
+
+
+def _unpack_rows(message: Any, dtype: np.dtype[Any], channels: int) -> Array:
+    """Copy an Image's data to an array in the host's byte order, without the rows' padding."""
+    row_bytes = message.width * channels * dtype.itemsize
+    step = message.step or row_bytes
+    if not (0 < row_bytes <= step and 0 < len(message.data) == message.height * step):
+        raise GostopError("a frame's size does not match its data")
+    padded_rows = np.frombuffer(message.data, np.uint8).reshape(message.height, step)
+    rows = padded_rows[:, :row_bytes].copy()
+    stored_dtype = dtype.newbyteorder(">" if message.is_bigendian else "<")
+    values = rows.view(stored_dtype).astype(dtype, copy=False)
+    return values if channels == 1 else values.reshape(message.height, message.width, channels)

@@ -5,75 +5,97 @@ from pathlib import Path
 from gostop_ros.core.errors import GostopError
 from gostop_ros.settings import InputSettings, parse_size
 from gostop_ros.streams import aedat
-from gostop_ros.streams.bags import storage
+from gostop_ros.streams.bags.files import BAG_MAGICS, bag_files, first_bytes
 from gostop_ros.streams.calibration.intrinsics import read_calibration
 from gostop_ros.streams.recording import Recording
-from gostop_ros.streams.tables import array_files, datasets
-from gostop_ros.streams.tables.columns import ColumnRecording
+from gostop_ros.streams.tables import datasets, hdf5_files, numpy_files, text_files
+from gostop_ros.streams.tables.column_recording import ColumnRecording
+
+_BAG_METADATA = "metadata.yaml"
 
 
 def open_recording(path: Path | str, settings: InputSettings | None = None) -> Recording:
-    """Open a file or a folder, going by what it holds. `log` hears of what had to be inferred."""
+    """Open a file or a folder. Its format is detected from its content.
+
+    Args:
+        path: A bag, an AEDAT4, HDF5, NumPy or text file, or a data set's sequence folder.
+        settings: The topics to read, and what the recording does not state itself.
+
+    Raises:
+        GostopError: The recording cannot be read, or contradicts `settings`.
+    """
     settings = settings or InputSettings()
-    recording = _open(_whole_input(Path(path).expanduser()), settings)
-    if (size := parse_size(settings.size)) and size != recording.size:
-        raise GostopError("{} is {} x {} px, not {}".format(path, *recording.size, settings.size))
+    root = _recording_root(Path(path).expanduser())
+    recording = _open_folder(root, settings) if root.is_dir() else _open_file(root, settings)
+    size = parse_size(settings.size)
+    if size and size != recording.size:
+        width, height = recording.size
+        raise GostopError(f"{path} is {width} x {height} px, not {settings.size}")
     if settings.calibration:
-        names = (settings.events_topic, recording.camera_name)
-        calibration = Path(settings.calibration).expanduser()
-        recording.calibration = read_calibration(calibration, recording.size, names)
+        recording.calibration = read_calibration(
+            Path(settings.calibration).expanduser(),
+            recording.size,
+            sensor_names=(settings.events_topic, recording.camera_name),
+        )
     return recording
 
 
-def _whole_input(path: Path) -> Path:
-    """The folder, for a file that stands for it: a bag's metadata, or a sequence's events."""
-    if path.name == "metadata.yaml" and path.is_file():
-        return path.parent
-    folders = (path.parent.parent, path.parent)
-    return next((folder for folder in folders if datasets.events_file(folder) == path), path)
-
-
 def input_files(path: Path) -> list[Path]:
-    """Every file of a recording, which no output may replace."""
-    if not (folder := _whole_input(path)).is_dir():
+    """Return every path that belongs to a recording, so that no output replaces one."""
+    root = _recording_root(path)
+    if not root.is_dir():
         return [path]
-    files = [folder / name for name in (*datasets.PARTS, "metadata.yaml")]
-    files += [file for pattern in datasets.PART_PATTERNS for file in folder.glob(pattern)]
-    return [folder, *files, *(() if datasets.events_file(folder) else storage.bag_files(folder))]
+    paths = [root, root / _BAG_METADATA, *datasets.sequence_files(root)]
+    if not datasets.events_file(root):
+        paths += bag_files(root)
+    return paths
 
 
 def is_recording_folder(folder: Path) -> bool:
-    """Whether a folder is one sequence or one ROS 2 bag, and not a collection of recordings."""
-    marks = (
-        "metadata.yaml",
-        f"{folder.name}.mcap",
-        f"{folder.name}_0.mcap",
-        f"{folder.name}_0.db3",
-    )
-    return bool(datasets.events_file(folder)) or any((folder / mark).is_file() for mark in marks)
+    """Return whether a folder is one sequence or one ROS 2 bag, and not a set of recordings."""
+    if datasets.events_file(folder):
+        return True
+    name = folder.name
+    signs_of_a_bag = (_BAG_METADATA, f"{name}.mcap", f"{name}_0.mcap", f"{name}_0.db3")
+    return any((folder / file_name).is_file() for file_name in signs_of_a_bag)
 
 
-def _open(path: Path, settings: InputSettings) -> Recording:
-    if path.is_dir():
-        if events := datasets.events_file(path):
-            return datasets.SequenceFolder(path, events, settings)
-        if files := storage.bag_files(path):
-            return _open_bag(path, files, settings)
-        raise GostopError(f"{path} holds no bag, and none of {', '.join(datasets.EVENT_FILES)}")
+def _recording_root(path: Path) -> Path:
+    """Return the folder if `path` is a bag's metadata or a sequence's events, or else `path`."""
+    if path.name == _BAG_METADATA and path.is_file():
+        return path.parent
+    for folder in (path.parent.parent, path.parent):
+        if datasets.events_file(folder) == path:
+            return folder
+    return path
+
+
+def _open_folder(folder: Path, settings: InputSettings) -> Recording:
+    events_path = datasets.events_file(folder)
+    if events_path:
+        return datasets.SequenceFolder(folder, events_path, settings)
+    files = bag_files(folder)
+    if files:
+        return _open_bag(folder, files, settings)
+    raise GostopError(f"{folder} holds no bag, and none of {', '.join(datasets.EVENT_FILES)}")
+
+
+def _open_file(path: Path, settings: InputSettings) -> Recording:
     if path.exists() and not path.is_file():
         raise GostopError(f"{path} is a pipe or a device; a recording is read more than once")
-    if not (start := storage.first_bytes(path)):
+    start = first_bytes(path)
+    if not start:
         raise GostopError(f"{path} is empty")
-    if start.startswith(storage.MAGICS):
+    if start.startswith(BAG_MAGICS):
         return _open_bag(path, [path], settings)
-    if start.startswith(aedat.MAGIC[:9]) or path.suffix == aedat.SUFFIX:
+    if start.startswith(aedat.MAGIC_PREFIX) or path.suffix == aedat.SUFFIX:
         return aedat.Recording(path, settings.events_topic)
-    if start.startswith((array_files.NPY_MAGIC, array_files.ZIP_MAGIC)):
-        columns = array_files.numpy_columns(path, settings.events_topic)
-    elif start.startswith(array_files.HDF5_MAGIC):
-        columns = array_files.hdf5_columns(path, settings.events_topic)
+    if start.startswith(numpy_files.MAGICS):
+        columns = numpy_files.open_columns(path, settings.events_topic)
+    elif start.startswith(hdf5_files.MAGIC):
+        columns = hdf5_files.open_columns(path, settings.events_topic)
     else:
-        columns = array_files.text_columns(path)
+        columns = text_files.open_columns(path)
     return ColumnRecording(path, columns, settings)
 
 

@@ -1,7 +1,12 @@
-"""Track, truth and seed files: text rows of `id seconds x y`."""
+"""Track, truth and seed files: text rows of `id seconds x y`.
+
+These files are often typed by hand or saved from a spreadsheet, so each line is parsed on its own,
+and an error names the line.
+"""
 
 import array
 import csv
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -16,157 +21,224 @@ from gostop_ros.core.records import ROW, Array
 if TYPE_CHECKING:
     from gostop_ros.streams.recording import Recording
 
-_COLUMN_NAMES = (
+_ID, _SECONDS, _X, _Y, _VISIBLE, _LINE = range(6)  # the columns that `_read_rows` returns
+_HEADER_PATTERNS = (
     r"(track|feature)?[ _]?id|track|feature",
     r"t|ts|time.*|sec.*|stamp",
     r"x|x[ _(].*",
     r"y|y[ _(].*",
 )
-_LONGEST_LINE = 10_000
-_STATUSES = (1, 0, -1, -2)  # of a fifth column, as in MultiTrack; 1 is visible
-_SEED_TIME_SLACK_US = 100_000  # a frame may be exposed before a recording's first event
-_LARGEST = (2**32 - 1, 1e11, 1e6, 1e6)
+_STATUSES = (1, 0, -1, -2)  # the values of MultiTrack's fifth column; 1 is visible
+_MAX_LINE_LENGTH = 10_000
+_MAX_ID = 2**32 - 1
+_MAX_SECONDS = 1e11
+_MAX_COORDINATE_PX = 1e6
+_SEED_TIME_TOLERANCE_US = 100_000  # a frame may be exposed before a recording's first event
 
 
-def _cells(line: str) -> list[str]:
-    """Split a row. In quotes, or beside another separator, a comma is a decimal comma."""
-    line = line.strip().rstrip(",;")
-    separators = [mark for mark in ";\t" if mark in line]
-    if not separators and "," in line and not re.search(r"\d +[-+.\d]", line):
-        separators = [","]
-    if separators:
-        cells = next(csv.reader([line], delimiter=separators[0], skipinitialspace=True))
+def read_table(path: Path) -> Array:
+    """Read a file as an (N, 4) float array of id, seconds, x and y.
+
+    Titles, comments and a header that names the columns may come before the rows.
+
+    Raises:
+        GostopError: A row is malformed, or there are none.
+    """
+    return _read_rows(path)[:, :_VISIBLE]
+
+
+def read_truth(path: Path) -> Array:
+    """Read `read_table`'s columns and a fifth, which is 0 where the point is hidden and else 1."""
+    return _read_rows(path)[:, :_LINE]
+
+
+def read_seeds(path: Path, recording: "Recording | None" = None) -> Array:
+    """Read the earliest row of each id as `ROW` records, so that a truth file serves as seeds.
+
+    Raises:
+        GostopError: An id has two positions at its earliest time, or a seed lies outside
+            `recording`.
+    """
+    table = _read_rows(path)
+    table = table[np.lexsort((table[:, _SECONDS], table[:, _ID]))]  # stable, so ties go by line
+    _, first_rows, id_indices = np.unique(table[:, _ID], return_index=True, return_inverse=True)
+    seed_table = table[first_rows]
+
+    seed_of_row = seed_table[id_indices]
+    same_time = table[:, _SECONDS] == seed_of_row[:, _SECONDS]
+    same_position = (table[:, [_X, _Y]] == seed_of_row[:, [_X, _Y]]).all(axis=1)
+    conflicts = np.flatnonzero(same_time & ~same_position)
+    if len(conflicts):
+        row = conflicts[0]
+        raise GostopError(
+            f"{path} line {table[row, _LINE]:.0f} gives id {table[row, _ID]:.0f} two positions at"
+            f" one time; the other is on line {seed_of_row[row, _LINE]:.0f}"
+        )
+
+    seeds = from_table(seed_table)
+    misplaced = misplaced_seed(seeds, recording) if recording else None
+    if misplaced:
+        index, problem = misplaced
+        raise GostopError(f"{path} line {seed_table[index, _LINE]:.0f}: {problem}")
+    return seeds
+
+
+def misplaced_seed(seeds: Array, recording: "Recording") -> tuple[int, str] | None:
+    """Find the first seed outside the image or the recording's time span.
+
+    Returns:
+        Its index and a message, or None if all seeds are inside.
+    """
+    width, height = recording.size
+    earliest_us = recording.start_us - _SEED_TIME_TOLERANCE_US
+    # `end_us` reads the whole recording, so first try reading only as far as the last seed.
+    needed_us = int(seeds["t_us"].max(initial=recording.start_us)) - _SEED_TIME_TOLERANCE_US
+    if any(item.t_us >= needed_us for item in recording.items()):
+        latest_us = math.inf
     else:
-        cells = line.split()
-    return [cell.strip(' "').replace(",", ".") for cell in cells]
+        latest_us = recording.end_us + _SEED_TIME_TOLERANCE_US
+
+    for index, (track_id, t_us, x, y) in enumerate(seeds.tolist()):
+        if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
+            problem = f"seed {track_id} at ({x:g}, {y:g}) is outside the {width} x {height} image"
+            return index, problem
+        if not earliest_us <= t_us <= latest_us:
+            problem = (
+                f"seed {track_id} is at {t_us / 1e6:.6f} s, but the recording runs from"
+                f" {recording.start_us / 1e6:.6f} to {recording.end_us / 1e6:.6f} s"
+            )
+            return index, problem
+    return None
 
 
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell)
-    except ValueError:
-        return None
+def write_rows(file: TextIO, rows: Array) -> None:
+    """Append `ROW` records to an open track file."""
+    file.writelines(
+        f"{track_id} {t_us / 1e6:.6f} {x:.3f} {y:.3f}\n" for track_id, t_us, x, y in rows.tolist()
+    )
 
 
-def _column_order(header: list[str]) -> list[int] | None:
-    """Where id, seconds, x and y stand, if `header` names all four."""
-    order = [
-        next((i for i, cell in enumerate(header) if re.fullmatch(name, cell, re.IGNORECASE)), -1)
-        for name in _COLUMN_NAMES
-    ]
-    return None if -1 in order else order
+def from_table(table: Array) -> Array:
+    """Convert a table whose first columns are id, seconds, x and y to `ROW` records."""
+    rows = np.empty(len(table), ROW)
+    rows["id"] = table[:, _ID]
+    rows["t_us"] = np.rint(table[:, _SECONDS] * 1e6)
+    rows["x"] = table[:, _X]
+    rows["y"] = table[:, _Y]
+    return rows
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def as_table(*batches: Array) -> Array:
+    """Join arrays of `ROW` records into an (N, 4) table of id, seconds, x and y."""
+    rows = np.concatenate(batches)
+    return np.column_stack([rows["id"], rows["t_us"] / 1e6, rows["x"], rows["y"]])
+
+
+def _read_rows(path: Path) -> Array:
+    """Read an (N, 6) array of id, seconds, x, y, whether the point is visible, and line number."""
+    values = array.array("d")
+    column_order = [0, 1, 2, 3]
+    header_length = 0  # stays 0 unless a header names the columns
+    for line_number, line in _read_lines(path):
+        cells = _split_cells(line.lstrip("# "))
+        numbers = [_parse_number(cell) for cell in cells]
+        if not values:
+            named_order = _parse_header(cells)
+            if named_order:
+                column_order = named_order
+                header_length = len(cells)
+            if named_order or _is_title(numbers):
+                continue
+        if not any(cells) or line.lstrip().startswith("#"):
+            continue
+
+        # With commas between the columns, a fifth is more likely half of a decimal number.
+        has_status = (
+            not header_length and len(cells) == 5 and numbers[4] in _STATUSES and "," not in line
+        )
+        row = []
+        if has_status or len(cells) == (header_length or 4):
+            selected = [numbers[column] for column in column_order]
+            row = [number for number in selected if number is not None]
+        problem = _row_problem(row)
+        if problem:
+            raise GostopError(f"{path} line {line_number}: {problem}, but found {line[:80]!r}")
+        is_visible = not has_status or numbers[4] == 1
+        values.extend([*row, is_visible, line_number])
+    if not values:
+        raise GostopError(f"{path} has no rows of: id seconds x y")
+    return np.frombuffer(values).reshape(-1, 6)
+
+
+def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yield each line's number and text. Refuse a file that is not text."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-                if len(line) == _LONGEST_LINE or "\0" in line:
+            for number in itertools.count(1):
+                line = file.readline(_MAX_LINE_LENGTH)
+                if not line:
+                    return
+                if len(line) == _MAX_LINE_LENGTH or "\0" in line:
                     raise GostopError(f"{path} line {number} is not a text row of: id seconds x y")
                 yield number, line.rstrip("\n")
     except UnicodeDecodeError:
         raise GostopError(f"{path} is not UTF-8 text; expected rows of: id seconds x y") from None
 
 
-def _read(path: Path) -> Array:
-    """Columns of id, seconds, x, y, whether it is visible, and the line's number."""
-    rows, order, width = array.array("d"), [0, 1, 2, 3], 0
-    for line_number, line in _lines(path):
-        cells = _cells(line.lstrip("# "))
-        numbers = [_number(cell) for cell in cells]
-        if not rows and (named := _column_order(cells)):
-            order, width = named, len(cells)
-            continue
-        is_title = not rows and None in numbers[:2] and 2 * numbers.count(None) >= len(numbers)
-        if not any(cells) or is_title or line.lstrip().startswith("#"):
-            continue
-        # With commas between the columns, a fifth is more likely half of a decimal number.
-        has_status = not width and len(cells) == 5 and numbers[4] in _STATUSES and "," not in line
-        fits = has_status or len(cells) == (width or 4)
-        row = [n for i in order if fits and (n := numbers[i]) is not None]
-        if problem := _row_problem(row):
-            raise GostopError(f"{path} line {line_number}: {problem}, but found {line[:80]!r}")
-        rows.extend([*row, not has_status or numbers[4] == 1, line_number])
-    if not rows:
-        raise GostopError(f"{path} has no rows of: id seconds x y")
-    return np.frombuffer(rows).reshape(-1, 6)
+def _split_cells(line: str) -> list[str]:
+    """Split a row. A comma is a decimal comma if it is in quotes or the separator is not one."""
+    line = line.strip().rstrip(",;")
+    separator = _find_separator(line)
+    if separator:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split()
+    return [cell.strip(' "').replace(",", ".") for cell in cells]
 
 
-def read_table(path: Path) -> Array:
-    """Read float64 columns of id, seconds, x and y. Titles and a header may come first."""
-    return _read(path)[:, :4]
+def _find_separator(line: str) -> str | None:
+    """Return the character between a row's cells, or None if they are separated by spaces."""
+    if ";" in line:
+        return ";"
+    if "\t" in line:
+        return "\t"
+    if "," in line and not re.search(r"\d +[-+.\d]", line):
+        return ","
+    return None
 
 
-def read_truth(path: Path) -> Array:
-    """`read_table`'s columns, and a fifth: 1 unless the file says that the point is hidden."""
-    return _read(path)[:, :5]
+def _parse_number(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
 
 
-def _row_problem(row: list[float]) -> str:
+def _parse_header(cells: list[str]) -> list[int] | None:
+    """Return the indices of id, seconds, x and y, or None unless `cells` names all four."""
+    order = []
+    for pattern in _HEADER_PATTERNS:
+        matches = [i for i, cell in enumerate(cells) if re.fullmatch(pattern, cell, re.IGNORECASE)]
+        if not matches:
+            return None
+        order.append(matches[0])
+    return order
+
+
+def _is_title(numbers: list[float | None]) -> bool:
+    """Return whether a line is mostly words, and has a word where the id or the time would be."""
+    return None in numbers[:2] and 2 * numbers.count(None) >= len(numbers)
+
+
+def _row_problem(row: list[float]) -> str | None:
+    """Return what is wrong with a row of id, seconds, x and y, if anything is."""
     if len(row) != 4:
         return "expected four numbers (id seconds x y)"
     if not all(map(math.isfinite, row)):
         return "expected finite numbers"
-    if not (row[0].is_integer() and 0 <= row[0] <= _LARGEST[0]):
-        return f"expected a whole id from 0 to {_LARGEST[0]}"
-    if abs(row[1]) > _LARGEST[1] or max(abs(row[2]), abs(row[3])) > _LARGEST[2]:
+    track_id, seconds, x, y = row
+    if not (track_id.is_integer() and 0 <= track_id <= _MAX_ID):
+        return f"expected a whole id from 0 to {_MAX_ID}"
+    if abs(seconds) > _MAX_SECONDS or max(abs(x), abs(y)) > _MAX_COORDINATE_PX:
         return "expected a time in seconds and a position in pixels"
-    return ""
-
-
-def read_seeds(path: Path, recording: "Recording | None" = None) -> Array:
-    """Each id's earliest row, as `ROW`s, so a truth file serves. They must lie in `recording`."""
-    table = _read(path)
-    table = table[np.lexsort(table.T[1::-1])]  # by id, then by time, then by line
-    _, first, owner = np.unique(table[:, 0], return_index=True, return_inverse=True)
-    same = table[:, 1:4] == table[first[owner], 1:4]
-    for index in np.flatnonzero(same[:, 0] & ~same.all(axis=1))[:1]:
-        raise GostopError(
-            f"{path} line {table[index, 5]:.0f} gives id {table[index, 0]:.0f} two positions at"
-            f" one time; the other is on line {table[first[owner[index]], 5]:.0f}"
-        )
-    seeds, line_numbers = from_table(table[first]), table[first, 5]
-    if recording and (misplaced := misplaced_seed(seeds, recording)):
-        raise GostopError(f"{path} line {line_numbers[misplaced[0]]:.0f}: {misplaced[1]}")
-    return seeds
-
-
-def misplaced_seed(seeds: Array, recording: "Recording") -> tuple[int, str] | None:
-    """The index of a seed that lies outside the image or the recording, and what to say of it."""
-    (width, height), start_us = recording.size, recording.start_us
-    needed_us = int(seeds["t_us"].max(initial=start_us)) - _SEED_TIME_SLACK_US
-    reached = any(item.t_us >= needed_us for item in recording.items())
-    last_us = math.inf if reached else recording.end_us + _SEED_TIME_SLACK_US
-    for index, (track_id, t_us, x, y) in enumerate(seeds.tolist()):
-        if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
-            return (
-                index,
-                f"seed {track_id} at ({x:g}, {y:g}) is outside the {width} x {height} image",
-            )
-        if not start_us - _SEED_TIME_SLACK_US <= t_us <= last_us:
-            return index, (
-                f"seed {track_id} is at {t_us / 1e6:.6f} s, but the recording runs from"
-                f" {start_us / 1e6:.6f} to {recording.end_us / 1e6:.6f} s"
-            )
     return None
-
-
-def write_rows(file: TextIO, rows: Array) -> None:
-    """Append `ROW`s to an open track file."""
-    file.writelines(
-        f"{id_} {t_us / 1e6:.6f} {x:.3f} {y:.3f}\n" for id_, t_us, x, y in rows.tolist()
-    )
-
-
-def from_table(table: Array) -> Array:
-    """The `ROW`s of a table's first four columns."""
-    rows = np.empty(len(table), ROW)
-    rows["id"], seconds, rows["x"], rows["y"] = table.T[:4]
-    rows["t_us"] = np.rint(seconds * 1e6)
-    return rows
-
-
-def as_table(*parts: Array) -> Array:
-    """`ROW`s as the columns that `read_table` gives."""
-    rows = np.concatenate(parts)
-    return np.column_stack([rows["id"], rows["t_us"] / 1e6, rows["x"], rows["y"]])

@@ -36,11 +36,15 @@ def test_round_trip(written):
 def test_playback_gives_everything_once_and_nothing_early(written):
     items, recording = written
     clock = ManualClock()
-    playback, played, sensor_us = Playback(recording, clock), [], recording.start_us
+    playback = Playback(recording, clock)
+    played = []
+    sensor_us = recording.start_us
     with pytest.raises(SourceEndedError):  # noqa: PT012
         while True:
-            played += (due := playback.read())
+            due = playback.read()
+            played += due
             assert max(item.t_us for item in due) == sensor_us
             assert (due[-1].events["t_us"] >= sensor_us - 1000).all()
-            clock.now_us, sensor_us = clock.now_us + 1000, sensor_us + 1000
+            clock.now_us += 1000
+            sensor_us += 1000
     assert contents(played) == contents(items)

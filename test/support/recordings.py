@@ -9,9 +9,17 @@ from gostop_ros.streams.codecs.event_types import PACKET_TYPE
 from support import wire
 
 CONTAINERS = (
-    "mcap", "mcap-storage", "mcap-file", "mcap-message", "sqlite3", "sqlite3-file",
-    "sqlite3-message", "ros1", "ros1-bz2", "ros1-lz4",
-)  # fmt: skip
+    "mcap",
+    "mcap-storage",
+    "mcap-file",
+    "mcap-message",
+    "sqlite3",
+    "sqlite3-file",
+    "sqlite3-message",
+    "ros1",
+    "ros1-bz2",
+    "ros1-lz4",
+)
 
 
 def write_bag(path, container, messages):

@@ -1,5 +1,6 @@
 """ROS 1 and ROS 2 bags.
 
-rosbags needs a bag's index, which a crash never writes and which grows with the recording. So the
-containers are walked here, from front to back; rosbags decodes the standard messages, and writes.
+`reader` finds a camera's topics among the messages that `storage` reads from a bag's files. Each
+container format has a module with one `read_messages` function, which also reads a file that a
+crash has left without its end or its index.
 """

@@ -1,4 +1,9 @@
-"""MCAP files: records of an opcode and a length, most of them inside chunks."""
+"""Read MCAP files (https://mcap.dev/spec): a sequence of records, most of them inside chunks.
+
+The `mcap` library parses the records. Only the step from one record to the next is done here,
+because the library's readers cannot read a damaged file: they stop at the first bad chunk, drop a
+compressed chunk that is cut short, and decompress without a size limit.
+"""
 
 import io
 import struct
@@ -7,73 +12,111 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
+from mcap.opcode import Opcode
+from mcap.records import Channel, Chunk, Schema
+
 from gostop_ros.core.errors import GostopError
-from gostop_ros.streams.bags.compression import MAX_BLOCK_BYTES, decompress
-from gostop_ros.streams.bags.records import Message, Topic, Wanted
+from gostop_ros.streams.bags.files import MCAP_MAGIC
+from gostop_ros.streams.bags.records import Message, Topic, TopicFilter, ros1_topic
+from gostop_ros.streams.compression import MAX_BLOCK_BYTES, decompress
 from gostop_ros.streams.read_report import ReadReport
 
-MAGIC = b"\x89MCAP0\r\n"
-_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _DATA_END = 2, 3, 4, 5, 6, 15
-_RECORD_HEAD = struct.Struct("<BQ")
-_MESSAGE_HEAD_BYTES = 22
+_RECORD_PREFIX = struct.Struct("<BQ")  # the opcode, and the content's length
+_MESSAGE_DATA_OFFSET = 22  # after the channel's id, a sequence number and two times
+_PARSE_ERRORS = (McapError, struct.error, UnicodeDecodeError)
 
 
-def _records(file: BinaryIO) -> Iterator[tuple[int, memoryview, bool]]:
-    """Each record's opcode and content, and whether it is whole."""
-    while len(head := file.read(_RECORD_HEAD.size)) == _RECORD_HEAD.size and head[0]:
-        opcode, length = _RECORD_HEAD.unpack(head)
-        content = file.read(min(length, MAX_BLOCK_BYTES))
-        yield opcode, memoryview(content), len(content) == length
-        if len(content) < length:
-            return
-
-
-def _text(content: memoryview, at: int) -> str:
-    (length,) = struct.unpack_from("<I", content, at)
-    return bytes(content[at + 4 : at + 4 + length]).decode(errors="replace")
-
-
-def _unpacked(chunk: memoryview, whole: bool) -> BinaryIO:
-    (checksum,), method = struct.unpack_from("<I", chunk, 24), _text(chunk, 28)
-    records = decompress(chunk[40 + len(method) :], method)
-    if whole and checksum and zlib.crc32(records) != checksum:
-        raise GostopError("a chunk fails its checksum")
-    return io.BytesIO(records)
-
-
-def _whole_records(file: BinaryIO, damage: ReadReport) -> Iterator[tuple[int, memoryview]]:
-    for opcode, content, whole in _records(file):
-        if opcode in (_DATA_END, _FOOTER):
-            return
-        if opcode == _CHUNK:
-            try:
-                inner = _unpacked(content, whole)
-            except (GostopError, struct.error) as fault:
-                damage.skip_packet(fault, int(whole))
-                continue
-            yield from (record[:2] for record in _records(inner) if record[2])
-        elif whole:
-            yield opcode, content
-    damage.cut_short = True
-
-
-def messages(path: Path, wanted: Wanted, damage: ReadReport) -> Iterator[Message]:
-    """The wanted topics' messages, in the order of the file."""
-    types: dict[int, str] = {}
-    topics: dict[int, Topic] = {}
+def read_messages(path: Path, wanted: TopicFilter, report: ReadReport) -> Iterator[Message]:
+    """Yield the messages of the wanted topics, in the order of the file."""
+    type_names: dict[int, str] = {}  # by schema id
+    topics: dict[int, Topic] = {}  # by channel id
     with path.open("rb") as file:
-        file.seek(len(MAGIC))
-        for opcode, content in _whole_records(file, damage):
-            key = int.from_bytes(content[:2], "little")
+        for opcode, content in _data_records(file, report):
             try:
-                if opcode == _MESSAGE and key in topics and wanted(topics[key]):
-                    yield topics[key], content[_MESSAGE_HEAD_BYTES:]
-                elif opcode == _SCHEMA:
-                    types[key] = _text(content, 2)
-                elif opcode == _CHANNEL:
-                    name = _text(content, 4)
-                    ros1 = _text(content, 8 + len(name.encode())) == "ros1"
-                    kind = types.get(int.from_bytes(content[2:4], "little"), "")
-                    topics[key] = Topic(name, kind.replace("/", "/msg/") if ros1 else kind, ros1)
-            except struct.error:
-                damage.skip_packet("a record is shorter than its fields")
+                if opcode == Opcode.MESSAGE:
+                    # Not the library's Message.read, which would triple the time per message.
+                    topic = topics.get(int.from_bytes(content[:2], "little"))
+                    if topic and wanted(topic):
+                        yield topic, memoryview(content)[_MESSAGE_DATA_OFFSET:]
+                elif opcode == Opcode.SCHEMA:
+                    schema = Schema.read(_RecordStream(content))
+                    type_names[schema.id] = schema.name
+                elif opcode == Opcode.CHANNEL:
+                    channel = Channel.read(_RecordStream(content))
+                    topics[channel.id] = _topic_of(channel, type_names.get(channel.schema_id, ""))
+            except _PARSE_ERRORS:
+                report.skip_packet("a topic's description is malformed")
+
+
+class _RecordStream(ReadDataStream):
+    """One record's content, for the library to parse."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+
+    def read(self, length: int) -> bytes:
+        # A damaged or unfinished record may state a length that overflows Python's `read`.
+        return super().read(min(length, MAX_BLOCK_BYTES))
+
+
+def _topic_of(channel: Channel, type_name: str) -> Topic:
+    if channel.message_encoding == "ros1":
+        return ros1_topic(channel.topic, type_name)
+    return Topic(channel.topic, type_name)
+
+
+def _data_records(file: BinaryIO, report: ReadReport) -> Iterator[tuple[int, bytes]]:
+    """Yield the opcode and content of each complete record, with the chunks opened."""
+    file.seek(len(MCAP_MAGIC))
+    for opcode, content, is_complete in _scan(file):
+        if opcode in (Opcode.DATA_END, Opcode.FOOTER):
+            return
+        if opcode == Opcode.CHUNK:
+            yield from _chunk_records(content, is_complete, report)
+        elif is_complete:
+            yield opcode, content
+    report.cut_short = True
+
+
+def _chunk_records(
+    chunk_content: bytes, chunk_is_complete: bool, report: ReadReport
+) -> Iterator[tuple[int, bytes]]:
+    """Yield the complete records in one chunk, or none if the chunk is corrupt."""
+    try:
+        records = _decompress_chunk(chunk_content, chunk_is_complete)
+    except GostopError as error:
+        report.skip_packet(error, count=1 if chunk_is_complete else 0)  # a cut is reported apart
+        return
+    for opcode, content, is_complete in _scan(io.BytesIO(records)):
+        if is_complete:
+            yield opcode, content
+
+
+def _decompress_chunk(content: bytes, is_complete: bool) -> bytes | memoryview:
+    try:
+        chunk = Chunk.read(_RecordStream(content))
+    except _PARSE_ERRORS:
+        raise GostopError("a chunk's header is malformed") from None
+    records = decompress(chunk.data, chunk.compression)
+    has_checksum = is_complete and chunk.uncompressed_crc != 0
+    if has_checksum and zlib.crc32(records) != chunk.uncompressed_crc:
+        raise GostopError("a chunk fails its checksum")
+    return records
+
+
+def _scan(file: BinaryIO) -> Iterator[tuple[int, bytes, bool]]:
+    """Yield each record's opcode, its content, and whether all of that content was there."""
+    while True:
+        prefix = file.read(_RECORD_PREFIX.size)
+        if len(prefix) < _RECORD_PREFIX.size:
+            return
+        opcode, length = _RECORD_PREFIX.unpack(prefix)
+        if opcode == 0:  # no record has it: a crash has left zeros
+            return
+        content = file.read(min(length, MAX_BLOCK_BYTES))
+        is_complete = len(content) == length
+        yield opcode, content, is_complete
+        if not is_complete:
+            return

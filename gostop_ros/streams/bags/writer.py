@@ -1,9 +1,10 @@
-"""Write ROS 2 bags, in MCAP."""
+"""Write ROS 2 bags in MCAP."""
 
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.rosbag2.storage_mcap import McapWriter
 
@@ -17,101 +18,162 @@ from gostop_ros.streams.codecs.event_types import PACKET_TYPE
 from gostop_ros.streams.packets import Packet
 from gostop_ros.streams.recording import Recording
 
-_HUMBLE_VERSION = 8  # the newest metadata that every supported ROS 2 reads
+_METADATA_VERSION: Any = 8  # the newest that every supported ROS 2 reads, back to Humble
+_UNKNOWN_COVARIANCE = np.zeros(9)
+_NO_ESTIMATE_COVARIANCE = np.array([-1.0] + [0.0] * 8)  # how sensor_msgs/Imu marks an unused field
 
 
 class BagWriter:
-    """A new bag folder, of serialised messages."""
+    """A context manager that writes serialised messages to a new bag folder."""
 
     def __init__(self, path: Path, compressed: bool) -> None:
-        self._writer = Writer(path, version=_HUMBLE_VERSION, storage_plugin=StoragePlugin.MCAP)  # type: ignore[arg-type]
+        self._writer = Writer(path, version=_METADATA_VERSION, storage_plugin=StoragePlugin.MCAP)
         if compressed:
             self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-        self._connections: dict[tuple[str, str], Any] = {}
+        self._connections: dict[tuple[str, str], Connection] = {}
 
     def __enter__(self) -> "BagWriter":
         self._writer.open()
         return self
 
-    def __exit__(self, *failure: Any) -> None:
-        self._writer.__exit__(*failure)
+    def __exit__(self, *exception: Any) -> None:
+        self._writer.__exit__(*exception)
 
-    def write(self, topic: str, kind: str, t_ns: int, data: bytes | memoryview) -> None:
-        """Add a message of a type that `types.typestore` knows."""
-        if not (connection := self._connections.get((topic, kind))):
-            connection = self._writer.add_connection(topic, kind, typestore=types.typestore())
-            self._connections[topic, kind] = connection
-        self._writer.write(connection, t_ns, data)
+    def write(self, topic: str, type_name: str, t_ns: int, data: bytes | memoryview) -> None:
+        """Add a message. Its type must be registered in `types.typestore`."""
+        key = (topic, type_name)
+        if key not in self._connections:
+            self._connections[key] = self._writer.add_connection(
+                topic, type_name, typestore=types.typestore()
+            )
+        self._writer.write(self._connections[key], t_ns, data)
 
     def flush(self) -> None:
-        """Hand all messages so far to the system, so that they outlive this process."""
+        """Pass all messages so far to the operating system, so that they survive a kill."""
         storage = cast(McapWriter, self._writer.storage)
         if storage.chunk.msgs:
             storage.close_chunk()
         storage.bio.flush()
 
 
-def _message(kind: str, *fields: Any) -> Any:
-    return types.typestore().types[kind](*fields)
-
-
-def _time(t_us: int) -> Any:
-    if not 0 <= t_us < LAST_STAMP_US:
-        raise GostopError(f"a bag cannot hold the time {t_us / 1e6:.6f} s")
-    return _message("builtin_interfaces/msg/Time", t_us // 1_000_000, t_us % 1_000_000 * 1000)
-
-
 class CameraBagWriter:
     """Writes a recording's streams as the driver would publish them, on the recording's clock."""
 
     def __init__(self, bag: BagWriter, recording: Recording) -> None:
-        self._bag, self._size, self._calibration = bag, recording.size, recording.calibration
-        self._info_second: int | None = None
+        self._bag = bag
+        self._width, self._height = recording.size
+        self._calibration = recording.calibration
+        self._last_info_s: int | None = None  # the whole second of the last camera_info
 
     def add(self, item: Frame | ImuBatch | Packet) -> None:
-        """Write one item."""
+        """Write a frame, a batch of IMU samples or a packet of events."""
         if isinstance(item, Frame):
             self._add_frame(item)
         elif isinstance(item, ImuBatch):
             self._add_imu(item)
         else:
-            start_us = item.start_us
-            if start_us // 1_000_000 != self._info_second:
-                self._add_camera_info(start_us)
-            payload = np.frombuffer(libcaer_cmp.encode(item.batch, start_us), np.uint8)
-            fields = (item.seq, 1000 * start_us, libcaer_cmp.ENCODING, False, payload)
-            self._write(
-                "events", PACKET_TYPE, start_us, *self._size[::-1], *fields, at_us=item.batch.t_us
-            )
+            self._add_packet(item)
+
+    def _add_packet(self, packet: Packet) -> None:
+        if packet.start_us // 1_000_000 != self._last_info_s:
+            self._add_camera_info(packet.start_us)
+        payload = libcaer_cmp.encode(packet.batch, packet.start_us)
+        message = _message(
+            PACKET_TYPE,
+            header=_header(packet.start_us),
+            height=self._height,
+            width=self._width,
+            seq=packet.seq,
+            time_base=1000 * packet.start_us,
+            encoding=libcaer_cmp.ENCODING,
+            is_bigendian=False,
+            events=np.frombuffer(payload, np.uint8),
+        )
+        self._write("events", message, packet.batch.t_us)
 
     def _add_frame(self, frame: Frame) -> None:
+        header = _header(frame.t_us)
         if frame.exposure_us:
-            start = _time(max(frame.t_us - frame.exposure_us // 2, 0))
-            self._write(types.EXPOSURE_TOPIC, types.EXPOSURE, frame.t_us, start, "")
+            start_us = max(frame.t_us - frame.exposure_us // 2, 0)
+            exposure = _message(types.EXPOSURE, header=header, time_ref=_time(start_us), source="")
+            self._write(types.EXPOSURE_TOPIC, exposure, frame.t_us)
         self._add_camera_info(frame.t_us)
         height, width, channels = np.atleast_3d(frame.image).shape
-        layout = ("mono8" if channels == 1 else "bgr8", 0, width * channels)
-        pixels = frame.image.ravel()
-        self._write("image_raw", types.IMAGE, frame.t_us, height, width, *layout, pixels)
+        image = _message(
+            types.IMAGE,
+            header=header,
+            height=height,
+            width=width,
+            encoding="mono8" if channels == 1 else "bgr8",
+            is_bigendian=0,
+            step=width * channels,
+            data=frame.image.ravel(),
+        )
+        self._write("image_raw", image, frame.t_us)
 
     def _add_camera_info(self, t_us: int) -> None:
-        self._info_second = t_us // 1_000_000
-        if calibration := self._calibration:
-            matrices = (np.array(getattr(calibration, name), float) for name in "dkrp")
-            whole = _message("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-            fields = (*self._size[::-1], calibration.model, *matrices, 0, 0, whole)
-            self._write("camera_info", types.CAMERA_INFO, t_us, *fields)
+        self._last_info_s = t_us // 1_000_000
+        calibration = self._calibration
+        if calibration is None:
+            return
+        whole_image = _message(
+            "sensor_msgs/msg/RegionOfInterest",
+            x_offset=0,
+            y_offset=0,
+            height=0,
+            width=0,
+            do_rectify=False,
+        )
+        message = _message(
+            types.CAMERA_INFO,
+            header=_header(t_us),
+            height=self._height,
+            width=self._width,
+            distortion_model=calibration.model,
+            d=np.array(calibration.d, float),
+            k=np.array(calibration.k, float),
+            r=np.array(calibration.r, float),
+            p=np.array(calibration.p, float),
+            binning_x=0,
+            binning_y=0,
+            roi=whole_image,
+        )
+        self._write("camera_info", message, t_us)
 
     def _add_imu(self, batch: ImuBatch) -> None:
-        unknown, absent = np.zeros(9), np.array([-1.0, *[0] * 8])
-        orientation = _message("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0)
-        for t_us, *vectors in batch.samples.tolist():
-            accel, gyro = (_message("geometry_msgs/msg/Vector3", *v.tolist()) for v in vectors)
-            fields = (orientation, absent, gyro, unknown, accel, unknown)
-            self._write("imu", types.IMU, t_us, *fields)
+        identity = _message("geometry_msgs/msg/Quaternion", x=0.0, y=0.0, z=0.0, w=1.0)
+        for t_us, accel_m_s2, gyro_rad_s in batch.samples.tolist():
+            message = _message(
+                types.IMU,
+                header=_header(t_us, DriverSettings.imu_frame_id),
+                orientation=identity,
+                orientation_covariance=_NO_ESTIMATE_COVARIANCE,
+                angular_velocity=_vector(*gyro_rad_s.tolist()),
+                angular_velocity_covariance=_UNKNOWN_COVARIANCE,
+                linear_acceleration=_vector(*accel_m_s2.tolist()),
+                linear_acceleration_covariance=_UNKNOWN_COVARIANCE,
+            )
+            self._write("imu", message, t_us)
 
-    def _write(self, name: str, kind: str, t_us: int, *fields: object, at_us: int = 0) -> None:
-        frame_id = DriverSettings.imu_frame_id if kind == types.IMU else DriverSettings.frame_id
-        message = _message(kind, _message("std_msgs/msg/Header", _time(t_us), frame_id), *fields)
-        data = types.typestore().serialize_cdr(message, kind)
-        self._bag.write(f"/davis/{name}", kind, 1000 * max(t_us, at_us), data)
+    def _write(self, name: str, message: Any, log_time_us: int) -> None:
+        data = types.typestore().serialize_cdr(message, message.__msgtype__)
+        self._bag.write(f"/davis/{name}", message.__msgtype__, 1000 * log_time_us, data)
+
+
+def _message(type_name: str, **fields: Any) -> Any:
+    return types.typestore().types[type_name](**fields)
+
+
+def _vector(x: float, y: float, z: float) -> Any:
+    return _message("geometry_msgs/msg/Vector3", x=x, y=y, z=z)
+
+
+def _header(t_us: int, frame_id: str = DriverSettings.frame_id) -> Any:
+    return _message("std_msgs/msg/Header", stamp=_time(t_us), frame_id=frame_id)
+
+
+def _time(t_us: int) -> Any:
+    if not 0 <= t_us < LAST_STAMP_US:
+        raise GostopError(f"a bag cannot hold the time {t_us / 1e6:.6f} s")
+    seconds, microseconds = divmod(t_us, 1_000_000)
+    return _message("builtin_interfaces/msg/Time", sec=seconds, nanosec=1000 * microseconds)

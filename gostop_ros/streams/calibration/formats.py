@@ -1,9 +1,10 @@
-"""The cameras in a calibration file: camera_info YAML, Kalibr, DV's XML and JSON, and calib.txt."""
+"""Parse calibration files: camera_info YAML, Kalibr camchains, DV's XML and JSON, and calib.txt."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -11,39 +12,60 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.tables.text_table import TextTable
 
-MATRICES = {  # each CameraInfo field's name in a camera_info file, and its number of rows
+MATRICES = {  # for each CameraInfo field, its key in a camera_info file and its number of rows
     "k": ("camera_matrix", 3),
     "d": ("distortion_coefficients", 1),
     "r": ("rectification_matrix", 3),
     "p": ("projection_matrix", 3),
 }
-_MODELS = {
-    **dict.fromkeys(("radtan", "radial_tangential", "radial-tangential", "none"), "plumb_bob"),
-    **dict.fromkeys(("equi", "fisheye"), "equidistant"),
+_ROS_MODEL_NAMES = {
+    "radtan": "plumb_bob",
+    "radial_tangential": "plumb_bob",
+    "radial-tangential": "plumb_bob",
+    "none": "plumb_bob",
+    "equi": "equidistant",
+    "fisheye": "equidistant",
 }
-_LARGEST_FILE_BYTES = 1 << 16
+_MAX_FILE_BYTES = 1 << 16
 _USUAL_SIZES = ((240, 180), (346, 260), (640, 480), (1280, 720))
 
-Fields = dict[str, Any]  # of a `Calibration`
-Cameras = list[tuple[tuple[str, ...], Fields]]  # each with the names that it goes by
+
+class CameraEntry(NamedTuple):
+    """One camera in a file. It is not yet validated, since it may not be the one that is used.
+
+    Attributes:
+        names: Its key in the file, and then any other name that it has there.
+        fields: The keyword arguments of a `Calibration`.
+    """
+
+    names: tuple[str, ...]
+    fields: dict[str, Any]
 
 
-def read_cameras(path: Path, size: tuple[int, int]) -> Cameras:
-    """Every camera in the file. `size` is the sensor's, for a format that states none."""
-    if path.stat().st_size > _LARGEST_FILE_BYTES:
+def read_cameras(path: Path, size: tuple[int, int]) -> list[CameraEntry]:
+    """Read every camera in a file. `size` is the sensor's, for a format that states none.
+
+    Raises:
+        GostopError: The file is malformed. The message does not name it.
+    """
+    if path.stat().st_size > _MAX_FILE_BYTES:
         raise GostopError("it is too large for a calibration")
-    if path.suffix.lower() in (".xml", ".json"):
-        return _dv(path)
-    if path.suffix.lower() in (".txt", ".csv"):
-        return [(("calib",), _row_of_numbers(path, size))]
+    suffix = path.suffix.lower()
+    if suffix in (".xml", ".json"):
+        return _read_dv(path)
+    if suffix in (".txt", ".csv"):
+        return [_read_calib_txt(path, size)]
+    return _read_yaml(path)
+
+
+def _read_yaml(path: Path) -> list[CameraEntry]:
     try:
-        tree = yaml.safe_load(path.read_bytes()) or {}
-        if "cam0" in tree:
-            return [_kalibr(key, camera) for key, camera in tree.items() if "intrinsics" in camera]
-        matrices = {name: _numbers(tree[key]["data"]) for name, (key, _) in MATRICES.items()}
-        model = _model(tree.get("distortion_model", "plumb_bob"))
-        stated = (int(tree["image_width"]), int(tree["image_height"]))
-        return [(("camera",), {"size": stated, "model": model, **matrices})]
+        document = yaml.safe_load(path.read_bytes()) or {}
+        if "cam0" not in document:
+            return [_parse_camera_info(document)]
+        return [
+            _parse_kalibr(key, camera) for key, camera in document.items() if "intrinsics" in camera
+        ]
     except KeyError as missing:
         cause = f"it has no {missing}"
     except (yaml.YAMLError, TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -51,21 +73,83 @@ def read_cameras(path: Path, size: tuple[int, int]) -> Cameras:
     raise GostopError(f"it is not a camera_info YAML file, nor a Kalibr camchain: {cause}")
 
 
-def _numbers(values: Iterable[Any]) -> tuple[float, ...]:
-    return tuple(map(float, values))
+def _parse_camera_info(document: dict[str, Any]) -> CameraEntry:
+    fields: dict[str, Any] = {}
+    for name, (key, _) in MATRICES.items():
+        fields[name] = _floats(document[key]["data"])
+    fields["model"] = _ros_model_name(document.get("distortion_model", "plumb_bob"))
+    fields["size"] = (int(document["image_width"]), int(document["image_height"]))
+    return CameraEntry(("camera",), fields)
 
 
-def _model(name: str) -> str:
-    name = str.lower(name).strip()
-    return _MODELS.get(name, name)
+def _parse_kalibr(key: str, camera: dict[str, Any]) -> CameraEntry:
+    projection = _ros_model_name(camera["camera_model"])
+    if projection != "pinhole":
+        raise GostopError(f"the camera model is {projection!r}, not pinhole")
+    fields = _pinhole_fields(
+        camera["resolution"],
+        camera["distortion_model"],
+        camera["intrinsics"],
+        camera.get("distortion_coeffs") or (),
+    )
+    topic = str.strip(camera.get("rostopic") or "", "/")  # a TypeError if it is not text
+    return CameraEntry((str(key), topic), fields)
 
 
-def _pinhole(size: Iterable[Any], model: str, intrinsics: Iterable[Any], d: Any) -> Fields:
-    (fx, fy, cx, cy), (width, height), d = _numbers(intrinsics), map(int, size), _numbers(d)
-    model = _model(model)
+def _read_dv(path: Path) -> list[CameraEntry]:
+    import dv_processing as dv
+
+    from gostop_ros.streams.dv_data import DV_ERRORS
+
+    try:
+        cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
+    except DV_ERRORS as error:
+        # The cause stands between the C++ function's name and the stack trace.
+        message = str(error).split("Stacktrace")[0]
+        cause = re.sub(r"^.*(\)\(\)\s.*?: |error: )", "", message, flags=re.DOTALL)
+        raise GostopError(f"it is not a calibration of DV's: {cause[:200]}") from None
+    entries = []
+    for key, camera in cameras.items():
+        fields = _pinhole_fields(
+            camera.resolution,
+            camera.distortionModel.name,
+            (*camera.focalLength, *camera.principalPoint),
+            camera.distortion,
+        )
+        entries.append(CameraEntry((key, camera.name), fields))
+    return entries
+
+
+def _read_calib_txt(path: Path, size: tuple[int, int]) -> CameraEntry:
+    """Read the Event Camera Dataset's format, which is one row of numbers."""
+    try:
+        rows, *_ = TextTable(path, 9).blocks(ReadReport())
+        (row,) = rows
+    except (GostopError, ValueError):
+        raise GostopError("it is not one row of fx fy cx cy k1 k2 p1 p2 k3") from None
+
+    # The format states no size, so take the one whose centre is nearest the principal point.
+    def distance_px(candidate: tuple[int, int]) -> float:
+        width, height = candidate
+        return math.dist((width / 2, height / 2), row[2:4])
+
+    likely_size = min((size, *_USUAL_SIZES), key=distance_px)
+    return CameraEntry(("calib",), _pinhole_fields(likely_size, "plumb_bob", row[:4], row[4:]))
+
+
+def _pinhole_fields(
+    size: Iterable[Any], model: str, intrinsics: Iterable[Any], distortion: Iterable[Any]
+) -> dict[str, Any]:
+    """Return the fields of a monocular camera whose `intrinsics` are fx, fy, cx and cy."""
+    fx, fy, cx, cy = _floats(intrinsics)
+    width, height = map(int, size)
+    d = _floats(distortion)
+    model = _ros_model_name(model)
+    if model == "plumb_bob" and len(d) == 8:
+        model = "rational_polynomial"
     return {
         "size": (width, height),
-        "model": "rational_polynomial" if (model, len(d)) == ("plumb_bob", 8) else model,
+        "model": model,
         "k": (fx, 0.0, cx, 0.0, fy, cy, 0.0, 0.0, 1.0),
         "d": d,
         "r": (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0),
@@ -73,51 +157,10 @@ def _pinhole(size: Iterable[Any], model: str, intrinsics: Iterable[Any], d: Any)
     }
 
 
-def _kalibr(key: str, camera: dict[str, Any]) -> tuple[tuple[str, ...], Fields]:
-    if (projection := _model(camera["camera_model"])) != "pinhole":
-        raise GostopError(f"the camera model is {projection!r}, not pinhole")
-    fields = _pinhole(
-        camera["resolution"],
-        camera["distortion_model"],
-        camera["intrinsics"],
-        camera.get("distortion_coeffs") or (),
-    )
-    return (str(key), str.strip(camera.get("rostopic") or "", "/")), fields
+def _floats(values: Iterable[Any]) -> tuple[float, ...]:
+    return tuple(map(float, values))
 
 
-def _dv(path: Path) -> Cameras:
-    import dv_processing as dv
-
-    from gostop_ros.streams import dv_data
-
-    try:
-        cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
-    except dv_data.DV_ERRORS as error:
-        cause = re.sub(
-            r"^.*(\)\(\)\s.*?: |error: )", "", str(error).split("Stacktrace")[0], flags=re.S
-        )
-        raise GostopError(f"it is not a calibration of DV's: {cause[:200]}") from None
-    return [
-        (
-            (key, camera.name),
-            _pinhole(
-                camera.resolution,
-                camera.distortionModel.name,
-                (*camera.focalLength, *camera.principalPoint),
-                camera.distortion,
-            ),
-        )
-        for key, camera in cameras.items()
-    ]
-
-
-def _row_of_numbers(path: Path, size: tuple[int, int]) -> Fields:
-    """The Event Camera Dataset's form. Its size is the one whose middle is nearest cx and cy."""
-    try:
-        (row,), *_ = TextTable(path, 9).blocks(ReadReport())
-    except (GostopError, ValueError):
-        raise GostopError("it is not one row of fx fy cx cy k1 k2 p1 p2 k3") from None
-    likely = min(
-        (size, *_USUAL_SIZES), key=lambda s: (s[0] / 2 - row[2]) ** 2 + (s[1] / 2 - row[3]) ** 2
-    )
-    return _pinhole(likely, "plumb_bob", row[:4], row[4:])
+def _ros_model_name(name: str) -> str:
+    name = str.lower(name).strip()  # a TypeError if it is not text
+    return _ROS_MODEL_NAMES.get(name, name)

@@ -1,4 +1,4 @@
-"""A camera's intrinsics, and the files that hold them."""
+"""A camera's intrinsic calibration: using it, reading it and saving it."""
 
 import logging
 import math
@@ -16,18 +16,26 @@ import yaml
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import replacing
 from gostop_ros.core.records import Array
-from gostop_ros.streams.calibration.formats import MATRICES, read_cameras
+from gostop_ros.streams.calibration.formats import MATRICES, CameraEntry, read_cameras
 
 logger = logging.getLogger(__name__)
 
-
 _COEFFICIENT_COUNTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
-_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+_UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The fields of sensor_msgs/CameraInfo, with matrices flattened by rows."""
+    """The fields of sensor_msgs/CameraInfo, with each matrix flattened by rows.
+
+    Attributes:
+        size: The image's width and height in pixels.
+        model: The distortion model's name in ROS.
+        k: The 3 x 3 camera matrix.
+        d: The distortion coefficients.
+        r: The 3 x 3 rectification matrix.
+        p: The 3 x 4 projection matrix.
+    """
 
     size: tuple[int, int]
     model: str
@@ -46,90 +54,123 @@ class Calibration:
             raise GostopError(
                 "the camera, rectification and projection matrices need 9, 9 and 12 numbers"
             )
-        if (
-            not all(map(math.isfinite, self.k + self.d + self.r + self.p))
-            or min(self.k[0], self.k[4]) <= 0
-        ):
+        all_finite = all(map(math.isfinite, self.k + self.d + self.r + self.p))
+        fx = self.k[0]
+        fy = self.k[4]
+        if not all_finite or fx <= 0 or fy <= 0:
             raise GostopError("a calibration needs finite numbers and focal lengths above 0")
 
     def check_fits(self, size: tuple[int, int]) -> None:
-        """Refuse a calibration that was made for another sensor size."""
+        """Raise `GostopError` if the calibration was made for another sensor size."""
         if self.size != size:
             raise GostopError(
-                "the calibration is for {} x {} px, but the sensor has {} x {}".format(
-                    *self.size, *size
-                )
+                f"the calibration is for {self.size[0]} x {self.size[1]} px,"
+                f" but the sensor has {size[0]} x {size[1]}"
             )
 
     def normalised(self, xy: Array) -> Array:
-        """Undistort raw pixels onto the plane z = 1."""
+        """Convert (N, 2) raw pixels to (N, 2) normalised image coordinates, on the plane z = 1.
+
+        With (u, v) the undistorted pixel, the result is ((u - cx) / fx, (v - cy) / fy).
+        """
         if len(xy) == 0:
             return xy
-        k, d, points = np.reshape(self.k, (3, 3)), np.array(self.d or (0.0,) * 4), xy[:, None]
+        k = np.reshape(self.k, (3, 3))
+        d = np.array(self.d) if self.d else np.zeros(4)
+        points = xy[:, None]
         if self.model == "equidistant":
             return np.reshape(cv2.fisheye.undistortPoints(points, k, d), (-1, 2))
-        # Not undistortPoints: its five rounds leave pixels of error at a wide lens's corners.
-        ideal_px = cv2.undistortImagePoints(points, k, d, None, _CONVERGED).reshape(-1, 2)
-        return np.asarray((ideal_px - k[:2, 2]) / k.diagonal()[:2])
+        # Not undistortPoints: its five iterations leave pixels of error at a wide lens's corners.
+        undistorted = cv2.undistortImagePoints(points, k, d, None, _UNDISTORT_CRITERIA)
+        principal_point = k[:2, 2]
+        focal_lengths = k.diagonal()[:2]
+        return np.asarray((undistorted.reshape(-1, 2) - principal_point) / focal_lengths)
 
 
 def saved_path(camera_name: str) -> Path:
-    """Where a camera's calibration is kept: the folder that ROS's other drivers use."""
+    """Return where a camera's calibration is saved, in the folder that other ROS drivers use."""
     ros_home = Path(os.environ.get("ROS_HOME") or Path.home() / ".ros")
-    return ros_home / "camera_info" / (re.sub(r"[^\w-]", "_", camera_name) + ".yaml")
+    safe_name = re.sub(r"[^\w-]", "_", camera_name)
+    return ros_home / "camera_info" / f"{safe_name}.yaml"
 
 
 def from_camera_info(message: Any) -> Calibration | None:
-    """A CameraInfo's calibration, if it has one. ROS 1 names its matrices in capitals."""
-    names = "kdrp" if hasattr(message, "k") else "KDRP"
-    k, *others = (tuple(map(float, getattr(message, name))) for name in names)
-    size, model = (message.width, message.height), message.distortion_model or "plumb_bob"
-    return Calibration(size, model, k, *others) if k[0] else None
+    """Return a CameraInfo message's calibration, or None if the camera is not calibrated."""
+    field_names = "kdrp" if hasattr(message, "k") else "KDRP"  # ROS 1 uses capitals
+    k, d, r, p = (tuple(map(float, getattr(message, name))) for name in field_names)
+    if k[0] == 0:
+        return None
+    model = message.distortion_model or "plumb_bob"
+    return Calibration((message.width, message.height), model, k, d, r, p)
 
 
 def split_camera(path: Path) -> tuple[Path, str]:
-    """The file and the camera of `FILE#CAMERA`."""
-    name, _, camera = path.name.rpartition("#")
-    return (path.with_name(name), camera) if name and not path.exists() else (path, "")
+    """Split `FILE#CAMERA` into the file and the camera's name, which is empty if not given."""
+    file_name, _, camera = path.name.rpartition("#")
+    if file_name and not path.exists():
+        return path.with_name(file_name), camera
+    return path, ""
 
 
 def read_calibration(
-    path: Path,
-    size: tuple[int, int],
-    sensor_names: Iterable[str] = (),
+    path: Path, size: tuple[int, int], sensor_names: Iterable[str] = ()
 ) -> Calibration:
-    """Read a calibration that must fit a sensor.
+    """Read a sensor's calibration from a file.
 
-    Of several cameras, take the one that `FILE#CAMERA` names; else the one that has the sensor's
-    name or namespace; else the first of its size.
+    If the file has several cameras, take the one that `FILE#CAMERA` names; or else the one that has
+    the sensor's name or namespace; or else the first that has the sensor's size.
+
+    Args:
+        path: `FILE` or `FILE#CAMERA`.
+        size: The sensor's width and height.
+        sensor_names: Names and topics by which the sensor is known.
+
+    Raises:
+        GostopError: The file is malformed, or has no camera of the sensor's size.
     """
     path, wanted = split_camera(path)
     try:
         cameras = read_cameras(path, size)
-        listed = ", ".join(names[0] for names, _ in cameras)
-        if not (cameras := [(names, f) for names, f in cameras if wanted in ("", *names)]):
-            raise GostopError(f"it has no camera {wanted}; it has {listed or 'none'}")
-        own = {name.strip("/") for name in sensor_names} - {""}
-        cameras = [
-            (names, fields)
-            for names, fields in cameras
-            if own & {*names, *(name.rpartition("/")[0] for name in names)}
-        ] or cameras
-        (names, fields), *others = [c for c in cameras if c[1]["size"] == size] or cameras[:1]
-        calibration = Calibration(**fields)
+        chosen, *alternatives = _best_matches(cameras, wanted, size, sensor_names)
+        calibration = Calibration(**chosen.fields)
         calibration.check_fits(size)
     except GostopError as error:
         raise GostopError(f"{path}: {error}") from None
-    if others:
+    if alternatives:
         logger.info(
-            f"{path} has {listed}: taking {names[0]}. Name another as {path}#{others[0][0][0]}"
+            f"{path} has {_list_keys(cameras)}: taking {chosen.names[0]}."
+            f" Name another as {path}#{alternatives[0].names[0]}"
         )
     return calibration
 
 
+def _best_matches(
+    cameras: list[CameraEntry], wanted: str, size: tuple[int, int], sensor_names: Iterable[str]
+) -> list[CameraEntry]:
+    """Return the cameras that match the sensor equally well. There is at least one."""
+    matches = [camera for camera in cameras if not wanted or wanted in camera.names]
+    if not matches:
+        raise GostopError(f"it has no camera {wanted}; it has {_list_keys(cameras) or 'none'}")
+
+    known_as = {name.strip("/") for name in sensor_names} - {""}
+    same_name = []
+    for camera in matches:
+        namespaces = [name.rpartition("/")[0] for name in camera.names]
+        if known_as.intersection([*camera.names, *namespaces]):
+            same_name.append(camera)
+    matches = same_name or matches
+
+    same_size = [camera for camera in matches if camera.fields["size"] == size]
+    return same_size or matches[:1]
+
+
+def _list_keys(cameras: list[CameraEntry]) -> str:
+    return ", ".join(camera.names[0] for camera in cameras)
+
+
 def write_calibration(path: Path, camera_name: str, calibration: Calibration) -> None:
-    """Write a camera_info YAML file. The one that it replaces is kept, as `.previous`."""
-    fields: dict[str, Any] = {
+    """Write a camera_info YAML file. A file that it replaces is kept as `.previous`."""
+    document: dict[str, Any] = {
         "image_width": calibration.size[0],
         "image_height": calibration.size[1],
         "camera_name": camera_name,
@@ -137,9 +178,9 @@ def write_calibration(path: Path, camera_name: str, calibration: Calibration) ->
     }
     for name, (key, rows) in MATRICES.items():
         data = list(getattr(calibration, name))
-        fields[key] = {"rows": rows, "cols": len(data) // rows, "data": data}
+        document[key] = {"rows": rows, "cols": len(data) // rows, "data": data}
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
         path.with_suffix(".previous").write_bytes(path.read_bytes())
     with replacing(path) as scratch:
-        scratch.write_text(yaml.safe_dump(fields, sort_keys=False, default_flow_style=None))
+        scratch.write_text(yaml.safe_dump(document, sort_keys=False, default_flow_style=None))

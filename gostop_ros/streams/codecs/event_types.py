@@ -1,15 +1,40 @@
-"""The ROS message types that carry events. Set-up reads this file too: no imports."""
+"""The ROS message types that carry events.
+
+tools/set_up_venv.py runs this file before the package is installed, so it must import nothing.
+"""
 
 PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
+_OLD_PACKET_TYPE = "event_array_msgs/msg/EventArray"  # the same fields, under their former name
 ARRAY_TYPES = ("dvs_msgs/msg/EventArray", "dv_ros2_msgs/msg/EventArray")
-_PACKET_TYPES = (PACKET_TYPE, "event_array_msgs/msg/EventArray")
-EVENT_TYPES = _PACKET_TYPES + ARRAY_TYPES
+EVENT_TYPES = (PACKET_TYPE, _OLD_PACKET_TYPE, *ARRAY_TYPES)
 
-_HEAD = "std_msgs/Header header\nuint32 height\nuint32 width\n"
-_PACKET = "uint64 seq\nuint64 time_base\nstring encoding\nbool is_bigendian\nuint8[] events\n"
-_EVENT = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity\n"
+_PACKET = """\
+std_msgs/Header header
+uint32 height
+uint32 width
+uint64 seq
+uint64 time_base
+string encoding
+bool is_bigendian
+uint8[] events
+"""
+_ARRAY = """\
+std_msgs/Header header
+uint32 height
+uint32 width
+Event[] events
+"""
+_EVENT = """\
+uint16 x
+uint16 y
+builtin_interfaces/Time ts
+bool polarity
+"""
 DEFINITIONS = {
-    **dict.fromkeys(_PACKET_TYPES, _HEAD + _PACKET),
-    **dict.fromkeys(ARRAY_TYPES, _HEAD + "Event[] events\n"),
-    **{name.removesuffix("Array"): _EVENT for name in ARRAY_TYPES},
+    PACKET_TYPE: _PACKET,
+    _OLD_PACKET_TYPE: _PACKET,
+    "dvs_msgs/msg/EventArray": _ARRAY,
+    "dv_ros2_msgs/msg/EventArray": _ARRAY,
+    "dvs_msgs/msg/Event": _EVENT,
+    "dv_ros2_msgs/msg/Event": _EVENT,
 }

@@ -1,1 +1,4 @@
-"""Recordings held as columns: text, NumPy and HDF5 files, and data set folders."""
+"""Recordings stored as columns: text, NumPy and HDF5 files, and data set folders.
+
+Each format's `open_columns` returns `EventColumns`, which `ColumnRecording` turns into events.
+"""

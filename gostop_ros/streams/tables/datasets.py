@@ -1,146 +1,208 @@
-"""Sequences of the public data sets: the Event Camera Dataset, EC and EDS clips, and MultiTrack."""
+"""Sequence folders of public data sets: the Event Camera Dataset, EC, EDS and MultiTrack."""
 
 import dataclasses
 import logging
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import IMU_SAMPLE, Array, EventBatch, Frame, ImuBatch, batch_of
 from gostop_ros.settings import InputSettings
-from gostop_ros.streams.calibration.intrinsics import read_calibration
-from gostop_ros.streams.images import decode_picture
+from gostop_ros.streams.calibration.intrinsics import Calibration, read_calibration
+from gostop_ros.streams.images import decode_image
 from gostop_ros.streams.read_report import ReadReport
-from gostop_ros.streams.tables.array_files import hdf5_columns, text_columns
-from gostop_ros.streams.tables.columns import ColumnRecording
+from gostop_ros.streams.tables import hdf5_files, text_files
+from gostop_ros.streams.tables.column_recording import ColumnRecording
+from gostop_ros.streams.tables.columns import EventColumns
 from gostop_ros.streams.tables.text_table import TextTable
 from gostop_ros.streams.track_files import read_truth
 
 logger = logging.getLogger(__name__)
 
+_RECTIFIED_EVENT_FILES = ("events_corrected.txt", "events_corrected.h5")
+_RAW_EVENT_FILES = ("events.txt", "events.h5", "events/events.h5")
+EVENT_FILES = _RECTIFIED_EVENT_FILES + _RAW_EVENT_FILES
 
-_RECTIFIED_EVENTS = ("events_corrected.txt", "events_corrected.h5")
-_EVENTS = ("events.txt", "events.h5", "events/events.h5")
-EVENT_FILES = _RECTIFIED_EVENTS + _EVENTS
-_FRAME_TIMES = {"images.txt": 1e6, "images_timestamps.txt": 1.0}  # and the µs in their unit
-PARTS = (*EVENT_FILES, *_FRAME_TIMES, "calib.txt", "imu.txt", "groundtruth.txt", "config.yaml")
-PART_PATTERNS = ("images/*", "images_corrected/*", "tracks/*.gt.txt", "*.gt.txt")
-_MULTITRACK_FRAME_US = 10_000
-_CLIP_MARGIN_US = 1_000_000  # a clip may come with all the events of the sequence that it is from
-_IMU_BATCH = 10
+_RECTIFIED_IMAGES = "images_corrected"
+_RAW_IMAGES = "images"
+_FRAME_LISTS = {"images.txt": 1e6, "images_timestamps.txt": 1.0}  # with the µs in each one's unit
+_FRAME_LIST_ROW = re.compile(
+    r'\s*"?(?P<time>\d+[.,]?\d*(?:[eE][-+]?\d\d?)?)[\s,;"]*(?P<file>[^",;]*)'
+)
+_MULTITRACK_FRAME_PERIOD_US = 10_000
+_CLIP_MARGIN_US = 1_000_000  # how far beyond its frames a sub-sequence's events are read
+_IMU_BATCH_SAMPLES = 10
+
+
+class _FrameFile(NamedTuple):
+    t_us: int
+    path: Path
 
 
 def events_file(folder: Path) -> Path | None:
-    """A sequence's events; the rectified ones, if its frames are."""
-    raw_first = (folder / "images").is_dir() and not (folder / "images_corrected").is_dir()
-    names = _EVENTS + _RECTIFIED_EVENTS if raw_first else EVENT_FILES
-    return next((folder / name for name in names if (folder / name).is_file()), None)
+    """Return a sequence's file of events. Prefer the rectified one, unless the frames are raw."""
+    names: tuple[str, ...] = EVENT_FILES
+    if (folder / _RAW_IMAGES).is_dir() and not (folder / _RECTIFIED_IMAGES).is_dir():
+        names = _RAW_EVENT_FILES + _RECTIFIED_EVENT_FILES
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    return None
 
 
-def _listed_frames(folder: Path, pictures: Path) -> list[tuple[int, Path]]:
-    """Each frame's time and file. A list that names no files goes by the files' numbers."""
-    files = sorted(
-        (path for path in pictures.glob("[!.]*") if path.suffix.lower() in (".png", ".jpg")),
-        key=lambda path: (len(path.name), path.name),
-    )
-    listing = next((folder / name for name in _FRAME_TIMES if (folder / name).is_file()), None)
-    if not listing and (folder / "config.yaml").is_file():
-        return [(index * _MULTITRACK_FRAME_US, path) for index, path in enumerate(files)]
-    if not listing:
-        return []
-    lines = listing.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = [
-        re.match(r'\s*"?(\d+[.,]?\d*(?:[eE][-+]?\d\d?)?)[\s,;"]*([^",;]*)', line) for line in lines
-    ]
-    times = [(float(row[1].replace(",", ".")), row[2].strip()) for row in rows if row]
-    if all(name for _, name in times) and pictures.name == "images":
-        files = [folder / name.replace("\\", "/") for _, name in times]
-    if not any(path.is_file() for path in files):
-        return []
-    if len(times) != len(files):
-        raise GostopError(f"{listing} has {len(times)} times for {len(files)} frames in {pictures}")
-    unit_us = _FRAME_TIMES[listing.name]
-    return [(round(t * unit_us), path) for (t, _), path in zip(times, files, strict=True)]
+def sequence_files(folder: Path) -> list[Path]:
+    """Return the paths that belong to a sequence, including usual ones that it does not have."""
+    names = (*EVENT_FILES, *_FRAME_LISTS, "calib.txt", "imu.txt", "groundtruth.txt", "config.yaml")
+    paths = [folder / name for name in names]
+    for pattern in (f"{_RAW_IMAGES}/*", f"{_RECTIFIED_IMAGES}/*", "tracks/*.gt.txt", "*.gt.txt"):
+        paths += folder.glob(pattern)
+    return paths
 
 
 class SequenceFolder(ColumnRecording):
-    """A folder of events, and whichever of frames, IMU, calibration and true tracks it has."""
+    """A folder of events, with any of frames, IMU samples, a calibration and ground truth."""
 
-    def __init__(self, folder: Path, events: Path, settings: InputSettings) -> None:
-        rectified = events.name in _RECTIFIED_EVENTS
-        pictures = folder / ("images_corrected" if rectified else "images")
-        if not pictures.is_dir() and (folder / "images_corrected").is_dir():
+    def __init__(self, folder: Path, events_path: Path, settings: InputSettings) -> None:
+        self._is_rectified = events_path.name in _RECTIFIED_EVENT_FILES
+        image_folder = folder / (_RECTIFIED_IMAGES if self._is_rectified else _RAW_IMAGES)
+        if not image_folder.is_dir() and (folder / _RECTIFIED_IMAGES).is_dir():
             raise GostopError(
-                f"{folder} has rectified frames, but no {' or '.join(_RECTIFIED_EVENTS)}"
+                f"{folder} has rectified frames, but no {' or '.join(_RECTIFIED_EVENT_FILES)}"
             )
-        self._listed = _listed_frames(folder, pictures)
-        if not self._listed and any((folder / n).exists() for n in (pictures.name, *_FRAME_TIMES)):
+        self._frame_files = _list_frames(folder, image_folder)
+        has_frames = bool(self._frame_files)
+        frame_paths = [image_folder, *(folder / name for name in _FRAME_LISTS)]
+        if not has_frames and any(path.exists() for path in frame_paths):
             logger.info(f"{folder} has no frames: they need both their files and images.txt")
-        self._span_us = (-math.inf, math.inf)
-        if rectified and self._listed:
-            first_us, last_us = self.frame_span_us()
-            self._span_us = (first_us - _CLIP_MARGIN_US, last_us + _CLIP_MARGIN_US)
-        is_text, calibration = events.suffix == ".txt", folder / "calib.txt"
-        columns = text_columns(events) if is_text else hdf5_columns(events, settings.events_topic)
-        if frame := next(self._frames(ReadReport()), None):
-            columns.facts.setdefault("width", frame.image.shape[1])
-            columns.facts.setdefault("height", frame.image.shape[0])
-        if (folder / "images.txt").is_file() and is_text:
-            columns.facts.setdefault("time_unit", "s")
-        elif self._listed and not is_text and not (folder / "images.txt").is_file():
-            columns.facts.setdefault("time_unit", "us")
-        super().__init__(folder, columns, settings, has_frames=bool(self._listed))
-        if calibration.is_file() and not settings.calibration:
-            try:
-                raw = read_calibration(calibration, self.size)
-                self.calibration = dataclasses.replace(raw, d=(0.0,) * 5) if rectified else raw
-            except GostopError as reason:
-                logger.info(f"the calibration is not used: {reason}")
+
+        columns = self._open_columns(folder, events_path, settings.events_topic)
+        super().__init__(folder, columns, settings, has_frames)
+        if not settings.calibration:
+            self.calibration = self._read_calibration()
 
     def frame_span_us(self) -> tuple[int, int]:
-        """The times of the first and the last listed frame."""
-        return self._listed[0][0], self._listed[-1][0]
+        """Return the times of the first and the last listed frame."""
+        return self._frame_files[0].t_us, self._frame_files[-1].t_us
 
     def true_tracks(self) -> Array | None:
-        """From the sequence's own folders, or from `gt_tracks` beside its data set's."""
+        """Read the ground truth from the sequence's folder, or from a `gt_tracks` above it."""
         folder = self.path.resolve()
-        places = (folder, *(parent / "gt_tracks" for parent in folder.parents[:2]))
-        paths = [place / f"{folder.name}.gt.txt" for place in places]
-        paths += sorted(folder.glob("tracks/*.gt.txt"))
-        path = next((path for path in paths if path.is_file() and path.stat().st_size), None)
-        return read_truth(path) if path else None
+        file_name = f"{folder.name}.gt.txt"
+        candidates = [folder / file_name]
+        candidates += [parent / "gt_tracks" / file_name for parent in folder.parents[:2]]
+        candidates += sorted(folder.glob("tracks/*.gt.txt"))
+        for path in candidates:
+            if path.is_file() and path.stat().st_size:
+                return read_truth(path)
+        return None
 
-    def _events(self, damage: ReadReport) -> Iterator[EventBatch]:
-        first_us, last_us = self._span_us
-        if last_us == math.inf:
-            yield from super()._events(damage)
+    def _open_columns(self, folder: Path, events_path: Path, wanted: str) -> EventColumns:
+        """Open the events, and add the metadata that the data set's layout implies."""
+        has_images_txt = (folder / "images.txt").is_file()
+        if events_path.suffix == ".txt":
+            columns = text_files.open_columns(events_path)
+            if has_images_txt:  # the Event Camera Dataset, or EC
+                columns.metadata.setdefault("time_unit", "s")
+        else:
+            columns = hdf5_files.open_columns(events_path, wanted)
+            if self._frame_files and not has_images_txt:  # EDS or MultiTrack
+                columns.metadata.setdefault("time_unit", "us")
+        first_frame = next(self._frames(ReadReport()), None)
+        if first_frame:
+            columns.metadata.setdefault("width", first_frame.image.shape[1])
+            columns.metadata.setdefault("height", first_frame.image.shape[0])
+        return columns
+
+    def _read_calibration(self) -> Calibration | None:
+        path = self.path / "calib.txt"
+        if not path.is_file():
+            return None
+        try:
+            calibration = read_calibration(path, self.size)
+            if self._is_rectified:  # the file describes the lens, whose distortion is now gone
+                return dataclasses.replace(calibration, d=(0.0,) * 5)
+        except GostopError as error:
+            logger.info(f"the calibration is not used: {error}")
+            return None
+        return calibration
+
+    def _events(self, report: ReadReport) -> Iterator[EventBatch]:
+        if not (self._is_rectified and self._frame_files):
+            yield from super()._events(report)
             return
-        for batch in super()._events(damage):
+        # A sub-sequence may come with all the events of the sequence that it was taken from.
+        first_frame_us, last_frame_us = self.frame_span_us()
+        start_us = first_frame_us - _CLIP_MARGIN_US
+        end_us = last_frame_us + _CLIP_MARGIN_US
+        for batch in super()._events(report):
             times_us = batch.events["t_us"]
-            if len(events := batch.events[(first_us <= times_us) & (times_us <= last_us)]):
+            events = batch.events[(start_us <= times_us) & (times_us <= end_us)]
+            if len(events):
                 yield batch_of(events)
-            elif times_us[0] > last_us:
+            elif times_us[0] > end_us:
                 return
 
-    def _frames(self, damage: ReadReport) -> Iterator[Frame]:
-        for t_us, path in self._listed:
+    def _frames(self, report: ReadReport) -> Iterator[Frame]:
+        for t_us, path in self._frame_files:
             try:
-                yield Frame(decode_picture(path.read_bytes()), t_us)
+                yield Frame(decode_image(path.read_bytes()), t_us)
             except (GostopError, OSError):
-                damage.skip_frame(f"{path} is missing, or is not a picture")
+                report.skip_frame(f"{path} is missing, or is not an image")
 
     def _imu(self) -> Iterator[ImuBatch]:
         try:
             table = TextTable(self.path / "imu.txt", 7)
         except (GostopError, OSError):
-            return  # tracking does not use it
+            return  # tracking does not use the IMU
         for rows in table.blocks(ReadReport()):
             samples = np.empty(len(rows), IMU_SAMPLE)
             samples["t_us"] = np.rint(rows[:, 0] * 1e6)
-            samples["accel_m_s2"], samples["gyro_rad_s"] = rows[:, 1:4], rows[:, 4:]
-            for part in np.split(samples, range(_IMU_BATCH, len(samples), _IMU_BATCH)):
-                yield ImuBatch(part, int(part["t_us"][-1]))
+            samples["accel_m_s2"] = rows[:, 1:4]
+            samples["gyro_rad_s"] = rows[:, 4:]
+            for start in range(0, len(samples), _IMU_BATCH_SAMPLES):
+                batch = samples[start : start + _IMU_BATCH_SAMPLES]
+                yield ImuBatch(batch, int(batch["t_us"][-1]))
+
+
+def _list_frames(folder: Path, image_folder: Path) -> list[_FrameFile]:
+    """Return each frame's time and file. If the list of times names no files, go by their numbers.
+
+    Raises:
+        GostopError: The numbers of times and of files differ.
+    """
+    files = [path for path in image_folder.glob("[!.]*") if path.suffix.lower() in (".png", ".jpg")]
+    files.sort(key=lambda path: (len(path.name), path.name))  # so that 9.png is before 10.png
+
+    frame_list = next((folder / name for name in _FRAME_LISTS if (folder / name).is_file()), None)
+    if frame_list is None:
+        if not (folder / "config.yaml").is_file():  # only MultiTrack has frames and no list
+            return []
+        return [_FrameFile(i * _MULTITRACK_FRAME_PERIOD_US, path) for i, path in enumerate(files)]
+
+    times_us, file_names = _read_frame_list(frame_list)
+    if all(file_names) and image_folder.name == _RAW_IMAGES:  # it names only the raw images
+        files = [folder / name for name in file_names]
+    if not any(path.is_file() for path in files):
+        return []
+    if len(times_us) != len(files):
+        raise GostopError(
+            f"{frame_list} has {len(times_us)} times for {len(files)} frames in {image_folder}"
+        )
+    return [_FrameFile(t_us, path) for t_us, path in zip(times_us, files, strict=True)]
+
+
+def _read_frame_list(path: Path) -> tuple[list[int], list[str]]:
+    """Return each row's time in microseconds, and its file's name, which may be empty."""
+    us_per_unit = _FRAME_LISTS[path.name]
+    times_us = []
+    file_names = []
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        row = _FRAME_LIST_ROW.match(line)
+        if row:
+            times_us.append(round(float(row["time"].replace(",", ".")) * us_per_unit))
+            file_names.append(row["file"].strip().replace("\\", "/"))
+    return times_us, file_names

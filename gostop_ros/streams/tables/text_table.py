@@ -1,5 +1,10 @@
-"""Long text tables of numbers, read a block at a time."""
+"""Read long text tables of numbers, a block at a time.
 
+Each block is rewritten as numbers separated by spaces, which `numpy.loadtxt` then parses.
+"""
+
+import codecs
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,122 +12,134 @@ from pathlib import Path
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array
 from gostop_ros.streams.read_report import ReadReport
 
+HEAD_BYTES = 1 << 14  # the first row, and any titles and header, must lie within these
+
 _BLOCK_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 14
-_ROW = re.compile(rb'[\s"]*[-+.]?\d[-+\d.,;eE"\s]*')
-_NEWLINE, _COMMA, _POINT, _MINUS, _PLUS, _ZERO, _SPACE, _QUOTE, _SEMICOLON, _HASH = b'\n,.-+0 ";#'
-_LETTER_E, _LOWER_CASE = ord("e"), 0x20
+_NUMBER = rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMERIC_LINE = re.compile(rb'[\s"]*[-+.]?\d[-+\d.,;eE"\s]*')
+_COMMENT = re.compile(rb"#[^\n]*")
+# If a row has another separator, or a comma within quotes, then its commas are decimal commas.
+_SIGN_OF_DECIMAL_COMMAS = re.compile(rb'[;\t]|\d +[-+.\d]|"\d+,\d+"')
 
-
-@kernel
-def _digits(text: Array, at: int) -> tuple[float, float, int]:
-    """A run of digits' value, 10 to the power of its length, and where it ends."""
-    whole, value, scale = 0, 0.0, 1.0
-    while _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
-        digit = text[np.uint64(at)] - _ZERO
-        whole = 10 * whole + digit  # exact, until it overflows
-        value = float(whole) if scale < 1e18 else 10 * value + digit
-        scale, at = 10 * scale, at + 1
-    return value, scale, at
-
-
-@kernel
-def _number(text: Array, at: int, point: int) -> tuple[float, int]:
-    """The number that starts here, or NaN, and where it ends."""
-    sign = -1.0 if text[at] == _MINUS else 1.0
-    value, scale, at = _digits(text, at + (text[at] == _MINUS or text[at] == _PLUS))
-    found = scale > 1
-    if text[at] == _POINT or text[at] == point:
-        fraction, scale, at = _digits(text, at + 1)
-        value, found = value + fraction / scale, found or scale > 1
-    if found and text[at] | _LOWER_CASE == _LETTER_E:
-        negative = text[at + 1] == _MINUS
-        power, _, at = _digits(text, at + 1 + (negative or text[at + 1] == _PLUS))
-        value = value / 10.0**power if negative else value * 10.0**power
-    return sign * value if found else np.nan, at
-
-
-@kernel
-def _parse(text: Array, point: int, table: Array) -> tuple[int, int]:
-    """Fill a row from each good line, and count the bad ones. `text` must end with a newline."""
-    at = rows = bad = 0
-    while at < len(text):
-        column, good = 0, True
-        while good:
-            byte = np.int64(text[np.uint64(at)])
-            if byte in (_NEWLINE, _HASH):
-                break
-            if byte <= _SPACE or byte in (_QUOTE, _SEMICOLON, _COMMA):
-                at += 1
-                continue
-            value, at = _number(text, at, point)
-            good = column < table.shape[1] and abs(value) < np.inf
-            if good:
-                table[rows, column], column = value, column + 1
-        while text[np.uint64(at)] != _NEWLINE:
-            at += 1
-        whole = good and column == table.shape[1]
-        at, rows, bad = at + 1, rows + whole, bad + (not whole and (column > 0 or not good))
-    return rows, bad
-
-
-def first_lines(path: Path) -> list[str]:
-    """The lines at the head of a file, among which are any title and header."""
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace").splitlines()
+_SEPARATORS = b',;"' + bytes(range(32)).replace(b"\n", b"")
+_NOT_ASCII = bytes(range(128, 256))  # NumPy would take some of these for spaces
+_PLAIN_TEXT = bytes.maketrans(
+    _SEPARATORS + _NOT_ASCII, b" " * len(_SEPARATORS) + b"?" * len(_NOT_ASCII)
+)
 
 
 class TextTable:
-    """Rows of `width` numbers. `heading` is the text before the first."""
+    """A text file with rows of `column_count` numbers.
 
-    def __init__(self, path: Path, width: int) -> None:
-        self.path, self._width = path, width
+    Attributes:
+        preamble: The text before the first row.
+
+    Raises:
+        GostopError: No such row is near the start of the file.
+    """
+
+    def __init__(self, path: Path, column_count: int) -> None:
+        self.path = path
+        self._column_count = column_count
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-        mark_bytes = len(head) - len(head := head.removeprefix("\ufeff".encode()))
-        start = None
-        for line in re.finditer(rb"[^\r\n]+", head):
-            row = line[0].strip().rstrip(b",")
-            # Beside another separator, a comma is a decimal comma.
-            self._point = _COMMA if re.search(rb'[;\t]|\d +[-+.\d]|"\d+,\d+"', row) else _POINT
-            cells = re.split(rb'[\s,;"]+', row)
-            if (
-                start is None
-                and sum(cell.isdigit() for cell in cells) >= width - 1
-                and row[:1] != b"#"
-            ):
-                start = line.start()  # a bad first row is to be counted, and not taken for a title
-            if _ROW.fullmatch(row) and len(self._rows(row + b"\n", ReadReport())):
-                start = line.start() if start is None else start
-                self.heading, self._start = (
-                    head[:start].decode(errors="replace"),
-                    mark_bytes + start,
-                )
-                return
-        raise GostopError(f"{path} is not a recording, nor text with rows of {width} numbers")
+            head = file.read(HEAD_BYTES)
+        layout = _find_layout(head.removeprefix(codecs.BOM_UTF8), column_count)
+        if layout is None:
+            raise GostopError(
+                f"{path} is not a recording, nor text with rows of {column_count} numbers"
+            )
+        preamble, self._has_decimal_commas = layout
+        self.preamble = preamble.decode(errors="replace")
+        self._data_start = len(preamble)
+        if head.startswith(codecs.BOM_UTF8):
+            self._data_start += len(codecs.BOM_UTF8)
 
-    def blocks(self, damage: ReadReport) -> Iterator[Array]:
-        """The rows, as float64."""
+    def blocks(self, report: ReadReport) -> Iterator[Array]:
+        """Yield float64 arrays of shape (N, column_count). Bad rows are counted and skipped."""
+        last_line = b""  # the part of a block that follows its last newline
         with self.path.open("rb") as file:
-            file.seek(self._start)
-            rest = b""
+            file.seek(self._data_start)
             while block := file.read(_BLOCK_BYTES):
-                lines, _, rest = (rest + block).replace(b"\r", b"\n").rpartition(b"\n")
-                rest = rest[:_HEAD_BYTES]  # no row is this long
-                if len(rows := self._rows(lines + b"\n", damage)):
+                lines, _, last_line = (last_line + block).replace(b"\r", b"\n").rpartition(b"\n")
+                last_line = last_line[:HEAD_BYTES]  # no row is this long
+                rows, bad_count = _parse_rows(lines, self._column_count, self._has_decimal_commas)
+                if bad_count:
+                    cause = f"a row of {self.path.name} is not {self._column_count} numbers"
+                    report.skip_packet(cause, bad_count)
+                if len(rows):
                     yield rows
-            if len(rows := self._rows(rest + b"\n", last := ReadReport())):
-                yield rows
-            damage.cut_short |= last.bad_packets > 0 or b"\0" in rest
 
-    def _rows(self, lines: bytes, damage: ReadReport) -> Array:
-        text = np.frombuffer(lines, np.uint8)
-        table = np.empty((min(lines.count(b"\n"), len(text) // self._width) + 1, self._width))
-        rows, bad = _parse(text, self._point, table)
-        if bad:
-            damage.skip_packet(f"a row of {self.path.name} is not {self._width} numbers", bad)
-        return table[:rows]
+        rows, bad_count = _parse_rows(last_line, self._column_count, self._has_decimal_commas)
+        if len(rows):
+            yield rows
+        if bad_count or b"\0" in last_line:
+            report.cut_short = True
+
+
+def _find_layout(head: bytes, column_count: int) -> tuple[bytes, bool] | None:
+    """Return the text before the first row, and whether the file has decimal commas.
+
+    Return None if `head` has no good row.
+    """
+    row_starts = []
+    for line in re.finditer(rb"[^\r\n]+", head):
+        text = line[0].strip().rstrip(b",")
+        # A bad first row must be counted as one, and not be taken for a title.
+        integer_count = sum(cell.isdigit() for cell in re.split(rb'[\s,;"]+', text))
+        if integer_count >= column_count - 1 and not text.startswith(b"#"):
+            row_starts.append(line.start())
+        if not _NUMERIC_LINE.fullmatch(text):
+            continue
+        has_decimal_commas = bool(_SIGN_OF_DECIMAL_COMMAS.search(text))
+        rows, _ = _parse_rows(text, column_count, has_decimal_commas)
+        if len(rows):
+            row_starts.append(line.start())
+            return head[: row_starts[0]], has_decimal_commas
+    return None
+
+
+def _parse_rows(text: bytes, column_count: int, has_decimal_commas: bool) -> tuple[Array, int]:
+    """Return the lines that are `column_count` finite numbers, and the number of other lines.
+
+    Blank lines and comments count as neither.
+    """
+    if b"#" in text:
+        text = _COMMENT.sub(b"", text)
+    if has_decimal_commas:
+        text = _with_decimal_points(text)
+    text = text.translate(_PLAIN_TEXT)
+
+    try:
+        rows = _load(text, column_count)
+        line_count = len(rows)
+    except ValueError:  # NumPy cannot skip a bad line, so select the good ones, which is slower
+        good_line = rb"^ *%b(?: +%b){%d} *$" % (_NUMBER, _NUMBER, column_count - 1)
+        rows = _load(b"\n".join(re.findall(good_line, text, re.MULTILINE)), column_count)
+        line_count = len(text.replace(b" ", b"").split())
+
+    is_finite = np.isfinite(rows)
+    if not is_finite.all():
+        rows = rows[is_finite.all(axis=1)]
+    return rows, line_count - len(rows)
+
+
+def _with_decimal_points(text: bytes) -> bytes:
+    """Replace each comma between two digits with a point. A regular expression is slower."""
+    codes = np.frombuffer(text, np.uint8).copy()
+    is_digit = (codes >= ord("0")) & (codes <= ord("9"))
+    inner = codes[1:-1]
+    inner[is_digit[:-2] & (inner == ord(",")) & is_digit[2:]] = ord(".")
+    return codes.tobytes()
+
+
+def _load(text: bytes, column_count: int) -> Array:
+    """Parse plain text. Raise `ValueError` unless every line is blank or `column_count` numbers."""
+    if not text or text.isspace():  # NumPy would warn of these
+        return np.empty((0, column_count))
+    rows = np.loadtxt(io.BytesIO(text), comments=None, ndmin=2, encoding="ascii")
+    if rows.shape[1] != column_count:
+        raise ValueError("every line has the wrong number of columns")
+    return rows

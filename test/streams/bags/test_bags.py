@@ -1,6 +1,8 @@
 import shutil
 
 import cv2
+import mcap.reader
+import mcap.writer
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
@@ -29,7 +31,7 @@ def frame(topic="/cam/image_raw", pixels=GREY, t_us=FRAME_US, **options):
     return topic, IMAGE, t_us, wire.image(pixels, t_us, **options)
 
 
-def opened(tmp_path, messages, container="mcap", **settings):
+def open_bag(tmp_path, messages, container="mcap", **settings):
     write_bag(tmp_path / "bag", container, messages)
     return open_recording(tmp_path / "bag", InputSettings(**settings))
 
@@ -63,13 +65,74 @@ def test_a_bag_that_is_cut_short_gives_all_up_to_the_cut(tmp_path, container, sh
     assert recording.damage == ReadReport(cut_short=True)
 
 
-def test_large_messages_are_salvaged_from_sqlite(tmp_path):
+def test_messages_on_overflow_pages_are_recovered_from_a_cut_sqlite_file(tmp_path):
     events = wire.random_events(200_000, 50_000)
     file = write_bag(tmp_path / "bag", "sqlite3", packets(events))
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     found = events_in(open_recording(file).items())
     assert same(found, events[: len(found)])
     assert len(found) > 90_000
+
+
+def test_a_cut_sqlite_file_is_read_although_its_interior_pages_are_lost(tmp_path):
+    events = wire.random_events(200_000, 1_000_000)
+    file = write_bag(tmp_path / "bag", "sqlite3", packets(events))
+    data = file.read_bytes()
+    pages = [data[start : start + 4096] for start in range(0, len(data) * 9 // 10, 4096)]
+    interior_page_type = 5
+    file.write_bytes(b"".join(bytes(4096) if p[0] == interior_page_type else p for p in pages))
+    found = events_in(open_recording(file).items())
+    assert same(found, events[: len(found)])
+    assert len(found) > 170_000
+
+
+@pytest.mark.parametrize("compression", mcap.writer.CompressionType)
+def test_an_mcap_chunk_that_fails_its_checksum_costs_only_itself(tmp_path, compression):
+    path = tmp_path / "a.mcap"
+    with path.open("wb") as file:
+        writer = mcap.writer.Writer(file, chunk_size=50_000, compression=compression)
+        writer.start()
+        schema = writer.register_schema("event_camera_msgs/EventPacket", "ros1msg", b"")
+        channel = writer.register_channel("/cam/events", "ros1", schema)
+        for _, _, t_us, data in packets(EVENTS, ros1=True):
+            writer.add_message(channel, 1000 * t_us, data, 1000 * t_us)
+        writer.finish()
+    assert same(events_in(open_recording(path).items()), EVENTS)
+
+    with path.open("r+b") as file:
+        chunk = mcap.reader.make_reader(file).get_summary().chunk_indexes[3]
+        file.seek(chunk.chunk_start_offset + chunk.chunk_length // 2)
+        file.write(b"damage")
+    recording = open_recording(path)
+    times_us = EVENTS["t_us"]
+    before = EVENTS[times_us // 1000 < chunk.message_start_time // 10**6]
+    after = EVENTS[times_us // 1000 > chunk.message_end_time // 10**6]
+    assert same(events_in(recording.items()), np.concatenate([before, after]))
+    assert (recording.damage.bad_packets, recording.damage.cut_short) == (1, False)
+
+
+def test_an_mcap_chunk_whose_lengths_were_never_filled_in(tmp_path):
+    file = write_bag(tmp_path / "bag", "mcap", packets(EVENTS))
+    with file.open("rb") as stream:
+        (chunk,) = mcap.reader.make_reader(stream).get_summary().chunk_indexes
+    data = bytearray(file.read_bytes()[: chunk.chunk_start_offset + chunk.chunk_length])
+    for length_offset in (1, 41):  # of the record, and of its data
+        start = chunk.chunk_start_offset + length_offset
+        data[start : start + 8] = b"\xff" * 8
+    file.write_bytes(data)
+    recording = open_recording(file)
+    assert same(events_in(recording.items()), EVENTS)
+    assert recording.damage == ReadReport(cut_short=True)
+
+
+def test_a_malformed_ros1_header_costs_only_its_message(tmp_path):
+    file = write_bag(tmp_path / "bag", "ros1", packets(EVENTS, ros1=True))
+    data = file.read_bytes()
+    start = data.index(b"\0time=")
+    file.write_bytes(data[:start] + data[start:].replace(b"time=", b"time?", 1))
+    recording = open_recording(file)
+    assert same(events_in(recording.items()), np.concatenate(wire.in_periods(EVENTS, 1000)[1:]))
+    assert (recording.damage.bad_packets, recording.damage.cut_short) == (1, False)
 
 
 def test_split_bags_are_joined_in_the_order_of_their_numbers(tmp_path):
@@ -94,7 +157,7 @@ def test_every_type_and_encoding(tmp_path, kind, ros1):
         messages = [("/dvs/events", kind, 1, wire.array(part, kind, ros1=ros1)) for part in parts]
     else:
         messages = packets(events, kind, kind="event_array_msgs/msg/EventArray", ros1=ros1)
-    assert same(events_in(opened(tmp_path, messages, "ros1" if ros1 else "mcap").items()), events)
+    assert same(events_in(open_bag(tmp_path, messages, "ros1" if ros1 else "mcap").items()), events)
 
 
 ORANGE = np.broadcast_to(np.array([20, 120, 240], np.uint8), (260, 346, 3)).copy()
@@ -118,7 +181,7 @@ MOSAIC = np.tile(np.array([[240, 120], [120, 20]], np.uint8), (130, 173))
 )
 def test_frame_encodings(tmp_path, encoding, pixels, options, expected):
     messages = [*packets(EVENTS[:100]), frame(pixels=pixels, encoding=encoding, **options)]
-    (found,) = frames_in(opened(tmp_path, messages).items())
+    (found,) = frames_in(open_bag(tmp_path, messages).items())
     assert np.array_equal(found.image, expected)
 
 
@@ -127,7 +190,7 @@ def test_compressed_frames(tmp_path):
         COMPRESSED_IMAGE, FRAME_US, "png", cv2.imencode(".png", ORANGE)[1].ravel()
     )
     messages = [*packets(EVENTS[:100]), ("/cam/image_raw/compressed", COMPRESSED_IMAGE, 1, data)]
-    assert np.array_equal(frames_in(opened(tmp_path, messages).items())[0].image, ORANGE)
+    assert np.array_equal(frames_in(open_bag(tmp_path, messages).items())[0].image, ORANGE)
 
 
 def test_two_cameras_are_listed_and_each_keeps_its_own_frames(tmp_path):
@@ -139,7 +202,7 @@ def test_two_cameras_are_listed_and_each_keeps_its_own_frames(tmp_path):
         frame("/left/rendering", ORANGE, encoding="bgr8"),
     ]
     with pytest.raises(GostopError, match=r"--events-topic .*: /left/events, /right/events$"):
-        opened(tmp_path, messages)
+        open_bag(tmp_path, messages)
     for topic, events, frames in (("left/events", 100, 1), ("/right/events", 200, 0)):
         items = list(open_recording(tmp_path / "bag", InputSettings(events_topic=topic)).items())
         assert (len(events_in(items)), len(frames_in(items))) == (events, frames)
@@ -154,7 +217,7 @@ def test_two_cameras_are_listed_and_each_keeps_its_own_frames(tmp_path):
     ],
 )
 def test_frames_that_cannot_be_used_are_counted_and_explained(tmp_path, bad, cause):
-    recording = opened(tmp_path, [*packets(EVENTS), bad])
+    recording = open_bag(tmp_path, [*packets(EVENTS), bad])
     assert (frames_in(recording.items()), recording.damage.stray_frames) == ([], 1)
     assert cause in recording.warnings()[-1]
     assert recording.start_us == EVENTS["t_us"][0]
@@ -162,7 +225,7 @@ def test_frames_that_cannot_be_used_are_counted_and_explained(tmp_path, bad, cau
 
 def test_a_bag_without_events_says_which_types_are_read(tmp_path):
     with pytest.raises(GostopError, match="no messages of event_camera_msgs/msg/EventPacket"):
-        opened(tmp_path, [frame()])
+        open_bag(tmp_path, [frame()])
 
 
 @pytest.mark.parametrize("name", ["bag", "bag.mcap", "copy.aedat4"])
@@ -181,9 +244,9 @@ def test_conversion_keeps_every_stream(tmp_path, name):
     assert {path.name for path in tmp_path.iterdir()} == {name, source.name}
 
 
-def test_another_reader_reads_our_bags_and_the_calibration_goes_along(tmp_path):
+def test_rosbags_reads_a_converted_bag_and_its_calibration(tmp_path):
     (lens := tmp_path / "calib.txt").write_text("250 251 170 131 -0.3 0.1 0 0 0")
-    recording = opened(tmp_path, [*packets(EVENTS), frame()], calibration=str(lens))
+    recording = open_bag(tmp_path, [*packets(EVENTS), frame()], calibration=str(lens))
     convert(recording, tmp_path / "ours")
     assert open_recording(tmp_path / "ours").calibration == recording.calibration
     with AnyReader([tmp_path / "ours"]) as reader:
@@ -193,11 +256,12 @@ def test_another_reader_reads_our_bags_and_the_calibration_goes_along(tmp_path):
     assert last["/davis/camera_info"].k[4] == 251
 
 
+@pytest.mark.slow
 def test_a_flood_of_tiny_messages_becomes_a_packet_a_millisecond(tmp_path):
     events = wire.random_events(15_000, 100_000)
     tiny = [wire.packet(events[seq : seq + 1], "mono", seq) for seq in range(len(events))]
     flood = [(*packets(events[:1])[0][:3], data) for data in tiny]
-    convert(opened(tmp_path, flood), tmp_path / "ours")
+    convert(open_bag(tmp_path, flood), tmp_path / "ours")
     with AnyReader([tmp_path / "ours"]) as reader:
         assert reader.message_count == 100
     assert same(events_in(open_recording(tmp_path / "ours").items()), events)
@@ -215,7 +279,7 @@ def test_a_flood_of_tiny_messages_becomes_a_packet_a_millisecond(tmp_path):
         ("ec_text", (240, 180), (30_000, 12_603, 0), None),
     ],
 )
-def test_other_peoples_recordings(name, size, counts, sums):
+def test_real_recordings_have_their_known_contents(name, size, counts, sums):
     recording = open_recording(outside_data(name))
     items = list(recording.items())
     events = events_in(items)

@@ -73,7 +73,7 @@ def test_real_files_are_read_and_refused_for_another_sensor(name, size, fx, k1):
         ("image_width", "[", "not a camera_info YAML file"),
     ],
 )
-def test_bad_files_name_their_fault(tmp_path, old, new, message):
+def test_bad_files_are_refused_with_the_cause(tmp_path, old, new, message):
     write_calibration(path := tmp_path / "a.yaml", "a", lens())
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(GostopError, match=message):

@@ -26,14 +26,14 @@ rows = st.lists(
 )
 
 
-def events_from(start_us, some):
-    return events_of(*sorted((start_us + t_us, x, y, on) for t_us, x, y, on in some))
+def events_from(start_us, event_rows):
+    return events_of(*sorted((start_us + t_us, x, y, on) for t_us, x, y, on in event_rows))
 
 
 @pytest.mark.parametrize("encoding", wire.ENCODERS)
 @given(starts_us, rows, st.integers(1, 3))
-def test_packets_round_trip_however_they_are_cut(encoding, start_us, some, count):
-    events, decoder = events_from(start_us, some), EventDecoder()
+def test_packets_round_trip_however_they_are_cut(encoding, start_us, event_rows, count):
+    events, decoder = events_from(start_us, event_rows), EventDecoder()
     for seq, part in enumerate(np.array_split(events, min(count, len(events)))):
         decoded = decoder.decode(wire.packet(part, encoding, seq, LARGEST))
         assert same(decoded.packet.batch.events, part)
@@ -42,8 +42,8 @@ def test_packets_round_trip_however_they_are_cut(encoding, start_us, some, count
 
 @pytest.mark.parametrize("ros1", [False, True])
 @given(starts_us, rows, st.sampled_from(ARRAY_TYPES), st.text("abc", max_size=8))
-def test_arrays_round_trip(ros1, start_us, some, kind, frame_id):
-    events = events_from(start_us, some)
+def test_arrays_round_trip(ros1, start_us, event_rows, kind, frame_id):
+    events = events_from(start_us, event_rows)
     decoded = EventDecoder(kind, ros1).decode(wire.array(events, kind, LARGEST, ros1, frame_id))
     assert same(decoded.packet.batch.events, events)
 
@@ -79,14 +79,15 @@ def test_packets_past_a_limit_are_refused(options, cause):
         EventDecoder().decode(wire.packet(wire.random_events(1), "evt3", 0, **options))
 
 
+@pytest.mark.slow
 def test_random_bytes_neither_crash_a_reader_nor_make_it_read_out_of_bounds(tmp_path):
-    events, picture = wire.random_events(300, 5000), np.zeros(wire.SIZE[::-1], np.uint8)
+    events, image = wire.random_events(300, 5000), np.zeros(wire.SIZE[::-1], np.uint8)
     paths = [
         write_bag(tmp_path / name, name, packets(events, ros1="ros1" in name))
         for name in CONTAINERS
     ]
     paths += [tmp_path / name for name in ("a.aedat4", "a.txt", "a.npy", "a.npz")]
-    write_recording(paths[-4], "a", wire.SIZE, [Frame(picture, wire.START_US), batch_of(events)])
+    write_recording(paths[-4], "a", wire.SIZE, [Frame(image, wire.START_US), batch_of(events)])
     np.savetxt(paths[-3], events.tolist(), "%d", header="346 260")
     np.save(paths[-2], events)
     np.savez_compressed(paths[-1], events=events)
