@@ -25,13 +25,19 @@ from gostop_ros.streams.recording import Recording
 
 logger = logging.getLogger(__name__)
 
-
 _RETRY_US = 500_000
-_HOST_STEP_US = 10_000
+_MAX_HOST_STEP_US = 10_000
 
 
 class Capture:
-    """The driver, less ROS. `problem` says why there is no source, while there is none."""
+    """Everything that the driver does, apart from ROS.
+
+    Attributes:
+        source: What is being read, or None while there is nothing.
+        recording: The recording that stands in for a camera, if any.
+        problem: Why the camera cannot be opened, or "".
+        ended: Whether a recording has ended and will not loop.
+    """
 
     def __init__(
         self,
@@ -39,94 +45,113 @@ class Capture:
         bus: UsbBus,
         clock_us: Callable[[], int] = steady_us,
     ) -> None:
-        self.settings, self._bus, self._clock_us = settings, bus, clock_us
+        self.settings = settings
         self.source: Source | None = None
+        self.recording: Recording | None = None
         self.calibration: Calibration | None = None
         self.stamper = Stamper()
-        self.problem, self.reconnects, self.ended = "", 0, False
-        self._camera_name, self._retry_at_us = "", 0
-        self._host_lead_us: tuple[int, int] | None = None  # over the steady clock: least and most
-        self.recording: Recording | None = None
+        self.problem = ""
+        self.reconnects = 0
+        self.ended = False
+        self._bus = bus
+        self._clock_us = clock_us
+        self._camera_name = ""
+        self._retry_at_us = 0
+        self._host_lead_bounds_us: tuple[int, int] | None = None
+
         if settings.calibration:
-            # Fail now, not when a camera comes.
-            split_camera(Path(settings.calibration).expanduser())[0].stat()
+            # Report a missing file now, and not only when a camera is plugged in.
+            path, _ = split_camera(Path(settings.calibration).expanduser())
+            path.stat()
         if settings.source == "sim":
             self.recording = open_recording(stand_in_recording())
         elif settings.source != "camera":
             self.recording = open_recording(settings.source)
-        self._open()
+        self._open_source()
 
     def poll(self, host_clock_us: Callable[[], int]) -> list[Frame | ImuBatch | Packet]:
-        """All that has come, on the host's clock."""
+        """Return all that has arrived, on the host's clock. Reopen the source if it is closed."""
         if not self.source:
             if not self.ended and self._clock_us() >= self._retry_at_us:
-                self._open()
+                self._open_source()
             return []
         try:
             items = self.source.read()
         except SourceEndedError as reason:
-            self.source = None
-            if self.recording:
-                for line in self.recording.warnings():
-                    logger.info(line)
-                self.ended = not (self.settings.loop or self.settings.source == "sim")
-            else:
-                self.reconnects += 1
-                self._report(str(reason))
+            self._close_source(str(reason))
             return []
-        before_us, host_us, after_us = self._clock_us(), host_clock_us(), self._clock_us()
-        self._follow_host_clock(host_us - after_us, host_us - before_us)
-        return self.stamper.stamp(items, host_us - (before_us - self.source.read_at_us))
+        before_us = self._clock_us()
+        host_us = host_clock_us()
+        after_us = self._clock_us()
+        self._restart_if_host_clock_stepped(host_us - after_us, host_us - before_us)
+        since_read_us = before_us - self.source.read_at_us
+        return self.stamper.stamp(items, host_us - since_read_us)
 
     def configure(self, settings: DriverSettings) -> None:
-        """Change settings now, and for every later reconnection."""
+        """Apply settings now, and after every later reconnection."""
         if self.source:
             self.source.apply(settings)
         self.settings = settings
 
     def calibrate(self, calibration: Calibration) -> Path:
-        """Adopt a calibration, and save it under the camera's name. Return where."""
+        """Adopt a calibration, save it under the camera's name, and return the file's path."""
         if not self.source:
             raise GostopError("no camera is connected")
         calibration.check_fits(self.source.size)
-        write_calibration(path := saved_path(self.source.name), self.source.name, calibration)
+        path = saved_path(self.source.name)
+        write_calibration(path, self.source.name, calibration)
         self.calibration = calibration
         return path
 
-    def _follow_host_clock(self, least_us: int, most_us: int) -> None:
-        """Start a new stream at a step. To the stamper, one ahead would look like delay."""
-        if last := self._host_lead_us:
-            step_us = max(least_us - last[1], 0) + min(most_us - last[0], 0)
-            if abs(step_us) > _HOST_STEP_US:
-                logger.info(f"the host's clock stepped by {step_us / 1e6:+.3f} s; starting anew")
+    def _restart_if_host_clock_stepped(self, low_us: int, high_us: int) -> None:
+        """Start a new stream if the host's clock has stepped against the steady clock.
+
+        The stamper cannot do this itself: to it, a step ahead looks like a delay. The two clocks
+        cannot be read at one instant, so the host's lead is only known to lie between two bounds.
+        """
+        if self._host_lead_bounds_us:
+            last_low_us, last_high_us = self._host_lead_bounds_us
+            step_us = max(low_us - last_high_us, 0) + min(high_us - last_low_us, 0)
+            if abs(step_us) > _MAX_HOST_STEP_US:
+                logger.warning(
+                    f"the host's clock stepped by {step_us / 1e6:+.3f} s; starting a new stream"
+                )
                 self.stamper = Stamper()
-        self._host_lead_us = (least_us, most_us)
+        self._host_lead_bounds_us = (low_us, high_us)
 
-    def _open(self) -> None:
-        self._retry_at_us = self._clock_us() + _RETRY_US
-        try:
-            source = (
-                Playback(self.recording, self._clock_us)
-                if self.recording
-                else Camera(self.settings, self._bus, self._clock_us)
-            )
-        except (CameraUnavailableError, SourceEndedError) as reason:
-            self._report(str(reason))
-            return
-        if source.name != self._camera_name:
-            self.calibration = self._first_calibration(source)
-        if self.problem or source.name != self._camera_name:
+    def _open_source(self) -> None:
+        source: Source
+        if self.recording:
+            source = Playback(self.recording, self._clock_us)
+        else:
+            self._retry_at_us = self._clock_us() + _RETRY_US
+            try:
+                source = Camera(self.settings, self._bus, self._clock_us)
+            except (CameraUnavailableError, SourceEndedError) as reason:
+                self._report_problem(str(reason))
+                return
+        is_new_camera = source.name != self._camera_name
+        if is_new_camera:
+            self.calibration = self._load_calibration(source)
+        if is_new_camera or self.problem:
             logger.info("streaming {}, {} x {} px".format(source.name, *source.size))
-        self.source, self.stamper, self.problem, self._camera_name = (
-            source,
-            Stamper(),
-            "",
-            source.name,
-        )
-        self._retry_at_us = 0 if self.recording else self._retry_at_us
+        self.source = source
+        self.stamper = Stamper()
+        self.problem = ""
+        self._camera_name = source.name
 
-    def _first_calibration(self, source: Source) -> Calibration | None:
-        """The one given; else a recording's own; else the one saved under the camera's name."""
+    def _close_source(self, reason: str) -> None:
+        self.source = None
+        if self.recording:
+            for line in self.recording.warnings():
+                logger.warning(line)
+            self.ended = not (self.settings.loop or self.settings.source == "sim")
+        else:
+            self.reconnects += 1
+            self._report_problem(reason)
+
+    def _load_calibration(self, source: Source) -> Calibration | None:
+        """Return the given calibration, else the recording's own, else the camera's saved one."""
         given = self.settings.calibration
         if not given and self.recording and self.recording.calibration:
             return self.recording.calibration
@@ -135,7 +160,7 @@ class Capture:
             return read_calibration(path, source.size, [source.name])
         return None
 
-    def _report(self, problem: str) -> None:
+    def _report_problem(self, problem: str) -> None:
         if problem != self.problem:
-            logger.info(f"{problem}; waiting for it")
+            logger.warning(f"{problem}; waiting for it")
         self.problem = problem

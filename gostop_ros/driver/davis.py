@@ -1,11 +1,12 @@
-"""A live DAVIS, through dv-processing."""
+"""Open, configure and read a DAVIS camera, through dv-processing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dv_processing as dv
 
@@ -15,12 +16,15 @@ from gostop_ros.core.records import NO_EVENTS, EventBatch, Frame, StreamItem
 from gostop_ros.driver.source import SourceEndedError
 from gostop_ros.settings import DriverSettings, parse_bias
 from gostop_ros.streams import dv_data
+from gostop_ros.streams.monitor import CAMERA, Continuity, Silence, StreamState, classify
 
 UDEV_RULE = Path(__file__).parents[1] / "streams" / "65-inivation.rules"
 INSTALL_UDEV_RULE = f"sudo cp {UDEV_RULE} /etc/udev/rules.d/ && sudo udevadm control --reload"
-USB_VENDOR, _USB_PRODUCTS = "152a", ("841a", "841b")
+USB_VENDOR = "152a"
+_USB_PRODUCTS = ("841a", "841b")
 _FILTER_STEP_MS = 0.25
-_BIASES = {
+_IN_FLIGHT_US = 5000  # events this young may still be on the bus
+_BIASES = {  # our parameters, and dv-processing's names for them
     "bias_on": "On",
     "bias_off": "Off",
     "bias_diff": "Diff",
@@ -28,13 +32,10 @@ _BIASES = {
     "bias_follower": "PhotoreceptorSourceFollower",
     "bias_refractory": "Refractory",
 }
-_IN_FLIGHT_US = 5000  # events this young may still be on the bus
-_SILENT_US = 50_000  # the IMU alone speaks every few milliseconds
-_DEAD_US = 3_000_000
 
 
 class CameraUnavailableError(GostopError):
-    """`cause` is absent, denied, busy or firmware."""
+    """No camera can be opened. `cause` is absent, denied, busy or firmware."""
 
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(f"camera {cause}: {message}")
@@ -43,25 +44,32 @@ class CameraUnavailableError(GostopError):
 
 @dataclass(frozen=True)
 class UsbBus:
-    """Where cameras are looked for."""
+    """Where cameras are looked for. Tests put a fake camera and their own folders here."""
 
     davis: Any = dv.io.camera.DAVIS
     sysfs: Path = Path("/sys/bus/usb/devices")
     device_nodes: Path = Path("/dev/bus/usb")
 
     def open(self, serial: str) -> Any:
-        """Open a DAVIS, or say why none can be opened."""
+        """Open the DAVIS with a serial number, or the first one if `serial` is empty.
+
+        Raises:
+            CameraUnavailableError: With the cause and a remedy.
+        """
+        failure = ""
         try:
-            if found := self.davis.findDevices(serial):
+            found = self.davis.findDevices(serial)
+            if found:
                 return self.davis(found[0])
-            failure = ""
         except dv_data.DV_ERRORS as error:
             failure = dv_data.reason(error)
+
         # dv-processing has one message for denied and busy, so ask the kernel.
-        nodes = self._nodes(serial)
-        if denied := [node for node in nodes if not os.access(node, os.R_OK | os.W_OK)]:
-            advice = f"no access to {denied[0]}. Run `{INSTALL_UDEV_RULE}`, and plug it in again"
-            raise CameraUnavailableError("denied", advice)
+        nodes = self._device_nodes_of(serial)
+        for node in nodes:
+            if not os.access(node, os.R_OK | os.W_OK):
+                advice = f"no access to {node}. Run `{INSTALL_UDEV_RULE}`, and plug it in again"
+                raise CameraUnavailableError("denied", advice)
         if "version" in failure:
             raise CameraUnavailableError("firmware", failure)
         if nodes or failure:
@@ -70,33 +78,56 @@ class UsbBus:
         which = f"with serial {serial} " if serial else ""
         raise CameraUnavailableError("absent", f"no DAVIS {which}is plugged in. Check the cable")
 
-    def _nodes(self, serial: str) -> list[Path]:
-        def attribute(device: Path, name: str) -> str:
-            try:
-                return (device / name).read_text().strip()
-            except OSError:  # not a device, or one that was just unplugged
-                return ""
+    def _device_nodes_of(self, serial: str) -> list[Path]:
+        """Return the /dev path of each matching DAVIS that the kernel knows of."""
+        nodes = []
+        for device in self.sysfs.glob("*"):
+            if (
+                _sysfs_attribute(device, "idVendor") == USB_VENDOR
+                and _sysfs_attribute(device, "idProduct") in _USB_PRODUCTS
+                and serial in ("", _sysfs_attribute(device, "serial"))
+            ):
+                bus_number = _sysfs_attribute(device, "busnum").zfill(3)
+                device_number = _sysfs_attribute(device, "devnum").zfill(3)
+                nodes.append(self.device_nodes / bus_number / device_number)
+        return nodes
 
-        return [
-            self.device_nodes
-            / attribute(device, "busnum").zfill(3)
-            / attribute(device, "devnum").zfill(3)
-            for device in self.sysfs.glob("*")
-            if attribute(device, "idVendor") == USB_VENDOR
-            and attribute(device, "idProduct") in _USB_PRODUCTS
-            and serial in ("", attribute(device, "serial"))
-        ]
+
+def _sysfs_attribute(device: Path, name: str) -> str:
+    try:
+        return (device / name).read_text().strip()
+    except OSError:  # not a device, or one that was just unplugged
+        return ""
+
+
+class _Control(NamedTuple):
+    """One of the camera's settings, and the value that it should have."""
+
+    write: Callable[[Any], None]
+    read: Callable[[], Any]
+    value: Any
+
+
+@contextmanager
+def _ending_on_error(what_happened: str) -> Iterator[None]:
+    """Turn dv-processing's errors into a `SourceEndedError`, so that the driver reconnects."""
+    try:
+        yield
+    except dv_data.DV_ERRORS as error:
+        raise SourceEndedError(f"the camera {what_happened}: {dv_data.reason(error)}") from error
 
 
 class Camera:
-    """A `Source`. Dropping it closes the device: dv-processing has no other way."""
+    """A DAVIS as a `Source`. To close it, drop the object: dv-processing has no other way."""
 
     def __init__(
         self, settings: DriverSettings, bus: UsbBus, clock_us: Callable[[], int] = steady_us
     ) -> None:
-        self._device = device = bus.open(settings.serial)
+        device = bus.open(settings.serial)
+        self._device = device
         self._clock_us = clock_us
-        try:
+        self._default_biases: dict[str, tuple[int, ...]] = {}  # empty unless it is a DAVIS346
+        with _ending_on_error("stopped answering"):
             self.name: str = device.getCameraName()
             width, height = device.getEventResolution()
             self.size: tuple[int, int] = (width, height)
@@ -106,123 +137,116 @@ class Camera:
                 "logic version": str(device.getLogicVersion()),
                 "USB speed": device.getConnectionSpeed().name,
             }
-            is_346 = device.getSensorModel() == dv.io.camera.DAVIS.SensorModel.DAVIS346
-            self._makers_biases = {name: self._bias(name) for name in _BIASES} if is_346 else {}
-        except dv_data.DV_ERRORS as error:
-            raise SourceEndedError(
-                f"the camera stopped answering: {dv_data.reason(error)}"
-            ) from error
+            if device.getSensorModel() == dv.io.camera.DAVIS.SensorModel.DAVIS346:
+                self._default_biases = {name: self._read_bias(name) for name in _BIASES}
         self.apply(settings)
-        self._heard_at_us = self.read_at_us = clock_us()
-        self._sensor_us: int | None = None  # the newest time that it had then
+        self.read_at_us = clock_us()
+        self._last_data_at_us = self.read_at_us
+        self._newest_sensor_us: int | None = None
 
     def apply(self, settings: DriverSettings) -> None:
         """Send every setting to the camera."""
-        try:
-            for setter, _, value in self._controls(settings).values():
-                setter(value)
-        except dv_data.DV_ERRORS as error:
-            raise SourceEndedError(
-                f"the camera did not take its settings: {dv_data.reason(error)}"
-            ) from error
+        with _ending_on_error("did not take its settings"):
+            for control in self._controls(settings).values():
+                control.write(control.value)
 
     def read_back(self, settings: DriverSettings) -> dict[str, tuple[Any, Any]]:
-        """For each setting, the value that was asked for and the one that the camera reports."""
-        return {name: (value, get()) for name, (_, get, value) in self._controls(settings).items()}
+        """Return, for each setting, the value that was asked for and the one the camera reports."""
+        controls = self._controls(settings)
+        return {name: (control.value, control.read()) for name, control in controls.items()}
 
     def read(self) -> list[StreamItem]:
-        """All that has come. While the camera is heard from, time passes even without events."""
+        """Return all that has arrived. While the camera sends anything, time passes too."""
         now_us = self._clock_us()
-        items = self._drain()
+        with _ending_on_error("stopped answering"):
+            items = self._drain_queues()
         self.read_at_us = self._clock_us()
-        if times_us := [item.t_us for item in items if not isinstance(item, Frame)]:
-            self._heard_at_us, self._sensor_us = self.read_at_us, max(times_us)
-        silent_us = now_us - self._heard_at_us
-        if silent_us > _DEAD_US:
-            raise SourceEndedError(f"the camera has sent nothing for {_DEAD_US / 1e6:g} s")
-        if self._sensor_us is not None and silent_us < _SILENT_US:
-            items.append(EventBatch(NO_EVENTS, self._sensor_us + silent_us - _IN_FLIGHT_US))
+        times_us = [item.t_us for item in items if not isinstance(item, Frame)]
+        if times_us:
+            self._last_data_at_us = self.read_at_us
+            self._newest_sensor_us = max(times_us)
+
+        # A working camera is never silent for long: its IMU reports every few milliseconds.
+        silent_us = now_us - self._last_data_at_us
+        continuity = classify(StreamState(), Silence(silent_us), CAMERA).continuity
+        if continuity is Continuity.RESTART:
+            seconds = CAMERA.max_silence_us / 1e6
+            raise SourceEndedError(f"the camera has sent nothing for {seconds:g} s")
+        if continuity is Continuity.IN_ORDER and self._newest_sensor_us is not None:
+            items.append(EventBatch(NO_EVENTS, self._newest_sensor_us + silent_us - _IN_FLIGHT_US))
         return items
 
-    def _drain(self) -> list[StreamItem]:
+    def _drain_queues(self) -> list[StreamItem]:
         device = self._device
-        try:
-            if not device.isRunningAny():
-                raise SourceEndedError("the camera was unplugged")
-            items = [
-                *dv_data.drain(device.getNextFrame, dv_data.frame),
-                *dv_data.drain(device.getNextImuBatch, dv_data.imu_batch),
-                *dv_data.drain(device.getNextEventBatch, dv_data.event_batch),
-            ]
-            while device.getNextTriggerBatch() is not None:  # or they would pile up
-                pass
-        except dv_data.DV_ERRORS as error:
-            raise SourceEndedError(
-                f"the camera stopped answering: {dv_data.reason(error)}"
-            ) from error
+        if not device.isRunningAny():
+            raise SourceEndedError("the camera was unplugged")
+        items = [
+            *dv_data.drain(device.getNextFrame, dv_data.frame),
+            *dv_data.drain(device.getNextImuBatch, dv_data.imu_batch),
+            *dv_data.drain(device.getNextEventBatch, dv_data.event_batch),
+        ]
+        while device.getNextTriggerBatch() is not None:  # unused, but they would pile up
+            pass
         return items
 
-    def _bias(self, name: str) -> tuple[int, ...]:
-        return tuple(self._device.getDavis346BiasCoarseFine(_bias_address(name)))
-
-    def _controls(self, settings: DriverSettings) -> dict[str, tuple[Any, Any, Any]]:
-        """Each setting's setter, getter and value."""
-        device, packet = self._device, timedelta(milliseconds=settings.packet_ms)
-        filter_steps = max(
-            round(settings.noise_filter_ms / _FILTER_STEP_MS), int(settings.noise_filter_ms > 0)
-        )
+    def _controls(self, settings: DriverSettings) -> dict[str, _Control]:
+        """Return the camera's settings by name, in the order in which they are sent."""
+        device = self._device
+        packet_length = timedelta(milliseconds=settings.packet_ms)
+        usb_delay = min(packet_length, timedelta(milliseconds=1))
+        filter_steps = 0
+        if settings.noise_filter_ms > 0:
+            filter_steps = max(round(settings.noise_filter_ms / _FILTER_STEP_MS), 1)
         controls = {
-            "packet length": (device.setTimeInterval, device.getTimeInterval, packet),
-            "USB delay": (
-                device.setUSBEarlyPacketDelay,
-                device.getUSBEarlyPacketDelay,
-                min(packet, timedelta(milliseconds=1)),
+            "packet length": _Control(
+                device.setTimeInterval, device.getTimeInterval, packet_length
             ),
-            "noise filter": (
-                device.setBackgroundActivityFilter,
-                device.getBackgroundActivityFilter,
-                filter_steps,
+            "USB delay": _Control(
+                device.setUSBEarlyPacketDelay, device.getUSBEarlyPacketDelay, usb_delay
             ),
-            "auto exposure": (
-                device.setAutoExposure,
-                device.getAutoExposure,
-                not settings.exposure_ms,
+            "noise filter": _Control(
+                device.setBackgroundActivityFilter, device.getBackgroundActivityFilter, filter_steps
             ),
-            "frames": (device.setFramesRunning, device.isFramesRunning, settings.frame_rate_hz > 0),
-            "accelerometer": (
-                device.setImuRunningAccelerometer,
-                device.isImuRunningAccelerometer,
-                True,
+            "auto exposure": _Control(
+                device.setAutoExposure, device.getAutoExposure, not settings.exposure_ms
             ),
-            "gyroscope": (device.setImuRunningGyroscope, device.isImuRunningGyroscope, True),
+            "frames": _Control(
+                device.setFramesRunning, device.isFramesRunning, settings.frame_rate_hz > 0
+            ),
+            "accelerometer": _Control(
+                device.setImuRunningAccelerometer, device.isImuRunningAccelerometer, True
+            ),
+            "gyroscope": _Control(
+                device.setImuRunningGyroscope, device.isImuRunningGyroscope, True
+            ),
         }
         if settings.exposure_ms:
             exposure = timedelta(milliseconds=settings.exposure_ms)
-            controls["exposure"] = (
-                device.setExposureDuration,
-                device.getExposureDuration,
-                exposure,
+            controls["exposure"] = _Control(
+                device.setExposureDuration, device.getExposureDuration, exposure
             )
         if settings.frame_rate_hz:
             interval = timedelta(seconds=1 / settings.frame_rate_hz)
-            controls["frame interval"] = (
-                device.setFrameInterval,
-                device.getFrameInterval,
-                interval,
+            controls["frame interval"] = _Control(
+                device.setFrameInterval, device.getFrameInterval, interval
             )
         for name in _BIASES:
             wanted = parse_bias(getattr(settings, name))
-            if self._makers_biases:
-                controls[name] = (
-                    lambda value, name=name: device.setDavis346BiasCoarseFine(
-                        _bias_address(name), *value
-                    ),
-                    lambda name=name: self._bias(name),
-                    wanted or self._makers_biases[name],
-                )
+            if self._default_biases:
+                controls[name] = self._bias_control(name, wanted or self._default_biases[name])
             elif wanted:
                 raise GostopError(f"{name} is for a DAVIS346, but this camera is {self.name}")
         return controls
+
+    def _bias_control(self, name: str, coarse_and_fine: tuple[int, ...]) -> _Control:
+        return _Control(
+            lambda value: self._device.setDavis346BiasCoarseFine(_bias_address(name), *value),
+            lambda: self._read_bias(name),
+            coarse_and_fine,
+        )
+
+    def _read_bias(self, name: str) -> tuple[int, ...]:
+        return tuple(self._device.getDavis346BiasCoarseFine(_bias_address(name)))
 
 
 def _bias_address(name: str) -> Any:

@@ -1,4 +1,7 @@
-"""What a live node gives up when it falls behind: first its short tick, then tracks."""
+"""Reduce a live node's work when it falls behind: first by a longer tick, then by fewer tracks.
+
+The backlog is the span of event time that waits in the node's queue.
+"""
 
 import logging
 from enum import IntEnum
@@ -8,114 +11,158 @@ from gostop_ros.tracking.engine import Engine
 
 logger = logging.getLogger(__name__)
 
+MAX_BACKLOG_US = 500_000  # a longer one is dropped, and that ends every track
 
-LONGEST_BACKLOG_US = 500_000  # a longer one is dropped, and that ends every track
-
-_PERIOD_US = 100_000
-_STANDING_BACKLOG_US = 10_000
-_DRAINING_US = 20_000  # a backlog that shrinks this much in a period needs no help
-_LONGEST_TICK_US = 4000
-_PERIODS_BEFORE_SHEDDING = 3
+_PERIOD_US = 100_000  # of wall time, between decisions
+_TOLERATED_BACKLOG_US = 10_000
 _URGENT_BACKLOG_US = 100_000
-_FEWEST_TRACKS = 4  # what a servo needs; with so few, the cost lies in the events
-_KEPT_SHARE = 0.6
+_CATCHING_UP_US = 20_000  # a backlog that shrinks this much in a period needs no help
 _BUSY_SHARE = 0.7  # of wall time on packets; below it, giving up work would not help
-_CALM_PERIODS = 5
-_CALM_PERIODS_IF_BUSY = 30  # the time may go on events, and not on tracks
+_MAX_TICK_US = 4000
+_PERIODS_BEFORE_SHEDDING = 3
+_KEPT_SHARE = 0.6  # of the tracks, at each step of shedding
+_MIN_TRACKS = 4  # what a servo needs; with so few, the cost lies in the events
+_PERIODS_BEFORE_RESTORING = 5
+_PERIODS_BEFORE_RESTORING_IF_BUSY = 30  # the time may go on events, and not on tracks
 
 
 class Stage(IntEnum):
-    """How much has been given up."""
+    """How much work has been given up."""
 
     KEEPING_UP = 0
-    STRETCHED = 1
-    SHEDDING = 2
+    STRETCHED = 1  # the tick is longer than `tick_ms`
+    SHEDDING = 2  # fewer than `max_tracks` are allowed
 
 
 class LoadShedder:
-    """Judges by the least backlog of each period, so that a burst or a stall costs no track."""
+    """Sets the engine's tick and its number of tracks from the backlog.
+
+    It goes by the smallest backlog of each period, so that a burst or a stall costs no track.
+
+    Attributes:
+        tick_us: The tick in force.
+        track_limit: The most tracks allowed, or `MAX_TRACKS` while none are being shed.
+        shed_tracks: How many tracks it has ended.
+    """
 
     def __init__(self, tick_us: int) -> None:
-        self.tick_us, self.most_tracks, self.shed_tracks = tick_us, MAX_TRACKS, 0
-        self._own_tick_us = tick_us
-        self._period_from_us: int | None = None
-        self._least_us, self._busy_us = LONGEST_BACKLOG_US, 0
-        self._standing_us = self._losing_periods = self._calm_periods = 0
-        self._dropped_backlog = False
+        self.tick_us = tick_us
+        self.track_limit = MAX_TRACKS
+        self.shed_tracks = 0
+        self._configured_tick_us = tick_us
+        # The period in progress.
+        self._period_start_us: int | None = None
+        self._min_backlog_us = MAX_BACKLOG_US
+        self._busy_us = 0
+        # The periods before it.
+        self._last_backlog_us = 0
+        self._overloaded_periods = 0
+        self._periods_keeping_up = 0
+        self._backlog_was_dropped = False
 
     @property
     def stage(self) -> Stage:
-        """How much is given up now."""
-        if self.most_tracks < MAX_TRACKS:
+        """How much work is given up now."""
+        if self.track_limit < MAX_TRACKS:
             return Stage.SHEDDING
-        return Stage(self.tick_us > self._own_tick_us)
+        if self.tick_us > self._configured_tick_us:
+            return Stage.STRETCHED
+        return Stage.KEEPING_UP
 
-    def note_turn(self, behind_us: int, began_us: int, ended_us: int) -> bool:
-        """Take a turn's backlog and its span of wall time. Return whether it is time to `steer`."""
-        if behind_us > LONGEST_BACKLOG_US:
-            self._dropped_backlog = True
+    def observe(self, backlog_us: int, began_us: int, ended_us: int) -> bool:
+        """Take a span of wall time spent on packets, and their backlog.
+
+        Returns:
+            Whether it is time to call `adjust`.
+        """
+        if backlog_us > MAX_BACKLOG_US:
+            self._backlog_was_dropped = True
             return True
-        if self._period_from_us is None:
-            self._period_from_us = began_us
-        self._least_us = min(self._least_us, behind_us)
+        if self._period_start_us is None:
+            self._period_start_us = began_us
+        self._min_backlog_us = min(self._min_backlog_us, backlog_us)
         self._busy_us += ended_us - began_us
-        if (period_us := ended_us - self._period_from_us) < _PERIOD_US:
+        period_us = ended_us - self._period_start_us
+        if period_us < _PERIOD_US:
             return False
-        is_busy = self._busy_us > _BUSY_SHARE * period_us
-        is_behind = is_busy and self._least_us > _STANDING_BACKLOG_US
-        is_losing = is_behind and self._least_us > self._standing_us - _DRAINING_US
-        self._losing_periods = self._losing_periods + 1 if is_losing else 0
-        self._calm_periods = 0 if is_behind else self._calm_periods + 1
-        self._standing_us, self._period_from_us = self._least_us, ended_us
-        self._least_us, self._busy_us = LONGEST_BACKLOG_US, 0
-        is_calm = self._calm_periods >= (_CALM_PERIODS_IF_BUSY if is_busy else _CALM_PERIODS)
-        return is_losing or (is_calm and bool(self.stage))
 
-    def steer(self, engine: Engine, max_tracks: int) -> None:
-        """Give up one thing more, or take one back, and say when the stage changes."""
-        stage, tracks = self.stage, len(engine.living_tracks())
-        if self._dropped_backlog:  # that ended every track, and as many must not start again
-            self._dropped_backlog, self._calm_periods = False, 0
-            self._standing_us, self._losing_periods = LONGEST_BACKLOG_US, 0
-            self._stretch()
-            self._allow_fewer(min(self.most_tracks, max_tracks))
-        elif self._losing_periods:
-            self._give_up(tracks)
+        is_busy = self._busy_us > _BUSY_SHARE * period_us
+        is_behind = is_busy and self._min_backlog_us > _TOLERATED_BACKLOG_US
+        is_catching_up = self._min_backlog_us <= self._last_backlog_us - _CATCHING_UP_US
+        is_overloaded = is_behind and not is_catching_up
+        self._overloaded_periods = self._overloaded_periods + 1 if is_overloaded else 0
+        self._periods_keeping_up = 0 if is_behind else self._periods_keeping_up + 1
+        self._last_backlog_us = self._min_backlog_us
+
+        self._period_start_us = ended_us
+        self._min_backlog_us = MAX_BACKLOG_US
+        self._busy_us = 0
+
+        needed = _PERIODS_BEFORE_RESTORING_IF_BUSY if is_busy else _PERIODS_BEFORE_RESTORING
+        can_restore = self.stage != Stage.KEEPING_UP and self._periods_keeping_up >= needed
+        return is_overloaded or can_restore
+
+    def adjust(self, engine: Engine, max_tracks: int) -> None:
+        """Reduce or restore the work by one step, and log any change of stage."""
+        stage_before = self.stage
+        tracks_before = len(engine.living_tracks())
+        if self._backlog_was_dropped:
+            self._reduce_after_drop(max_tracks)
+        elif self._overloaded_periods:
+            self._reduce(tracks_before)
         else:
-            self._take_back(max_tracks)
-        self.impose(engine)
-        self.shed_tracks += tracks - len(engine.living_tracks())
-        if self.stage > stage:
-            what = "shedding tracks" if self.stage == Stage.SHEDDING else "stretching the tick"
-            logger.warning(f"overloaded, {self._standing_us / 1000:.0f} ms behind: {what}")
-        elif stage and not self.stage:
+            self._restore(max_tracks)
+        self.apply(engine)
+        self.shed_tracks += tracks_before - len(engine.living_tracks())
+
+        if self.stage > stage_before:
+            action = "shedding tracks" if self.stage == Stage.SHEDDING else "stretching the tick"
+            logger.warning(f"overloaded, {self._last_backlog_us / 1000:.0f} ms behind: {action}")
+        elif self.stage == Stage.KEEPING_UP and stage_before != Stage.KEEPING_UP:
             logger.warning("the overload is over: the tick and max_tracks are as set")
 
-    def impose(self, engine: Engine) -> None:
-        """Chosen tracks do not come back, so they go only if the backlog is about to end all."""
+    def apply(self, engine: Engine) -> None:
+        """Apply the current tick and track limit to an engine.
+
+        Tracks that a user chose are not detected again, so they are shed only when no others are
+        left and the backlog is about to be dropped, which would end them all.
+        """
         engine.set_tick(self.tick_us)
-        is_dire = self._losing_periods and self._standing_us > LONGEST_BACKLOG_US / 2
-        all_chosen = engine.living_tracks()["chosen"].all()
-        engine.shed(self.most_tracks, chosen_too=bool(is_dire and all_chosen))
+        is_critical = self._overloaded_periods > 0 and self._last_backlog_us > MAX_BACKLOG_US / 2
+        only_chosen_left = bool(engine.living_tracks()["chosen"].all())
+        engine.shed(self.track_limit, chosen_too=is_critical and only_chosen_left)
 
-    def _give_up(self, tracks: int) -> None:
-        is_lasting = self._losing_periods >= _PERIODS_BEFORE_SHEDDING
-        if not self._stretch() and (is_lasting or self._standing_us > _URGENT_BACKLOG_US):
-            self._allow_fewer(tracks)
+    def _reduce(self, tracks: int) -> None:
+        if self._stretch_tick():
+            return
+        is_lasting = self._overloaded_periods >= _PERIODS_BEFORE_SHEDDING
+        if is_lasting or self._last_backlog_us > _URGENT_BACKLOG_US:
+            self._lower_track_limit(tracks)
 
-    def _stretch(self) -> bool:
-        factor = max(_LONGEST_TICK_US // self.tick_us, 1)
+    def _reduce_after_drop(self, max_tracks: int) -> None:
+        """Take both steps at once. The drop ended every track, and as many must not start again."""
+        self._backlog_was_dropped = False
+        self._last_backlog_us = MAX_BACKLOG_US
+        self._overloaded_periods = 0
+        self._periods_keeping_up = 0
+        self._stretch_tick()
+        self._lower_track_limit(min(self.track_limit, max_tracks))
+
+    def _stretch_tick(self) -> bool:
+        """Lengthen the tick to its longest allowed multiple. Return whether that changed it."""
+        factor = max(_MAX_TICK_US // self.tick_us, 1)
         self.tick_us *= factor
         return factor > 1
 
-    def _allow_fewer(self, tracks: int) -> None:
-        if tracks > _FEWEST_TRACKS:
-            self.most_tracks = max(int(_KEPT_SHARE * tracks), _FEWEST_TRACKS)
+    def _lower_track_limit(self, tracks: int) -> None:
+        if tracks > _MIN_TRACKS:
+            self.track_limit = max(int(_KEPT_SHARE * tracks), _MIN_TRACKS)
 
-    def _take_back(self, max_tracks: int) -> None:
-        self._calm_periods = 0
+    def _restore(self, max_tracks: int) -> None:
+        """Allow a quarter more tracks. Once all are allowed, halve the tick."""
+        self._periods_keeping_up = 0
         if self.stage == Stage.SHEDDING:
-            more = self.most_tracks + max(self.most_tracks // 4, 2)
-            self.most_tracks = more if more < max_tracks else MAX_TRACKS
+            limit = self.track_limit + max(self.track_limit // 4, 2)
+            self.track_limit = limit if limit < max_tracks else MAX_TRACKS
         else:
-            self.tick_us = max(self.tick_us // 2, self._own_tick_us)
+            self.tick_us = max(self.tick_us // 2, self._configured_tick_us)

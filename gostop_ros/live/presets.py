@@ -1,4 +1,4 @@
-"""Turn a live node's given parameters into settings and parts that fit this machine."""
+"""Turn a live node's parameters into settings, a gate and a tracker that suit this machine."""
 
 import dataclasses
 import logging
@@ -16,70 +16,80 @@ from gostop_ros.tracking.components import Components, make_components
 
 logger = logging.getLogger(__name__)
 
-
-_LONGEST_LIVE_GATES = {"policy": 0, "time": 50, "count": 2000}
+_SLOWEST_LIVE_GATES = {"policy": 0, "time": 50, "count": 2000}  # the largest number of each kind
 
 
 @dataclass(frozen=True)
 class LiveSetup:
-    """What a live node runs, and what a step of its tracker costs here."""
+    """What a live node runs, and what a step of its tracker costs on this machine."""
 
     settings: TrackerNodeSettings
-    parts: Components
+    components: Components
     step_cost: StepCost
 
 
 def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters that a preset sets, unless they are given."""
+    """Return the defaults that the preset `cpu` or `gpu` sets."""
     if preset == "cpu":
         return {"tracker": "align", "device": "cpu", "tick_ms": 1.0}
-    official = given.get("weights") or installed_path("blinktrack").exists()
-    return {"tracker": "blinktrack" if official else COMPACT, "device": "tensorrt", "tick_ms": 0.4}
+    has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
+    tracker = "blinktrack" if has_official_weights else COMPACT
+    return {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}
 
 
 def check_live_gate(gate: str) -> None:
-    """A track stays TRACKING while its window is open, however far its feature goes."""
+    """Refuse a gate whose windows are too long for live use.
+
+    A track stays TRACKING while its window is open, however far its feature moves meanwhile.
+    """
     kind, number = parse_gate(gate)
-    if number > (most := _LONGEST_LIVE_GATES[kind]):
-        raise GostopError(f"gate {gate} would leave live tracks stale: use {kind}:{most} or less")
+    limit = _SLOWEST_LIVE_GATES[kind]
+    if number > limit:
+        raise GostopError(f"gate {gate} would leave live tracks stale: use {kind}:{limit} or less")
 
 
 def set_up_live(given: Mapping[str, Any]) -> LiveSetup:
-    """`auto` takes the gpu preset if its engines work and pass their check, and else cpu."""
+    """Build a live node's setup from the parameters that the user gave.
+
+    The preset `auto` means `gpu` if its back end works and passes its check, and else `cpu`.
+    """
     preset = TrackerNodeSettings(**given).preset
     if preset != "auto":
-        return _set_up(preset, given)
+        return _set_up_preset(preset, given)
     if given.get("device") == "cpu":
         logger.info("preset auto takes cpu, because device is cpu")
-        return _set_up("cpu", given)
+        return _set_up_preset("cpu", given)
     try:
-        return _set_up("gpu", given)
+        return _set_up_preset("gpu", given)
     except BackEndError as reason:
         if given.get("device", "auto") != "auto":
             raise
         logger.info(f"preset auto takes cpu, because {reason}")
-        return _set_up("cpu", given)
+        return _set_up_preset("cpu", given)
 
 
-def _set_up(preset: str, given: Mapping[str, Any]) -> LiveSetup:
-    chosen = {name: value for name, value in given.items() if (name, value) != ("device", "auto")}
-    settings = TrackerNodeSettings(**preset_values(preset, given) | chosen)
+def _set_up_preset(preset: str, given: Mapping[str, Any]) -> LiveSetup:
+    overrides = dict(given)
+    if overrides.get("device") == "auto":  # which leaves the choice to the preset
+        del overrides["device"]
+    settings = TrackerNodeSettings(**(preset_values(preset, given) | overrides))
     check_live_gate(settings.gate)
-    parts = make_components(settings)
-    cost = measure_step_cost(parts.gate, parts.tracker)
+
+    components = make_components(settings)
+    cost = measure_step_cost(components.gate, components.tracker)
     if not cost.tracks_that_fit:
         step_ms = (cost.call_us + cost.track_us) / 1000
         raise GostopError(
-            f"tracker {parts.tracker.description} takes {step_ms:.0f} ms a step, but live tracking"
-            f" allows {LONGEST_CALL_US / 1000:g}. Use a GPU, a lighter tracker, or `gostop track`"
+            f"tracker {components.tracker.description} takes {step_ms:.0f} ms a step,"
+            f" but live tracking allows {LONGEST_CALL_US / 1000:g}."
+            " Use a GPU, a lighter tracker, or `gostop track`"
         )
     if "max_tracks" not in given:
-        settings = dataclasses.replace(
-            settings, max_tracks=min(settings.max_tracks, cost.tracks_that_fit)
-        )
+        max_tracks = min(settings.max_tracks, cost.tracks_that_fit)
+        settings = dataclasses.replace(settings, max_tracks=max_tracks)
     logger.info(
         f"preset {preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks."
         f" A step takes {cost.call_us:.0f} µs and {cost.track_us:.0f} µs a track,"
         f" so {cost.tracks_that_fit} tracks fit"
     )
-    return LiveSetup(settings, parts, cost)
+    return LiveSetup(settings, components, cost)

@@ -1,4 +1,4 @@
-"""Set a replay up so that it gives the tracks of `gostop track`."""
+"""Set up a replay so that it gives the tracks of `gostop track`."""
 
 import dataclasses
 import logging
@@ -8,6 +8,7 @@ from typing import Any
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs
+from gostop_ros.core.records import Array
 from gostop_ros.live.presets import LiveSetup, preset_values
 from gostop_ros.live.step_cost import measure_step_cost
 from gostop_ros.live.supervisor import LiveSupervisor
@@ -22,40 +23,52 @@ from gostop_ros.tracking.tracks import Sink
 logger = logging.getLogger(__name__)
 
 
-class ReplayPlan:
-    """The recording, its seeds and the tracker. Nothing is fitted to this machine's speed."""
+class Replay:
+    """A recording, its seeds and its tracker. Nothing is adapted to this machine's speed.
+
+    Attributes:
+        output: The track file to write, if any.
+    """
 
     def __init__(self, settings: ReplaySettings, given: Mapping[str, Any]) -> None:
-        self.settings, self._refusals = settings, list[str]()
-        given, path = dict(given), Path(settings.input).expanduser()
-        every = given | dataclasses.asdict(settings)
-        output = Path(settings.output).expanduser() if settings.output else None
-        check_outputs([output], [*input_files(path), settings.seeds, *files_read(every)])
-        self.recording = open_recording(path, InputSettings.picked_from(every))
-        self._seeds = None
+        """Open the recording. `given` holds the tracking parameters that the user set."""
+        self.settings = settings
+        self.output = Path(settings.output).expanduser() if settings.output else None
+        path = Path(settings.input).expanduser()
+        parameters = {**given, **dataclasses.asdict(settings)}
+        check_outputs([self.output], [*input_files(path), settings.seeds, *files_read(parameters)])
+        self.recording = open_recording(path, InputSettings.picked_from(parameters))
+
+        given = dict(given)
+        self._seeds: Array | None = None
+        self._refusals: list[str] = []
         if settings.seeds:
             self._seeds = seeds_for(self.recording, Path(settings.seeds).expanduser(), given)
             given["detect"] = False
-        if (preset := TrackerNodeSettings(**given).preset) != "auto":
+        preset = TrackerNodeSettings(**given).preset
+        if preset != "auto":  # here `auto` means the defaults of `gostop track`
             given = preset_values(preset, given) | given
         tracking = TrackerNodeSettings(**given)
-        parts = make_components(tracking)
-        self.setup = LiveSetup(tracking, parts, measure_step_cost(parts.gate, parts.tracker))
+        components = make_components(tracking)
+        step_cost = measure_step_cost(components.gate, components.tracker)
+        self.setup = LiveSetup(tracking, components, step_cost)
 
-    def start(self, live: LiveSupervisor, on_rows: Sink | None) -> Engine:
-        """Begin an epoch at the recording's start."""
+    def start(self, supervisor: LiveSupervisor, on_rows: Sink | None) -> Engine:
+        """Start an epoch at the recording's start, with the seeds, and return its engine."""
         self._refusals.clear()
-        recording = self.recording
-        engine = live.start_replay(recording.size, recording.start_us, on_rows, self._note_refusal)
+        engine = supervisor.start_replay(
+            self.recording.size, self.recording.start_us, on_rows, self._note_refusal
+        )
         if self._seeds is not None:
             add_seeds(engine, self._seeds)
         return engine
 
     def check_seeds_started(self) -> None:
-        """Refuse a run in which there were seeds, and none could be tracked."""
+        """Raise a `GostopError` if there were seeds and none of them could be tracked."""
         if self._seeds is not None and len(self._refusals) >= len(self._seeds):
             raise GostopError(f"no seed could be tracked; {self._refusals[0]}")
 
     def _note_refusal(self, seed: Seed, reason: str) -> None:
-        self._refusals.append(f"seed {seed.id} was not tracked: {reason}")
-        logger.info(self._refusals[-1])
+        message = f"seed {seed.id} was not tracked: {reason}"
+        self._refusals.append(message)
+        logger.warning(message)

@@ -1,4 +1,4 @@
-"""Whether a camera that sends no events sees a still scene, by its frames and its gyroscope."""
+"""Tell a still scene from a dead event stream, by the frames and the gyroscope."""
 
 import math
 
@@ -14,50 +14,65 @@ _CHANGED_CONTRAST = 0.2
 _CHANGED_PIXELS = 20
 
 
-def _has_changed(before: Array, after: Array) -> bool:
-    """A change of exposure makes no events, so the two are first made as bright as each other."""
-    if before.shape != after.shape:
-        return True
-    saturated = cv2.dilate(np.maximum(before, after), np.ones((5, 5))) >= _SATURATED_LEVEL
-    old, new = (
-        cv2.GaussianBlur(x.astype(np.float32), (5, 5), 1) * ~saturated for x in (before, after)
-    )
-    new *= (old.sum() + 1) / (new.sum() + 1)
-    contrast = np.abs(np.log((new + _DARK_LEVEL) / (old + _DARK_LEVEL)))
-    return bool((contrast > _CHANGED_CONTRAST).sum() >= _CHANGED_PIXELS)
+class StillSceneDetector:
+    """Finds how far time may move on while no events come.
 
-
-class Witnesses:
-    """Frames and IMU samples tell the time, until they show a motion that no events came for."""
+    Frames and IMU samples carry the time forward, until they show a motion that should have
+    fired events.
+    """
 
     def __init__(self) -> None:
-        self._events_to_us = self._newest_us = 0
-        self._first: Frame | None = None  # of those after the last event
-        self._unchecked: Frame | None = None
+        self._events_end_us = 0
+        self._newest_us = 0
+        self._reference_frame: Frame | None = None  # the first one exposed after the last event
+        self._unchecked_frame: Frame | None = None
         self._saw_motion = False
 
-    def note_events(self, to_us: int) -> None:
-        """Events have come, up to a time. Whatever was seen before is explained."""
-        went_back, self._events_to_us, self._saw_motion = to_us < self._events_to_us, to_us, False
-        if went_back or (self._first and self._first.t_us - self._first.exposure_us < to_us):
-            self._first = self._unchecked = None
+    def note_events(self, end_us: int) -> None:
+        """Note that events have come up to a time, which accounts for any motion seen so far."""
+        reference = self._reference_frame
+        clock_went_back = end_us < self._events_end_us
+        if clock_went_back or (reference and reference.t_us - reference.exposure_us < end_us):
+            self._reference_frame = None
+            self._unchecked_frame = None
+        self._events_end_us = end_us
+        self._saw_motion = False
 
     def note_frame(self, frame: Frame) -> None:
-        """Take a frame. It is looked at only if events stay away."""
+        """Take a frame. It is compared only if the events stay away."""
         self._newest_us = frame.t_us
-        if self._first:
-            self._unchecked = frame
-        elif frame.t_us - frame.exposure_us >= self._events_to_us:
-            self._first = frame
+        if self._reference_frame:
+            self._unchecked_frame = frame
+        elif frame.t_us - frame.exposure_us >= self._events_end_us:
+            self._reference_frame = frame
 
     def note_gyroscope(self, t_us: int, rates_rad_s: tuple[float, float, float]) -> None:
         """Take an IMU sample."""
         self._newest_us = t_us
-        self._saw_motion |= t_us > self._events_to_us and math.hypot(*rates_rad_s) > _TURNING_RAD_S
+        if t_us > self._events_end_us and math.hypot(*rates_rad_s) > _TURNING_RAD_S:
+            self._saw_motion = True
 
     def still_until_us(self) -> int | None:
-        """The latest time that they tell of, or None if events are missing."""
-        if self._first and self._unchecked and not self._saw_motion:
-            self._saw_motion = _has_changed(self._first.grey(), self._unchecked.grey())
-            self._unchecked = None
+        """Return the time up to which the scene was still, or None if events are missing."""
+        reference = self._reference_frame
+        if reference and self._unchecked_frame and not self._saw_motion:
+            self._saw_motion = _has_changed(reference.grey(), self._unchecked_frame.grey())
+            self._unchecked_frame = None
         return None if self._saw_motion else self._newest_us
+
+
+def _has_changed(before: Array, after: Array) -> bool:
+    """Return whether two grey images, (height, width), differ enough to have fired events.
+
+    A pixel has changed if |log((gain * after + dark) / (before + dark))| passes a contrast. A
+    change of exposure fires no events, so `gain` makes the images equally bright, and pixels near
+    saturation, which do not follow the gain, are left out.
+    """
+    if before.shape != after.shape:
+        return True
+    usable = cv2.dilate(np.maximum(before, after), np.ones((5, 5))) < _SATURATED_LEVEL
+    old = cv2.GaussianBlur(before.astype(np.float32), (5, 5), 1)[usable]
+    new = cv2.GaussianBlur(after.astype(np.float32), (5, 5), 1)[usable]
+    gain = (old.sum() + 1) / (new.sum() + 1)
+    contrast = np.abs(np.log((gain * new + _DARK_LEVEL) / (old + _DARK_LEVEL)))
+    return bool(np.count_nonzero(contrast > _CHANGED_CONTRAST) >= _CHANGED_PIXELS)

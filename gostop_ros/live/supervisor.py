@@ -1,4 +1,7 @@
-"""The engine behind a network: packets get lost, clocks jump, and the camera may fall silent."""
+"""Run the engine on a live stream, in which packets get lost, clocks jump and cameras fall silent.
+
+An epoch is one unbroken stream, tracked by one engine. Track ids mean nothing outside their epoch.
+"""
 
 import logging
 import time
@@ -11,7 +14,17 @@ from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame
 from gostop_ros.live.load_shedding import LoadShedder
 from gostop_ros.live.presets import LiveSetup, check_live_gate
 from gostop_ros.settings import TrackerNodeSettings
-from gostop_ros.streams.ordering import typical_us, without_outliers
+from gostop_ros.streams.monitor import (
+    RECORDING,
+    TOPIC,
+    Arrival,
+    Continuity,
+    Silence,
+    StreamState,
+    Times,
+    classify,
+)
+from gostop_ros.streams.outliers import typical_us, without_outliers
 from gostop_ros.streams.packets import Packet
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.engine import Engine
@@ -20,118 +33,145 @@ from gostop_ros.tracking.tracks import Loss, Sink, State
 
 logger = logging.getLogger(__name__)
 
+_MAX_FRAME_OFFSET_US = 1_000_000  # a frame further from the events is on another clock
+_MAX_FRAME_LEAD_US = 250_000  # how far a frame may overtake the first packet of its epoch
+_RECENT_FRAMES = 8
 
-STALE_US = 50_000  # of silence, after which no track is TRACKING
-_GIVE_UP_US = 1_000_000
-_CLOCK_JUMP_US = 1_000_000
-_EARLY_FRAME_US = 250_000  # how far a frame may overtake the first packet of its epoch
-_REPEAT_US = 50_000  # packets no further back than this are repeats or strays, and no restart
-
-TracksSink = Callable[[int, int, Array], None]  # the epoch, the stamp in µs, and TRACKs
+TracksSink = Callable[[int, int, Array], None]  # takes the epoch, the time in µs, and `TRACK`s
 
 
 @dataclass
 class Totals:
-    """Counts since the start, over all epochs."""
+    """Counts since the node started, over all epochs."""
 
     packets: int = 0
     lost_packets: int = 0
     events: int = 0
     skipped_packets: int = 0
     refused_events: int = 0
-    quiet_advances: int = 0
+    advances_without_packets: int = 0
     frames: int = 0
     late_frames: int = 0
     decisions: int = 0
     stops: int = 0
-    stops_put_off: int = 0
+    deferred_stops: int = 0
 
 
 class LiveSupervisor:
     """Runs one engine for each epoch, and reports its tracks at a steady rate of event time."""
 
     def __init__(self, setup: LiveSetup, on_tracks: TracksSink) -> None:
-        self.settings, self.parts, self.step_cost = setup.settings, setup.parts, setup.step_cost
-        self._on_tracks, self._budget = on_tracks, Budget(setup.step_cost)
+        self.settings = setup.settings
+        self.components = setup.components
+        self.step_cost = setup.step_cost
         self.load_shedder = LoadShedder(round(setup.settings.tick_ms * 1000))
         self.engine: Engine | None = None
         self.epoch = 0
         self.totals = Totals()
-        self._frames: deque[Frame] = deque(maxlen=8)  # they may overtake an epoch's first packet
-        self._seq = self._next_report_us = self._ended_us = 0
-        self._went_back = False
-        self.parts.check_capacity(self.settings)
-        without_outliers(
-            EventBatch(NO_EVENTS, 0), (1, 1), 0, 0, 0
-        )  # compile before packets queue up
+        self._on_tracks = on_tracks
+        self._budget = Budget(setup.step_cost)
+        self._stream = StreamState()
+        self._recent_frames: deque[Frame] = deque(maxlen=_RECENT_FRAMES)
+        self._next_report_us = 0
+        self._last_epoch_end_us = 0
+        self.components.check_capacity(self.settings)
+        # Compile the kernel before packets queue up.
+        without_outliers(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0, 0)
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
         if settings.gate != self.settings.gate:
             check_live_gate(settings.gate)
-        self.parts.configure(settings)
+        self.components.configure(settings)
         if self.engine:
             self.engine.configure(settings)
         self.settings = settings
 
-    def add_frame(self, frame: Frame) -> None:
-        """Take a frame."""
-        self._frames.append(frame)
-        self.totals.frames += 1
+    def running_engine(self) -> Engine:
+        """Return the engine, or raise a `GostopError` between epochs."""
+        if not self.engine:
+            raise GostopError("no events are arriving")
+        return self.engine
+
+    def end_epoch(self, loss: Loss) -> None:
+        """Report every track as lost. The next packet starts a new epoch."""
         if self.engine:
-            if abs(ahead_us := frame.t_us - self.engine.now_us) > _CLOCK_JUMP_US:
-                side = "ahead of" if ahead_us > 0 else "behind"
-                raise GostopError(
-                    f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events"
-                )
-            late = self.engine.counters.late_frames
-            self.engine.add_frame(frame)
-            self.totals.late_frames += self.engine.counters.late_frames - late
+            self._last_epoch_end_us = self.engine.now_us
+            self.engine.end_all(loss)
+            self._on_tracks(self.epoch, self.engine.now_us, self.engine.report())
+        self.engine = None
+
+    def add_frame(self, frame: Frame) -> None:
+        """Take a frame from a topic.
+
+        Raises:
+            GostopError: Its clock or its size is not that of the events.
+        """
+        self._recent_frames.append(frame)
+        self.totals.frames += 1
+        engine = self.engine
+        if not engine:
+            return
+        ahead_us = frame.t_us - engine.now_us
+        if abs(ahead_us) > _MAX_FRAME_OFFSET_US:
+            side = "ahead of" if ahead_us > 0 else "behind"
+            raise GostopError(f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events")
+        late_before = engine.counters.late_frames
+        engine.add_frame(frame)
+        self.totals.late_frames += engine.counters.late_frames - late_before
 
     def add_packet(self, size: tuple[int, int], packet: Packet) -> bool:
-        """Take a packet; return False if it was a repeat, or came out of order."""
-        engine, t_us = self.engine, typical_us(packet.batch)
-        start_us = packet.start_us
-        if len(packet.batch.events):  # the first of which may be a stray
-            start_us = min(max(start_us, t_us - _CLOCK_JUMP_US), t_us)
-        if engine and size == engine.size:
-            back_us = engine.received_us - t_us
-            is_old = 0 < back_us <= _CLOCK_JUMP_US and packet.batch.t_us <= t_us + back_us
-            is_old |= packet.seq < self._seq and back_us == 0
-            if is_old and (
-                back_us <= _REPEAT_US or not (self._went_back or packet.seq < self._seq)
-            ):
-                self._went_back = back_us > _REPEAT_US  # if the next one is too, so is the clock
-                self._seq += packet.seq == self._seq + 1 and back_us <= _REPEAT_US
-                self.totals.skipped_packets += 1
-                return False
-            if is_old or packet.seq < self._seq or abs(back_us) > _CLOCK_JUMP_US:
-                engine = None
-            elif packet.seq > self._seq + 1:
-                self.totals.lost_packets += packet.seq - self._seq - 1
-                engine.skip(start_us)
-        if not engine or size != engine.size:
-            engine = self._start_epoch(size, start_us)
-        self._went_back, newest_us = False, engine.received_us
-        then_us, latest_us = 2 * t_us - start_us + _REPEAT_US, t_us + _CLOCK_JUMP_US
-        batch = without_outliers(packet.batch, size, newest_us, then_us, latest_us)
-        self.totals.refused_events += len(packet.batch.events) - len(batch.events)
-        self._track(engine, Packet(packet.seq, start_us, batch))
-        return True
+        """Track a packet from a topic. Return False if it was skipped as a repeat."""
+        engine = self.engine if self.engine and self.engine.size == size else None
+        # The engine knows best how far the stream has got: `advance` moves it too.
+        state = self._stream._replace(newest_us=engine.received_us) if engine else StreamState()
+        times = _times_of(packet)
+        continuity, self._stream, lost = classify(state, Arrival(packet.seq, times), TOPIC)
 
-    def note_turn(self, behind_us: int, began_us: int, ended_us: int) -> None:
-        """A span of wall time went on packets, of which `behind_us` of event time had queued up."""
-        if self.load_shedder.note_turn(behind_us, began_us, ended_us) and self.engine:
-            self.load_shedder.steer(self.engine, self.settings.max_tracks)
+        if continuity is Continuity.REPEAT:
+            self.totals.skipped_packets += 1
+            return False
+        if continuity is Continuity.RESTART or not engine:
+            engine = self._start_live_epoch(size, times.start_us)
+        elif continuity is Continuity.GAP:
+            self.totals.lost_packets += lost
+            engine.skip(times.start_us)
+
+        # The next packet has not come yet, so estimate this one's end from its start and middle.
+        next_us = 2 * times.typical_us - times.start_us + TOPIC.max_step_back_us
+        latest_us = times.typical_us + TOPIC.max_silence_us
+        batch = without_outliers(packet.batch, size, engine.received_us, next_us, latest_us)
+        self.totals.refused_events += len(packet.batch.events) - len(batch.events)
+        self.totals.packets += 1
+        self._step_and_report(engine, batch)
+        return True
 
     def advance(self, t_us: int) -> bool:
-        """Another stream shows that time has passed without events. Return whether that is news."""
+        """Let time pass without events, on another stream's evidence. Return whether it moved."""
         engine = self.engine
-        if not engine or not 0 < t_us - engine.received_us < _CLOCK_JUMP_US:
+        if not engine or not 0 < t_us - engine.received_us < TOPIC.max_silence_us:
             return False
-        self._run(engine, EventBatch(NO_EVENTS, t_us))
-        self.totals.quiet_advances += 1
+        self._step_and_report(engine, EventBatch(NO_EVENTS, t_us))
+        self.totals.advances_without_packets += 1
         return True
+
+    def note_silence(self, silent_us: int) -> None:
+        """Report the tracks as coasting, or end them, after no packet has come for a time.
+
+        Their stamp stands still, because nothing newer is known.
+        """
+        continuity, self._stream, _ = classify(self._stream, Silence(silent_us), TOPIC)
+        if continuity is Continuity.RESTART:
+            self.end_epoch(Loss.EVENTS_MISSED)
+        elif continuity is Continuity.GAP and self.engine:
+            tracks = self.engine.report()
+            tracks["state"][tracks["state"] == State.TRACKING] = State.COASTING
+            self._on_tracks(self.epoch, self.engine.now_us, tracks)
+
+    def note_load(self, backlog_us: int, began_us: int, ended_us: int) -> None:
+        """Shed or restore load, given a span of wall time spent on packets and their backlog."""
+        if self.load_shedder.observe(backlog_us, began_us, ended_us) and self.engine:
+            self.load_shedder.adjust(self.engine, self.settings.max_tracks)
 
     def start_replay(
         self,
@@ -140,10 +180,10 @@ class LiveSupervisor:
         on_rows: Sink | None = None,
         on_refusal: RefusalSink | None = None,
     ) -> Engine:
-        """Begin an epoch that waits for every step, as `gostop track` does."""
-        engine = self._new_engine(size, start_us, on_rows, on_refusal or self._log_refusal, None)
+        """Start an epoch with no step budget and no load shedding, as `gostop track` runs."""
+        engine = self._start_epoch(size, start_us, on_rows, on_refusal or _log_refusal, None)
         engine.advance(start_us)
-        self._seq = -1
+        self._stream = StreamState()
         return engine
 
     def replay_frame(self, frame: Frame) -> None:
@@ -153,38 +193,15 @@ class LiveSupervisor:
             self.engine.add_frame(frame)
 
     def replay_packet(self, size: tuple[int, int], packet: Packet) -> None:
-        """Take a recording's packet, which its reader has put in order."""
-        if self.engine and packet.seq > self._seq + 1:
-            self.engine.skip(packet.start_us)
-        self._track(self.engine or self.start_replay(size, packet.start_us), packet)
+        """Track a recording's packet. Its reader has checked the times, so only gaps are left."""
+        engine = self.engine or self.start_replay(size, packet.start_us)
+        continuity, self._stream, _ = classify(self._stream, Arrival(packet.seq), RECORDING)
+        if continuity is Continuity.GAP:
+            engine.skip(packet.start_us)
+        self.totals.packets += 1
+        self._step_and_report(engine, packet.batch)
 
-    def note_silence(self, silent_us: int) -> None:
-        """No packet has come for this long. The stamp stands still: nothing newer is known."""
-        if silent_us >= _GIVE_UP_US:
-            self.end_epoch(Loss.EVENTS_MISSED)
-        elif self.engine and silent_us >= STALE_US:
-            tracks = self.engine.report()
-            tracks["state"][tracks["state"] == State.TRACKING] = State.COASTING
-            self._on_tracks(self.epoch, self.engine.now_us, tracks)
-
-    def end_epoch(self, loss: Loss) -> None:
-        """Announce every track as lost. The next packet starts a new epoch."""
-        if self.engine:
-            self._ended_us = self.engine.now_us
-            self.engine.end_all(loss)
-            self._on_tracks(self.epoch, self.engine.now_us, self.engine.report())
-        self.engine = None
-
-    def running_engine(self) -> Engine:
-        """The engine, for requests that need one."""
-        if not self.engine:
-            raise GostopError("no events are arriving")
-        return self.engine
-
-    def _log_refusal(self, seed: Seed, why: str) -> None:
-        logger.warning(f"point {seed.id} was not started: {why}")
-
-    def _new_engine(
+    def _start_epoch(
         self,
         size: tuple[int, int],
         start_us: int,
@@ -193,43 +210,59 @@ class LiveSupervisor:
         budget: Budget | None,
     ) -> Engine:
         self.end_epoch(Loss.RESET)
-        self.engine = Engine(size, self.settings, on_rows, on_refusal, self.parts, budget)
-        self.epoch = max(time.time_ns() // 1000, self.epoch + 1)  # new across restarts too
+        self.engine = Engine(size, self.settings, on_rows, on_refusal, self.components, budget)
+        # The host's time makes an epoch's number new even across restarts of the node.
+        self.epoch = max(time.time_ns() // 1000, self.epoch + 1)
         self._next_report_us = start_us
         return self.engine
 
-    def _start_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
+    def _start_live_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
         self._budget = Budget(self.step_cost)
-        engine = self._new_engine(size, start_us, None, self._log_refusal, self._budget)
-        self.load_shedder.impose(engine)
+        engine = self._start_epoch(size, start_us, None, _log_refusal, self._budget)
+        self.load_shedder.apply(engine)
         engine.skip(start_us)
-        frames = list(self._frames)
-        # After a step back, those up to the step are from the clock that ended. It may be all.
-        steps = [i for i in range(1, len(frames)) if frames[i].t_us < frames[i - 1].t_us]
-        first = max(steps, default=len(frames) if start_us < self._ended_us else 0)
-        self._frames = deque(frames[first:], self._frames.maxlen)
-        for frame in self._frames:
-            if 0 <= frame.t_us - start_us < _EARLY_FRAME_US and frame.image.shape[1::-1] == size:
+        self._forget_frames_of_earlier_clock(start_us)
+        for frame in self._recent_frames:  # those that overtook the first packet
+            height, width = frame.image.shape[:2]
+            if 0 <= frame.t_us - start_us < _MAX_FRAME_LEAD_US and (width, height) == size:
                 engine.add_frame(frame)
         return engine
 
-    def _track(self, engine: Engine, packet: Packet) -> None:
-        self._seq = packet.seq
-        self.totals.packets += 1
-        self.totals.events += len(packet.batch.events)
-        self._run(engine, packet.batch)
+    def _forget_frames_of_earlier_clock(self, start_us: int) -> None:
+        """Drop the frames from before a step back of the clock, which would look like new ones."""
+        frames = list(self._recent_frames)
+        steps_back = [i for i in range(1, len(frames)) if frames[i].t_us < frames[i - 1].t_us]
+        if steps_back:
+            self._recent_frames = deque(frames[steps_back[-1] :], _RECENT_FRAMES)
+        elif start_us < self._last_epoch_end_us:  # no frame has come since the step
+            self._recent_frames.clear()
 
-    def _run(self, engine: Engine, batch: EventBatch) -> None:
-        totals = self.totals
+    def _step_and_report(self, engine: Engine, batch: EventBatch) -> None:
+        """Give the engine a batch, count what it did, and report its tracks if they are due."""
         before = engine.counters
-        put_off = self._budget.put_off
+        deferred_before = self._budget.put_off
         engine.add_events(batch)
-        totals.stops_put_off += self._budget.put_off - put_off
         after = engine.counters
+
+        totals = self.totals
+        totals.events += len(batch.events)
         totals.refused_events += after.refused_events - before.refused_events
         totals.decisions += after.decisions - before.decisions
         totals.stops += after.stops - before.stops
+        totals.deferred_stops += self._budget.put_off - deferred_before
+
         if engine.now_us >= self._next_report_us:
             period_us = round(1e6 / self.settings.publish_rate_hz)
             self._next_report_us = (engine.now_us // period_us + 1) * period_us
             self._on_tracks(self.epoch, engine.now_us, engine.report())
+
+
+def _times_of(packet: Packet) -> Times:
+    """Return a packet's times. Its start may be an outlier's, so it is kept near the rest."""
+    middle_us = typical_us(packet.batch)
+    start_us = min(max(packet.start_us, middle_us - TOPIC.max_silence_us), middle_us)
+    return Times(start_us, middle_us, packet.batch.t_us)
+
+
+def _log_refusal(seed: Seed, reason: str) -> None:
+    logger.warning(f"point {seed.id} was not started: {reason}")

@@ -29,22 +29,37 @@ def gostop_node(
     declared: Declared,
     unless_given: Mapping[str, Value] | None = None,
 ) -> Any:
-    """Only the arguments that were given are passed on, so that the rest come from params_file."""
-    typed = context.launch_configurations
-    given = {key: p.parsed(key, typed[key]) for key, p in declared.items() if typed[key]}
-    given = {**(unless_given or {}), **given}
-    files = [Path(typed["params_file"]).expanduser().resolve(strict=True)]
+    """Return the launch action for one of our nodes. The launch ends when the node does.
+
+    Args:
+        context: Holds the launch arguments. Only those that the user gave are passed on, so that
+            the other parameters come from `params_file`.
+        executable: The program to run.
+        name: The node's name.
+        declared: The node's parameters.
+        unless_given: Values that override `params_file`, but not a launch argument.
+    """
+    arguments = context.launch_configurations
+    given = dict(unless_given or {})
+    for key, parameter in declared.items():
+        if arguments[key]:
+            given[key] = parameter.parsed(key, arguments[key])
+
+    params_file = Path(arguments["params_file"]).expanduser().resolve(strict=True)
+    ros_arguments = ["--params-file", str(params_file)]
     if given:
         # ROS applies sections in the order that their names first appear, so this name is one
         # that params_file will not have. JSON keeps a serial's leading zeros.
-        files.append(Path(tempfile.mkdtemp(dir=_SCRATCH.name), f"{name}.yaml"))
-        files[-1].write_text(json.dumps({"/**/*": {"ros__parameters": given}}, ensure_ascii=False))
+        sections = {"/**/*": {"ros__parameters": given}}
+        overrides_file = Path(tempfile.mkdtemp(dir=_SCRATCH.name), f"{name}.yaml")
+        overrides_file.write_text(json.dumps(sections, ensure_ascii=False))
+        ros_arguments += ["--params-file", str(overrides_file)]
     return Node(
         package="gostop",
         executable=executable,
         name=name,
         namespace=_NAMESPACE,
-        ros_arguments=[word for file in files for word in ("--params-file", str(file))],
+        ros_arguments=ros_arguments,
         output="screen",
         on_exit=Shutdown(),
     )
@@ -53,40 +68,42 @@ def gostop_node(
 def description(
     declared: Declared, nodes: Callable[[LaunchContext], list[Any]]
 ) -> LaunchDescription:
-    """The arguments, the nodes, and the viewers that `rqt:=true` adds."""
-    rqt = {"namespace": _NAMESPACE, "condition": IfCondition(LaunchConfiguration("rqt"))}
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument(
-                "namespace", default_value="", description="Namespace of the nodes."
-            ),
-            DeclareLaunchArgument(
-                "params_file",
-                default_value=PathJoinSubstitution([_CONFIG, "gostop.yaml"]),
-                description="Parameters of the nodes. Launch arguments take precedence.",
-            ),
-            DeclareLaunchArgument(
-                "rqt", default_value="false", description="Open the overlay and the robot monitor."
-            ),
-            *(
-                DeclareLaunchArgument(
-                    key, default_value="", description=f"{p.meaning} Unless set: {p.default!r}."
-                )
-                for key, p in declared.items()
-            ),
-            OpaqueFunction(function=nodes),
-            Node(
-                package="rqt_image_view",
-                executable="rqt_image_view",
-                arguments=[PathJoinSubstitution(["/", _NAMESPACE, "tracker/overlay"])],
-                **rqt,
-            ),
-            Node(package="rqt_robot_monitor", executable="rqt_robot_monitor", **rqt),
-            Node(
-                package="diagnostic_aggregator",
-                executable="aggregator_node",
-                parameters=[PathJoinSubstitution([_CONFIG, "diagnostics.yaml"])],
-                **rqt,
-            ),
-        ]
-    )
+    """Return a launch description: the arguments, the nodes, and the viewers of `rqt:=true`."""
+    return LaunchDescription([*_arguments(declared), OpaqueFunction(function=nodes), *_viewers()])
+
+
+def _arguments(declared: Declared) -> list[Any]:
+    arguments = [
+        DeclareLaunchArgument("namespace", default_value="", description="Namespace of the nodes."),
+        DeclareLaunchArgument(
+            "params_file",
+            default_value=PathJoinSubstitution([_CONFIG, "gostop.yaml"]),
+            description="Parameters of the nodes. Launch arguments take precedence.",
+        ),
+        DeclareLaunchArgument(
+            "rqt", default_value="false", description="Open the overlay and the robot monitor."
+        ),
+    ]
+    for key, parameter in declared.items():
+        text = f"{parameter.meaning} Unless set: {parameter.default!r}."
+        arguments.append(DeclareLaunchArgument(key, default_value="", description=text))
+    return arguments
+
+
+def _viewers() -> list[Any]:
+    options = {"namespace": _NAMESPACE, "condition": IfCondition(LaunchConfiguration("rqt"))}
+    return [
+        Node(
+            package="rqt_image_view",
+            executable="rqt_image_view",
+            arguments=[PathJoinSubstitution(["/", _NAMESPACE, "tracker/overlay"])],
+            **options,
+        ),
+        Node(package="rqt_robot_monitor", executable="rqt_robot_monitor", **options),
+        Node(
+            package="diagnostic_aggregator",
+            executable="aggregator_node",
+            parameters=[PathJoinSubstitution([_CONFIG, "diagnostics.yaml"])],
+            **options,
+        ),
+    ]

@@ -1,4 +1,4 @@
-"""The node behind `gostop live`: it hears the other two, and tells the terminal."""
+"""The node with which `gostop live` shows the tracker's diagnostics in the terminal."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ from sensor_msgs.msg import Image
 from gostop_ros.core.clock import steady_us
 from gostop_ros.drawing.video import Video
 from gostop_ros.nodes.common import messages
+from gostop_ros.nodes.common.diagnostics import OK
 
 _LINE = (
     "{tracking:>3} tracking  {coasting:>2} coasting  {messages a second:>3} Hz"
@@ -22,13 +23,13 @@ _LINE = (
 
 
 class MonitorNode(Node):  # type: ignore[misc]
-    """Prints the tracker's figures once a second, and records its overlay."""
+    """Prints the tracker's metrics once a second, and writes its overlay to a video."""
 
     def __init__(self, show: Callable[[str], object], video: Video | None) -> None:
         super().__init__("gostop_live")
         self._show = show
         self._started_us: int | None = None
-        self._first_tracks = self.create_subscription(
+        self._tracks_subscription = self.create_subscription(
             FeatureTracks, "tracker/tracks", self._on_tracks, 1
         )
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
@@ -37,27 +38,25 @@ class MonitorNode(Node):  # type: ignore[misc]
                 Image, "tracker/overlay", lambda image: video.write(messages.read_pixels(image)), 10
             )
 
-    def watch(self, going: Callable[[], bool], seconds: float | None) -> None:
-        """Return when told to, or `seconds` after the first tracks."""
+    def watch(self, keep_running: Callable[[], bool], seconds: float | None) -> None:
+        """Run until told to stop, or until `seconds` after the first tracks."""
         executor = SingleThreadedExecutor()
         executor.add_node(self)
-        while going():
+        while keep_running():
             executor.spin_once(timeout_sec=0.05)
             if seconds and self._started_us and steady_us() - self._started_us >= seconds * 1e6:
                 return
 
     def _on_tracks(self, tracks: Any) -> None:
         self._started_us = self._started_us or steady_us()
-        self.destroy_subscription(self._first_tracks)  # the rest would only cost time
+        self.destroy_subscription(self._tracks_subscription)  # only the first message matters
 
     def _on_diagnostics(self, array: Any) -> None:
-        ours = [status for status in array.status if status.name.startswith("tracker: ")]
-        if ours and self._started_us:
-            self._show(
-                _LINE.format_map(
-                    {pair.key: pair.value for status in ours for pair in status.values}
-                )
-            )
-            for status in ours:
-                if status.level != b"\0":
-                    self._show(f"    {status.name}: {status.message}")
+        statuses = [status for status in array.status if status.name.startswith("tracker: ")]
+        if not statuses or not self._started_us:
+            return
+        metrics = {pair.key: pair.value for status in statuses for pair in status.values}
+        self._show(_LINE.format_map(metrics))
+        for status in statuses:
+            if status.level != bytes([OK]):
+                self._show(f"    {status.name}: {status.message}")

@@ -24,7 +24,10 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
 def stop_on_signals() -> Callable[[], bool]:
-    """Return a test for whether to go on. Signals may come twice: by terminal and by launch."""
+    """Catch the stop signals, and return a function that is true until one has come.
+
+    A signal may come twice, from the terminal and from the launch, so the second does no more.
+    """
     caught: list[int] = []
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda number, _: caught.append(number))
@@ -32,13 +35,13 @@ def stop_on_signals() -> Callable[[], bool]:
 
 
 def announce_often() -> None:
-    """Let processes that start later find this one at once. A user's own DDS profile wins."""
+    """Use a DDS profile by which later processes find this one at once, unless the user has one."""
     profile = Path(__file__).with_name("quick_discovery.xml")
     os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
 
 
 def start_ros() -> None:
-    """Initialise rclpy without its signal handlers, which would pull it from under a callback."""
+    """Initialise rclpy without its signal handlers, which would shut it down during a callback."""
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
@@ -47,7 +50,7 @@ def start_ros() -> None:
 
 
 def run(make_node: Callable[[], Any]) -> None:
-    """Make a node and run it until a signal comes. A user's mistake ends it with one line."""
+    """Make a node and run it until a signal comes. A user's mistake is shown as one line."""
     import rclpy
 
     start_ros()
@@ -65,13 +68,14 @@ def run(make_node: Callable[[], Any]) -> None:
 
 
 def main(name: str) -> None:
-    """Run the node of an executable's name."""
+    """Run the node that an executable's name stands for."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from a Ctrl-C while it loads
-    # The tables by slot are mostly unused. Huge pages would fill them, and stall on each new epoch.
+    # The engine's per-track arrays are sized for the most tracks, and are mostly untouched. Huge
+    # pages would commit them whole, and stall the node at each new epoch.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     import cv2
 
-    cv2.setNumThreads(1)  # its pool would spin on the cores that the other node needs
+    cv2.setNumThreads(1)  # its thread pool would spin on the cores that the other node needs
     run(pkgutil.resolve_name(f"gostop_ros.nodes.{_NODES[name]}"))
 
 

@@ -1,21 +1,24 @@
-"""Cut a recording into packets on its own clock, to write to a bag or to replay."""
+"""Cut events into numbered packets, to publish or to write to a bag."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.core.records import EVENT, NO_EVENTS, EventBatch, Frame, ImuBatch, start_of
+from gostop_ros.core.records import EventBatch, Frame, ImuBatch, start_of
 from gostop_ros.streams.codecs.libcaer_cmp import LONGEST_SPAN_US
+from gostop_ros.streams.playback import Player
 from gostop_ros.streams.recording import Recording
 
-_MOST_PACKET_EVENTS = 40_000
+_MAX_EVENTS = 40_000  # in one packet
 
 
 @dataclass(frozen=True)
 class Packet:
-    """The events from `start_us` to the batch's time. `seq` starts again at 0 after any break."""
+    """The events from `start_us` to the batch's time.
+
+    `seq` counts from 0 in each stream. A missing number means that events were lost.
+    """
 
     seq: int
     start_us: int
@@ -23,76 +26,52 @@ class Packet:
 
 
 class Packetizer:
-    """Numbers packets that join up in time, and keeps each within the wire's limits."""
+    """Makes numbered packets that join up in time and fit the wire format.
+
+    Attributes:
+        end_us: Where the last packet ended, and the next one starts.
+    """
 
     def __init__(self, start_us: int) -> None:
-        self._seq, self.sent_to_us = 0, start_us
+        self.end_us = start_us
+        self._seq = 0
 
-    def skip(self, t_us: int) -> None:
-        """Go on at a later time, leaving out a number as a lost packet would."""
-        self._seq, self.sent_to_us = self._seq + 1, t_us
+    def cut(self, batch: EventBatch) -> list[Packet]:
+        """Return a batch as one packet, or as several if it is too long or too large.
 
-    def cut(self, rest: EventBatch) -> list[Packet]:
-        """The next packet, or a few if the batch is large."""
+        A batch that follows a gap leaves out a sequence number, as a lost packet would.
+        """
+        if batch.after_gap:
+            self._seq += 1
+            self.end_us = max(start_of(batch), self.end_us)
         packets = []
+        events = batch.events
         while True:
-            count, end_us = len(rest.events), rest.t_us
-            if end_us > self.sent_to_us + LONGEST_SPAN_US:
-                end_us = self.sent_to_us + LONGEST_SPAN_US
-                count = int(np.searchsorted(rest.events["t_us"], end_us, side="right"))
-            if count > _MOST_PACKET_EVENTS:
-                count, end_us = _MOST_PACKET_EVENTS, int(rest.events["t_us"][_MOST_PACKET_EVENTS])
-            packets.append(
-                Packet(self._seq, self.sent_to_us, EventBatch(rest.events[:count], end_us))
-            )
-            self._seq, self.sent_to_us = self._seq + 1, end_us
-            if count == len(rest.events) and end_us == rest.t_us:
+            count = len(events)
+            end_us = batch.t_us
+            if end_us > self.end_us + LONGEST_SPAN_US:
+                end_us = self.end_us + LONGEST_SPAN_US
+                count = int(np.searchsorted(events["t_us"], end_us, side="right"))
+            if count > _MAX_EVENTS:
+                count = _MAX_EVENTS
+                end_us = int(events["t_us"][_MAX_EVENTS])
+            packets.append(Packet(self._seq, self.end_us, EventBatch(events[:count], end_us)))
+            self._seq += 1
+            self.end_us = end_us
+            if count == len(events) and end_us == batch.t_us:
                 return packets
-            rest = EventBatch(rest.events[count:], rest.t_us)
-
-
-class _Packer:
-    def __init__(self, start_us: int, period_us: int) -> None:
-        self.cutter, self._period_us = Packetizer(start_us), period_us
-        self.waiting: deque[Frame | ImuBatch] = deque()
-        self._events, self.reached_us = NO_EVENTS, start_us
-
-    def add(self, batch: EventBatch) -> Iterator[Frame | ImuBatch | Packet]:
-        """Give every period that the batch completes."""
-        if len(self._events):
-            joined = b"".join([self._events.tobytes(), batch.events.tobytes()])
-            self._events = np.frombuffer(bytearray(joined), EVENT)  # faster than concatenate
-        else:
-            self._events = batch.events
-        self.reached_us, times_us = batch.t_us, self._events["t_us"].copy()
-        first_us = (self.cutter.sent_to_us // self._period_us + 1) * self._period_us
-        for end_us in range(first_us, batch.t_us + 1, self._period_us):
-            count = int(times_us.searchsorted(end_us))
-            times_us = times_us[count:]
-            yield from self._send(count, end_us)
-
-    def flush(self) -> Iterator[Frame | ImuBatch | Packet]:
-        """Give what is held, as a short packet."""
-        return self._send(len(self._events), self.reached_us)
-
-    def _send(self, count: int, end_us: int) -> Iterator[Frame | ImuBatch | Packet]:
-        while self.waiting and self.waiting[0].t_us <= end_us:
-            yield self.waiting.popleft()
-        events, self._events = self._events[:count], self._events[count:]
-        yield from self.cutter.cut(EventBatch(events, end_us))
+            events = events[count:]
 
 
 def in_packets(recording: Recording, period_us: int) -> Iterator[Frame | ImuBatch | Packet]:
-    """A packet a period, empty if need be, after the frames that it spans. A gap skips a `seq`."""
-    packer, end_us = _Packer(recording.start_us, period_us), recording.start_us
-    for item in recording.items():
-        end_us = item.t_us
-        if not isinstance(item, EventBatch):
-            packer.waiting.append(item)
-            continue
-        if item.after_gap:
-            yield from packer.flush()
-            packer.cutter.skip(start_of(item))
-        yield from packer.add(item)
-    yield from packer.add(EventBatch(NO_EVENTS, end_us))
-    yield from packer.flush()
+    """Yield a packet for each period, empty if need be, after the frames and IMU that it spans."""
+    player = Player(recording)
+    packetizer = Packetizer(recording.start_us)
+    while not player.ended:
+        period_end_us = (player.position_us // period_us + 1) * period_us
+        for item in player.read_until(period_end_us):
+            if isinstance(item, EventBatch):
+                end_us = min(item.t_us, player.last_us)  # the last period is cut short
+                yield from packetizer.cut(EventBatch(item.events, end_us, item.after_gap))
+            else:
+                yield item

@@ -124,7 +124,7 @@ def test_settings_reach_the_camera(port):
     assert port.device.biases["Off"] == MAKERS_BIAS
 
 
-def test_clearing_a_bias_brings_back_the_makers(port):
+def test_clearing_a_bias_restores_the_default(port):
     capture = capture_on(port.plug(), bias_on="5,200")
     capture.configure(DriverSettings())
     assert port.device.biases["On"] == MAKERS_BIAS
@@ -176,6 +176,7 @@ def test_time_passes_in_a_still_scene_but_not_for_a_silent_camera(port):
     assert capture.reconnects == 1
 
 
+@pytest.mark.slow
 def test_doctor_streams_and_reads_each_setting_back(tmp_path, monkeypatch):
     port = Port(tmp_path).plug()
     monkeypatch.setattr(FakeDavis, "getExposureDuration", lambda self: timedelta(milliseconds=9))

@@ -3,7 +3,7 @@ import pytest
 from support.clips import events_of
 
 from gostop_ros.core.records import EVENT, EventBatch, batch_of
-from gostop_ros.driver.host_clock import HostClock, HostStamps, Stamper
+from gostop_ros.driver.host_clock import HostClock, Stamper, TopicClock
 from gostop_ros.streams.packets import Packet
 
 
@@ -50,11 +50,11 @@ def test_a_burst_is_split_into_packets_that_join_up():
 
 
 def test_another_drivers_drifting_clock_is_followed_and_its_drift_reported():
-    stamps = HostStamps()
+    topic_clock = TopicClock()
     for t_us in range(0, 60_000_000, 10_000):
         batch = batch_of(events_of(*((t_us + step_us, 1, 1, 1) for step_us in (0, 5000, 9999))))
         host_us = 10**15 + round(batch.t_us * 1.0001)
-        stamps.observe(Packet(0, t_us, batch), host_us + t_us % 70_000 // 20)
-    assert stamps.host_us(batch.t_us) == pytest.approx(host_us, abs=500)
-    assert stamps.clock.drift_us == pytest.approx(6000, abs=500)
-    assert stamps.host_us(10**12) < host_us + 10**8  # never far in the future
+        topic_clock.observe(Packet(0, t_us, batch), host_us + t_us % 70_000 // 20)
+    assert topic_clock.host_us(batch.t_us) == pytest.approx(host_us, abs=500)
+    assert topic_clock.clock.drift_us == pytest.approx(6000, abs=500)
+    assert topic_clock.host_us(10**12) < host_us + 10**8  # never far in the future

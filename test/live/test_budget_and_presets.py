@@ -26,7 +26,7 @@ def test_the_most_urgent_tracks_are_served_first():
     assert (served.tolist(), waiting.tolist()) == ([1, 3], [2, 0])
 
 
-def test_a_slow_tracker_keeps_to_its_budget_and_what_it_puts_off_coasts(clip):
+def test_a_slow_tracker_keeps_to_its_budget_and_deferred_tracks_coast(clip):
     run = Run.seeded(clip, budget=(budget := Budget(StepCost(0, 2500))))
     coasted = set()
     for t_us in range(100_000, 790_000, 5000):
@@ -103,6 +103,7 @@ def test_max_tracks_is_sized_to_the_tracker_unless_given(machine):
         presets.set_up_live({})
 
 
+@pytest.mark.slow
 def test_the_bench_checks_a_back_end_against_the_cpu():
     results = list(
         compare([OnnxRuntime(), DeviceBackEnd(torch.device("cpu"))], ["blinktrack-compact"])

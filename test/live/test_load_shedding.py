@@ -7,34 +7,52 @@ from gostop_ros.tracking.tracks import Loss, State
 
 
 class Loaded:
-    """Twelve tracks, the youngest `chosen` of them a user's, shed on a fake clock."""
+    """Twelve tracks, of which a user chose the youngest `chosen`, shed on a fake clock."""
 
     def __init__(self, clip, chosen=2):
-        self.run, self.now_us = Run(clip, max_tracks=12).to(100_000), 0
-        self.engine, self.load_shedder = self.run.engine, LoadShedder(1000)
-        self.tracks = self.engine.stepper.table.tracks
-        self.tracks["chosen"][self.engine.slots[-chosen:]] = True
+        self.run = Run(clip, max_tracks=12).to(100_000)
+        self.engine = self.run.engine
+        self.shedder = LoadShedder(1000)
+        self.now_us = 0
+        for x, y in clip.truth.xy[:chosen, 0].tolist():  # each displaces a detected track
+            self.engine.add_point(x, y, clip.truth.start_us)
+        self.run.to(101_000)  # they start at the next tick
+        self.engine.report()  # so that a later report has only the tracks that were shed
+        assert self.engine.living_tracks()["chosen"].sum() == chosen
 
-    def periods(self, *behind_ms, busy_ms=100):
-        for ms in behind_ms:
-            self.load_shedder.note_turn(1000 * ms, self.now_us, self.now_us)
+    def make_a_few_coast(self):
+        """After a short gap, each track coasts until its next stop. Return the last ones' ids."""
+        self.run.now_us += 1000
+        self.engine.skip(self.run.now_us)
+        while True:
+            tracks = self.run.to(self.run.now_us + 1000).engine.living_tracks()
+            coasting = tracks["id"][(tracks["state"] == State.COASTING) & ~tracks["chosen"]]
+            if len(coasting) < 5:
+                return coasting.tolist()
+
+    def periods(self, *backlogs_ms, busy_ms=100):
+        for ms in backlogs_ms:
+            self.shedder.observe(1000 * ms, self.now_us, self.now_us)
             self.now_us += 100_000
-            if self.load_shedder.note_turn(1000 * ms, self.now_us - 1000 * busy_ms, self.now_us):
-                self.load_shedder.steer(self.engine, 12)
-        return self.load_shedder.stage, self.load_shedder.tick_us, len(self.engine.living_tracks())
+            if self.shedder.observe(1000 * ms, self.now_us - 1000 * busy_ms, self.now_us):
+                self.shedder.adjust(self.engine, 12)
+        return self.shedder.stage, self.shedder.tick_us, len(self.engine.living_tracks())
 
 
 def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(clip, caplog):
     loaded = Loaded(clip)
-    loaded.tracks["state"][loaded.engine.slots[0]] = State.COASTING
+    coasting = loaded.make_a_few_coast()
+    youngest_first = [track_id for track_id in range(9, -1, -1) if track_id not in coasting]
+    assert min(coasting) < 5  # or its age alone would have it shed
     assert loaded.periods(0, 30, 35) == (Stage.STRETCHED, 4000, 12)
     assert loaded.periods(40) == (Stage.SHEDDING, 4000, 7)
     report = loaded.engine.report()
-    assert sorted(report["id"][report["loss"] == Loss.REMOVED]) == [0, 6, 7, 8, 9]
+    shed = report["id"][report["loss"] == Loss.REMOVED]
+    assert sorted(shed) == sorted((coasting + youngest_first)[:5])
     loaded.run.to(400_000)
     assert len(loaded.engine.living_tracks()) == 7
     loaded.periods(*[0] * 35, busy_ms=90)  # with little time to spare, it tries only one step
-    assert loaded.load_shedder.most_tracks == 9
+    assert loaded.shedder.track_limit == 9
     assert loaded.periods(*[0] * 40, busy_ms=30)[:2] == (Stage.KEEPING_UP, 1000)
     loaded.run.to(600_000)
     assert len(loaded.engine.living_tracks()) > 9
@@ -52,18 +70,19 @@ def test_a_stall_that_is_being_caught_up_costs_no_track(clip):
 def test_a_backlog_that_grows_fast_or_is_dropped_lowers_the_tracks_at_once(clip):
     assert Loaded(clip).periods(60, 150) == (Stage.SHEDDING, 4000, 7)
     dropped = Loaded(clip)
-    assert dropped.load_shedder.note_turn(600_000, 0, 1000)
-    dropped.load_shedder.steer(dropped.engine, 12)
-    assert (dropped.load_shedder.most_tracks, dropped.load_shedder.tick_us) == (7, 4000)
+    assert dropped.shedder.observe(600_000, 0, 1000)
+    dropped.shedder.adjust(dropped.engine, 12)
+    assert (dropped.shedder.track_limit, dropped.shedder.tick_us) == (7, 4000)
 
 
 def test_chosen_tracks_go_last_and_only_if_the_backlog_would_end_them_all(clip):
     loaded = Loaded(clip, chosen=8)
     assert loaded.periods(40, 80, 120, 160, 200, 240)[2] == 8
-    assert loaded.tracks["chosen"][loaded.engine.slots].all()
+    assert loaded.engine.living_tracks()["chosen"].all()
     assert loaded.periods(300, 400, 490)[2] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packet_us", [700, 5000])
 def test_tick_changes_are_inputs_in_event_time_and_no_step_sees_past_its_stamp(clip, packet_us):
     def rows(packet_us):

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from gostop_ros.core.records import Frame
-from gostop_ros.live.silence import Witnesses
+from gostop_ros.live.silence import StillSceneDetector
 
 
 def after_frames(*images):
-    witnesses = Witnesses()
-    witnesses.note_events(0)
+    detector = StillSceneDetector()
+    detector.note_events(0)
     for index, image in enumerate(images, 1):
-        witnesses.note_frame(Frame(np.clip(image, 0, 255).astype(np.uint8), index * 40_000, 5000))
-    return witnesses
+        detector.note_frame(Frame(np.clip(image, 0, 255).astype(np.uint8), index * 40_000, 5000))
+    return detector
 
 
 @pytest.mark.parametrize("exposure", [0.5, 1, 2.5])
@@ -23,26 +23,26 @@ def test_noise_and_a_change_of_exposure_are_no_motion(clip, exposure):
 def test_a_small_move_of_a_part_of_the_scene_stops_the_time_until_events_come(clip):
     moved = (image := clip.frames[0].image).copy()
     moved[100:160, 100:160] = image[100:160, 103:163]
-    witnesses = after_frames(image, moved)
-    assert witnesses.still_until_us() is None
-    witnesses.note_gyroscope(90_000, (0, 0, 0))
-    assert witnesses.still_until_us() is None
-    witnesses.note_events(85_000)
-    assert witnesses.still_until_us() == 90_000
+    detector = after_frames(image, moved)
+    assert detector.still_until_us() is None
+    detector.note_gyroscope(90_000, (0, 0, 0))
+    assert detector.still_until_us() is None
+    detector.note_events(85_000)
+    assert detector.still_until_us() == 90_000
 
 
 def test_frames_from_before_a_bag_looped_are_forgotten(clip):
-    witnesses = after_frames(image := clip.frames[0].image)
-    witnesses.note_events(-1_000_000)
-    witnesses.note_frame(Frame(image[::-1], -900_000, 5000))
-    assert witnesses.still_until_us() == -900_000
+    detector = after_frames(image := clip.frames[0].image)
+    detector.note_events(-1_000_000)
+    detector.note_frame(Frame(image[::-1], -900_000, 5000))
+    assert detector.still_until_us() == -900_000
 
 
 def test_a_turn_after_the_last_event_stops_the_time_but_a_gyroscopes_bias_does_not():
-    witnesses = Witnesses()
-    witnesses.note_events(10_000)
-    witnesses.note_gyroscope(5000, (1, 0, 0))
-    witnesses.note_gyroscope(20_000, (0.08, -0.08, 0.08))
-    assert witnesses.still_until_us() == 20_000
-    witnesses.note_gyroscope(30_000, (0, 0.5, 0))
-    assert witnesses.still_until_us() is None
+    detector = StillSceneDetector()
+    detector.note_events(10_000)
+    detector.note_gyroscope(5000, (1, 0, 0))
+    detector.note_gyroscope(20_000, (0.08, -0.08, 0.08))
+    assert detector.still_until_us() == 20_000
+    detector.note_gyroscope(30_000, (0, 0.5, 0))
+    assert detector.still_until_us() is None

@@ -1,6 +1,9 @@
 import cv2
+import pytest
 from gostop.msg import FeatureTracks
 from support.commands import GOSTOP
+
+pytestmark = pytest.mark.slow
 
 
 def other_nodes(graph):

@@ -1,6 +1,9 @@
+import pytest
 from gostop.msg import FeatureTracks
 from std_srvs.srv import Trigger
 from support.rig import Rig
+
+pytestmark = pytest.mark.slow
 
 
 def test_two_cameras_in_two_namespaces_do_not_touch_each_other(graph, lap, tmp_path):
@@ -12,11 +15,11 @@ def test_two_cameras_in_two_namespaces_do_not_touch_each_other(graph, lap, tmp_p
     epoch = right.steerable().epoch
     left.steerable()
     assert graph.call(Trigger, "left/tracker/reset").success
-    left.assert_recovers_and_never_lied()
+    left.assert_recovers_with_true_positions()
     left.port.unplug()
     graph.status("left/davis: camera", lambda status: "absent" in status.message)
     assert graph.status("right/davis: camera").message == "streaming"
-    right.assert_recovers_and_never_lied()
-    assert {(m.epoch, m.header.frame_id) for m in right.heard} == {(epoch, "right")}
-    assert {message.header.frame_id for message in left.heard} == {"left"}
+    right.assert_recovers_with_true_positions()
+    assert {(m.epoch, m.header.frame_id) for m in right.received} == {(epoch, "right")}
+    assert {message.header.frame_id for message in left.received} == {"left"}
     assert FeatureTracks.RESET in left.losses()

@@ -32,7 +32,7 @@ def gaps_us(items):
 
 @pytest.mark.parametrize("step_us", [-300, -5_000_000, 3000, 500_000_000])
 @pytest.mark.parametrize("place", [0, 50, -1])
-def test_a_lone_stray_event_is_dropped_and_is_no_reset(tmp_path, step_us, place):
+def test_a_lone_outlier_event_is_dropped_and_is_no_reset(tmp_path, step_us, place):
     parts = [part.copy() for part in PARTS]
     parts[40]["t_us"][place] += step_us
     recording = bag_of(tmp_path, [wire.packet(p, "libcaer", seq) for seq, p in enumerate(parts)])
@@ -48,9 +48,9 @@ def test_a_packet_from_another_time_is_dropped(tmp_path, step_us, place):
     parts = [part.copy() for part in PARTS]
     parts[place]["t_us"] += step_us
     recording = bag_of(tmp_path, [wire.packet(p, "mono", seq) for seq, p in enumerate(parts)])
-    stray = parts.pop(place)
+    outlier = parts.pop(place)
     assert same(events_in(recording.items()), np.concatenate(parts))
-    assert recording.damage == ReadReport(stray_events=len(stray))
+    assert recording.damage == ReadReport(stray_events=len(outlier))
 
 
 def test_bad_and_lost_packets_are_counted_and_stay_gaps_when_converted_or_played(tmp_path):
@@ -75,7 +75,7 @@ def test_bad_and_lost_packets_are_counted_and_stay_gaps_when_converted_or_played
     assert max(np.diff([item.t_us for item in played])) >= 19_000
 
 
-def test_a_clock_that_starts_again_is_counted_on_with_its_frames(tmp_path):
+def test_a_clock_that_starts_again_is_shifted_to_follow_on_with_its_frames(tmp_path):
     events = wire.random_events(20_000, 500_000)
     times_us = [wire.START_US + t_us for t_us in range(20_000, 500_000, 40_000)] * 2
     picture = np.zeros((260, 346), np.uint8)
@@ -88,6 +88,7 @@ def test_a_clock_that_starts_again_is_counted_on_with_its_frames(tmp_path):
     assert (recording.damage, gaps_us(items)) == (ReadReport(clock_jumps=1), [second["t_us"][0]])
 
 
+@pytest.mark.slow
 def test_no_track_is_carried_across_a_long_gap(tmp_path, clip):
     start_us, size, rows = wire.START_US, clip.scene.size, []
     events = clip.events.copy()
@@ -131,7 +132,7 @@ def test_time_passes_between_frames_where_there_are_no_events(tmp_path):
     assert all(type(a) is not type(b) for a, b in itertools.pairwise(items))
 
 
-def test_strays_in_a_row_and_a_reset_within_one_block_of_a_file(tmp_path):
+def test_outliers_in_a_row_and_a_reset_within_one_block_of_a_file(tmp_path):
     events = np.concatenate([wire.random_events(10_000, 900_000)] * 2)
     events["t_us"][700:705] += 10**9
     np.save(tmp_path / "a.npy", events)

@@ -1,4 +1,4 @@
-"""A camera on a make-believe USB bus. test_camera.py checks it against the real class."""
+"""A camera on a fake USB bus. test_davis.py checks it against the real class."""
 
 import os
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""The real driver node, on a fake camera that films the endless scene and fails on command.
+"""The real driver node, on a fake camera that shows the endless scene and fails on command.
 
 `python faulty_driver.py LAP USB_FOLDER [ROS arguments]` reads lines of `fault number` from stdin.
 """
@@ -52,7 +52,7 @@ class Store:
         return int(self._events["t_us"][-1])
 
 
-class FilmingDavis(fake_davis.FakeDavis):
+class EndlessDavis(fake_davis.FakeDavis):
     def __init__(self, deviceToOpen):
         super().__init__(deviceToOpen)
         self._read_to_us = self._frames_to_us = steady_us()
@@ -145,4 +145,4 @@ if __name__ == "__main__":
     true_time_ns = time.time_ns
     time.time_ns = lambda: true_time_ns() + 1000 * orders.get("host_step_us", 0)
     threading.Thread(target=read_orders, daemon=True).start()
-    run(lambda: FaultyDriver(fake_davis.Port(Path(sys.argv[2]), device=FilmingDavis).bus))
+    run(lambda: FaultyDriver(fake_davis.Port(Path(sys.argv[2]), device=EndlessDavis).bus))

@@ -1,4 +1,4 @@
-"""A driver that fails on command, a tracker behind it, and a judge of all that the tracker says."""
+"""A driver that fails on command, a tracker behind it, and a check of all that it publishes."""
 
 import subprocess
 import sys
@@ -21,7 +21,7 @@ class Rig:
         self.graph, self._lap, self._folder = graph, lap, folder
         self._remap = ("-r", f"__ns:=/{namespace}")
         self.port, self.step_us = fake_davis.Port(folder), 0
-        self.heard = graph.hear(FeatureTracks, f"{namespace}/tracker/tracks")
+        self.received = graph.hear(FeatureTracks, f"{namespace}/tracker/tracks")
 
     def start_driver(self, **parameters):
         program = Path(__file__).with_name("faulty_driver.py")
@@ -41,12 +41,12 @@ class Rig:
         return time.time_ns() // 1000 + self.step_us - stamp_us(message.header.stamp)
 
     def until(self, condition):
-        """The first message from now on that meets the condition. All are kept for the judge."""
-        unread = len(self.heard)
+        """The first message from now on that meets the condition. All are kept to be checked."""
+        unread = len(self.received)
 
         def found():
             nonlocal unread
-            new, unread = self.heard[unread:], len(self.heard)
+            new, unread = self.received[unread:], len(self.received)
             return next(filter(condition, new), None)
 
         return self.graph.until(found)
@@ -61,13 +61,13 @@ class Rig:
         end_s = time.monotonic() + seconds
         self.graph.until(lambda: time.monotonic() > end_s)
 
-    def assert_recovers_and_never_lied(self):
+    def assert_recovers_with_true_positions(self):
         self.steerable()
         self.run_for(0.4)
         self.steerable()
-        worst_px = endless.errors_px(self.heard, self.step_us).max()
+        worst_px = endless.errors_px(self.received, self.step_us).max()
         print(f"the worst TRACKING position was {worst_px:.2f} px out")
         assert worst_px < endless.WRONG_PX, worst_px
 
     def losses(self):
-        return {reason for message in self.heard for reason in message.loss_reason if reason}
+        return {reason for message in self.received for reason in message.loss_reason if reason}

@@ -1,4 +1,4 @@
-"""REP 107 diagnostics: figures, their thresholds, and what to do about them."""
+"""Publish REP 107 diagnostics: metrics, their thresholds, and remedies."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,32 +12,46 @@ PERIOD_US = 1_000_000
 
 @dataclass(frozen=True)
 class Status:
-    """One line of the robot monitor."""
+    """One line of the robot monitor. `name` is the part of the node that it describes."""
 
-    part: str
+    name: str
     level: int
     message: str
     values: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A figure's thresholds. If `error` is below `warn`, it is low values that are bad."""
+class Thresholds:
+    """When a metric is a warning or an error. If `error` is below `warn`, low values are bad."""
 
-    part: str
-    figure: str
+    name: str
+    metric: str
     warn: float
     error: float
     remedy: str
 
     def status(self, value: float, others: Mapping[str, object] | None = None) -> Status:
-        """Judge a value; `others` are shown beside it."""
+        """Return the status for a value of the metric. `others` are shown beside it."""
+        level = self._level(value)
+        message = f"{self.metric}: {_text(value)}"
+        if level != OK:
+            message += f". {self.remedy}"
+        values = {
+            self.metric: value,
+            **(others or {}),
+            "WARN at": self.warn,
+            "ERROR at": self.error,
+            "remedy": self.remedy,
+        }
+        return Status(self.name, level, message, values)
+
+    def _level(self, value: float) -> int:
         sign = 1 if self.error > self.warn else -1
-        level = sum(sign * value >= sign * threshold for threshold in (self.warn, self.error))
-        summary = f"{self.figure}: {_text(value)}"
-        thresholds = {"WARN at": self.warn, "ERROR at": self.error, "remedy": self.remedy}
-        values = {self.figure: value, **(others or {}), **thresholds}
-        return Status(self.part, level, f"{summary}. {self.remedy}" if level else summary, values)
+        if sign * value >= sign * self.error:
+            return ERROR
+        if sign * value >= sign * self.warn:
+            return WARN
+        return OK
 
 
 def _text(value: object) -> str:
@@ -47,7 +61,7 @@ def _text(value: object) -> str:
 
 
 class DiagnosticsPublisher:
-    """Publishes a node's statuses, as `namespace/node: part`."""
+    """Publishes a node's statuses, each named `namespace/node: name`."""
 
     def __init__(self, node: Any) -> None:
         self._node = node
@@ -55,18 +69,18 @@ class DiagnosticsPublisher:
 
     def publish(self, hardware_id: str, statuses: Iterable[Status]) -> None:
         """Send one DiagnosticArray."""
-        message, node_name = DiagnosticArray(), self._node.get_fully_qualified_name().lstrip("/")
+        node_name = self._node.get_fully_qualified_name().lstrip("/")
+        message = DiagnosticArray()
         message.header.stamp = self._node.get_clock().now().to_msg()
-        message.status = [
-            DiagnosticStatus(
-                level=bytes([status.level]),
-                name=f"{node_name}: {status.part}",
-                message=status.message,
-                hardware_id=hardware_id,
-                values=[
-                    KeyValue(key=key, value=_text(value)) for key, value in status.values.items()
-                ],
+        for status in statuses:
+            values = [KeyValue(key=key, value=_text(value)) for key, value in status.values.items()]
+            message.status.append(
+                DiagnosticStatus(
+                    level=bytes([status.level]),
+                    name=f"{node_name}: {status.name}",
+                    message=status.message,
+                    hardware_id=hardware_id,
+                    values=values,
+                )
             )
-            for status in statuses
-        ]
         self._publisher.publish(message)

@@ -1,4 +1,4 @@
-"""Between ROS messages and our arrays. No Python runs for each event, pixel or track."""
+"""Convert between ROS messages and arrays, with no Python loop over events, pixels or tracks."""
 
 import array
 from typing import Any
@@ -26,18 +26,18 @@ _ENCODINGS = {1: "mono8", 3: "bgr8", 4: "bgra8"}  # by number of channels
 
 
 def _sequence(code: str, values: Array) -> "array.array[Any]":
-    """Anything but an `array.array` makes the message's setter look at every element."""
+    """Convert to `array.array`, the one type whose elements a message's setter does not check."""
     return array.array(code, values.astype(code, copy=False).tobytes())
 
 
 def header(t_us: int, frame_id: str) -> Any:
-    """A std_msgs/Header."""
+    """Return a std_msgs/Header."""
     seconds, microseconds = divmod(t_us, 1_000_000)
     return Header(stamp=Time(sec=seconds, nanosec=1000 * microseconds), frame_id=frame_id)
 
 
 def packet_message(packet: Packet, size: tuple[int, int], frame_id: str) -> Any:
-    """An EventPacket whose stamp and time base are both the packet's start."""
+    """Return an EventPacket whose stamp and time base are both the packet's start."""
     return EventPacket(
         header=header(packet.start_us, frame_id),
         width=size[0],
@@ -50,13 +50,13 @@ def packet_message(packet: Packet, size: tuple[int, int], frame_id: str) -> Any:
 
 
 def read_packet(message: Any) -> tuple[tuple[int, int], Packet]:
-    """The sensor's size, and the packet, of an encoding that carries no state between packets."""
+    """Return an EventPacket's sensor size and contents. Its encoding must be stateless."""
     decoded = EventDecoder().decode(serialize_message(message))
     return decoded.size, decoded.packet
 
 
 def image_message(image: Array, t_us: int, frame_id: str) -> Any:
-    """An Image from a grey or BGR array."""
+    """Return an Image, made from a grey or BGR array."""
     height, width, channels = np.atleast_3d(image).shape
     return Image(
         header=header(t_us, frame_id),
@@ -69,16 +69,17 @@ def image_message(image: Array, t_us: int, frame_id: str) -> Any:
 
 
 def read_frame(message: Any) -> Frame:
-    """An Image as a grey frame."""
+    """Return an Image as a grey frame."""
     t_us = stamp_us(message.header.stamp)
     return Frame(Frame(read_pixels(message), t_us).grey(), t_us)
 
 
 def imu_message(t_us: int, accel_m_s2: Array, gyro_rad_s: Array, frame_id: str) -> Any:
-    """An Imu with no orientation."""
+    """Return an Imu message with no orientation."""
     message = Imu(header=header(t_us, frame_id))
-    message.orientation_covariance[0] = -1
-    accel, gyro = message.linear_acceleration, message.angular_velocity
+    message.orientation_covariance[0] = -1  # the convention for "not measured"
+    accel = message.linear_acceleration
+    gyro = message.angular_velocity
     accel.x, accel.y, accel.z = accel_m_s2.tolist()
     gyro.x, gyro.y, gyro.z = gyro_rad_s.tolist()
     return message
@@ -87,12 +88,14 @@ def imu_message(t_us: int, accel_m_s2: Array, gyro_rad_s: Array, frame_id: str) 
 def camera_info_message(
     calibration: Calibration | None, size: tuple[int, int], t_us: int, frame_id: str
 ) -> Any:
-    """A CameraInfo; its matrices are zero if there is no calibration."""
+    """Return a CameraInfo. Its matrices are zero if there is no calibration."""
     message = CameraInfo(header=header(t_us, frame_id), width=size[0], height=size[1])
     if calibration:
         message.distortion_model = calibration.model
-        for name in "kdrp":
-            setattr(message, name, list(getattr(calibration, name)))
+        message.k = list(calibration.k)
+        message.d = list(calibration.d)
+        message.r = list(calibration.r)
+        message.p = list(calibration.p)
     return message
 
 
@@ -104,7 +107,7 @@ def tracks_message(
     calibration: Calibration | None,
     offset_us: int = 0,
 ) -> Any:
-    """A FeatureTracks from `TRACK`s. The offset is from their clock to the stamp's."""
+    """Return a FeatureTracks of `TRACK`s at the engine time `t_us`, stamped `offset_us` later."""
     normalised = calibration.normalised(positions(tracks)) if calibration else np.empty((0, 2))
     floats = figures(tracks, t_us) | {
         "x_normalized": normalised[:, 0],

@@ -13,9 +13,10 @@ S = TypeVar("S", bound=Settings)
 
 
 def given_parameters(node: Any, kind: type[Settings]) -> dict[str, Any]:
-    """Those of the parameters that the user has set."""
+    """Return the values of those fields of `kind` that the user has set on the node."""
     given = {}
     for name in kind.declared():
+        # Declared with no default, a parameter has a value only if the user gave it one.
         value = node.declare_parameter(name, None, ParameterDescriptor(dynamic_typing=True)).value
         if node.has_parameter(name):
             node.undeclare_parameter(name)
@@ -35,15 +36,19 @@ def _declare(node: Any, settings: Settings) -> None:
         node.declare_parameter(name, getattr(settings, name), descriptor, ignore_override=True)
 
 
-def declare_settings(node: Any, settings: S, adopt: Callable[[S], None]) -> None:
-    """Declare the settings, and call `adopt` with each valid change. It refuses one by raising."""
+def declare_settings(node: Any, settings: S, on_change: Callable[[S], None]) -> None:
+    """Declare settings as parameters, and call `on_change` after each valid change.
+
+    `on_change` may refuse a change by raising a `GostopError` or an `OSError`.
+    """
     _declare(node, settings)
 
     def on_set(parameters: list[Any]) -> Any:
         nonlocal settings
         changes = {p.name: p.value for p in parameters if p.name in settings.declared()}
         try:
-            adopt(changed := dataclasses.replace(settings, **changes))
+            changed = dataclasses.replace(settings, **changes)
+            on_change(changed)
         except (GostopError, OSError) as error:
             return SetParametersResult(successful=False, reason=one_line(error))
         settings = changed

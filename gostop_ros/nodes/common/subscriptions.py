@@ -1,8 +1,11 @@
-"""Subscriptions that are read directly: a turn of the executor costs more than a packet does."""
+"""Subscriptions that can be read directly, without the executor.
+
+One pass through rclpy's executor costs more than tracking a packet does.
+"""
 
 import importlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.exceptions import InvalidTopicNameException
@@ -11,14 +14,23 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from gostop_ros.core.errors import GostopError
 
 
+class TopicKind(NamedTuple):
+    """A topic's message type, such as `sensor_msgs/msg/Image`, and its reliability."""
+
+    type_name: str
+    reliable: bool
+
+
 class _NeverExecuted(ReentrantCallbackGroup):  # type: ignore[misc]
+    """A callback group whose subscriptions the executor leaves alone."""
+
     def can_execute(self, entity: Any) -> bool:
         return False
 
 
 def subscribe(
     node: Any,
-    kind: Any,
+    message_type: Any,
     topic: str,
     callback: Callable[[Any], None] | None,
     depth: int,
@@ -26,11 +38,14 @@ def subscribe(
     reliable: bool = False,
     raw: bool = False,
 ) -> Any:
-    """Best effort suits any publisher. Without a callback, messages wait for `taken`."""
+    """Create a subscription. By default it is best effort, which matches any publisher.
+
+    Without a callback, its messages wait in the queue until `taken` reads them.
+    """
     reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
     try:
         return node.create_subscription(
-            kind,
+            message_type,
             topic,
             callback or (lambda message: None),
             QoSProfile(depth=depth, reliability=reliability),
@@ -42,8 +57,8 @@ def subscribe(
 
 
 def taken(subscription: Any) -> Iterator[tuple[Any, Any]]:
-    """The waiting messages, each with its metadata. This is the call that the executor makes."""
-    for _ in range(subscription.qos_profile.depth):  # or a flood would hold us here
+    """Yield the waiting messages, each with its metadata, by the call that the executor makes."""
+    for _ in range(subscription.qos_profile.depth):  # bounded, or a flood would never let it end
         with subscription.handle:
             message = subscription.handle.take_message(subscription.msg_type, subscription.raw)
         if not message:
@@ -51,16 +66,17 @@ def taken(subscription: Any) -> Iterator[tuple[Any, Any]]:
         yield message
 
 
-def offered(node: Any, topic: str) -> tuple[str, bool] | None:
-    """A topic's type, and whether all its publishers are reliable; None if it has none."""
-    if not (publishers := node.get_publishers_info_by_topic(topic)):
+def published_kind(node: Any, topic: str) -> TopicKind | None:
+    """Return a topic's type and whether all its publishers are reliable, or None if it has none."""
+    publishers = node.get_publishers_info_by_topic(topic)
+    if not publishers:
         return None
     reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
-    return publishers[0].topic_type, reliable
+    return TopicKind(publishers[0].topic_type, reliable)
 
 
 def message_class(name: str) -> Any:
-    """The class of a type such as `dv_ros2_msgs/msg/EventArray`."""
+    """Import and return the class of a type such as `dv_ros2_msgs/msg/EventArray`."""
     package, *_, leaf = name.split("/")
     try:
         return getattr(importlib.import_module(f"{package}.msg"), leaf)

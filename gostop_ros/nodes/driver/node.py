@@ -1,5 +1,6 @@
 """The `davis` node: a camera's or a recording's streams, all on the host's clock."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -30,8 +31,12 @@ from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.codecs import libcaer_cmp
 from gostop_ros.streams.packets import Packet
 
+logger = logging.getLogger(__name__)
+
 _SERVICE_PERIOD_US = 20_000  # rclpy's executor costs too much to run at every packet
-_DISCOVERY_US = 300_000  # for a subscriber to match all streams, once it has matched one
+_DISCOVERY_US = 300_000  # for a subscriber to match all topics, once it has matched one
+_DELIVERY_S = 0.2  # for the last messages to be delivered before the node exits
+_COUNTED = ("events", "packets", "frames", "IMU samples")
 
 
 def _host_us() -> int:
@@ -39,52 +44,55 @@ def _host_us() -> int:
 
 
 class DriverNode(Node):  # type: ignore[misc]
-    """A recording stands in for the camera: it keeps real time, whoever falls behind."""
+    """Publishes a camera, or a recording in its place. Neither waits for a slow subscriber."""
 
     def __init__(self, bus: UsbBus | None = None) -> None:
         super().__init__("davis")
         forward_logs(self)
-        self._settings = settings = DriverSettings(**given_parameters(self, DriverSettings))
+        settings = DriverSettings(**given_parameters(self, DriverSettings))
+        self._settings = settings
         libcaer_cmp.encode(EventBatch(NO_EVENTS, 0), 0)  # compile before the camera streams
         self._capture = Capture(settings, bus or UsbBus())
-        self._topics = CameraPublishers(self, "~", settings)
-        self._diagnostics = DiagnosticsPublisher(self)
+        self._camera_publishers = CameraPublishers(self, "~", settings)
+        self._diagnostics_publisher = DiagnosticsPublisher(self)
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)
         declare_settings(self, settings, self._capture.configure)
-        self._sent: Counter[str] = Counter()
-        self._reported_at_us = steady_us()
-        self._play_from_us: int | None = None if self._capture.recording else 0
+        self._sent: Counter[str] = Counter()  # since the last diagnostics
+        self._diagnostics_at_us = steady_us()
+        self._start_at_us: int | None = None if self._capture.recording else 0
 
-    def run(self, going: Callable[[], bool]) -> None:
-        """Poll the source once a packet, until a signal comes or a recording ends."""
+    def run(self, keep_running: Callable[[], bool]) -> None:
+        """Poll the source every `packet_ms`, until told to stop or a recording ends."""
         executor = SingleThreadedExecutor()
         executor.add_node(self)
-        period_us, served_at_us = round(self._settings.packet_ms * 1000), 0
-        while going() and not self._capture.ended:
+        period_us = round(self._settings.packet_ms * 1000)
+        served_at_us = 0
+        while keep_running() and not self._capture.ended:
             now_us = steady_us()
-            if self._playing(now_us):
+            if self._has_started(now_us):
                 self._publish(self._capture.poll(_host_us))
             if now_us - served_at_us >= _SERVICE_PERIOD_US:
                 served_at_us = now_us
                 executor.spin_once(timeout_sec=0)
-            if now_us - self._reported_at_us >= PERIOD_US:
-                self._report(now_us)
+            if now_us - self._diagnostics_at_us >= PERIOD_US:
+                self._publish_diagnostics(now_us)
             time.sleep((period_us - steady_us() % period_us) / 1e6)
         if self._capture.ended:
-            self.get_logger().info("the recording has ended")
-            time.sleep(0.2)  # for the last packets to be delivered
+            logger.info("the recording has ended")
+            time.sleep(_DELIVERY_S)
 
-    def _playing(self, now_us: int) -> bool:
-        """A recording waits for its first subscriber, so that its start is not lost."""
-        if self._play_from_us is None and self._topics.heard:
-            self._play_from_us = now_us + _DISCOVERY_US
-        return self._play_from_us is not None and now_us >= self._play_from_us
+    def _has_started(self, now_us: int) -> bool:
+        """Return whether to read the source yet. A recording waits for its first subscriber."""
+        if self._start_at_us is None and self._camera_publishers.has_subscriber:
+            self._start_at_us = now_us + _DISCOVERY_US
+        return self._start_at_us is not None and now_us >= self._start_at_us
 
     def _publish(self, items: list[Frame | ImuBatch | Packet]) -> None:
-        if not (source := self._capture.source):
+        source = self._capture.source
+        if not source:
             return
         for item in items:
-            self._topics.publish(item, source.size, self._capture.calibration)
+            self._camera_publishers.publish(item, source.size, self._capture.calibration)
             if isinstance(item, Frame):
                 self._sent["frames"] += 1
             elif isinstance(item, ImuBatch):
@@ -98,42 +106,42 @@ class DriverNode(Node):  # type: ignore[misc]
             calibration = messages.read_camera_info(request.camera_info)
             if not calibration:
                 raise GostopError("the camera matrix is zero")
-            response.status_message = f"saved to {self._capture.calibrate(calibration)}"
+            path = self._capture.calibrate(calibration)
             response.success = True
+            response.status_message = f"saved to {path}"
             if self._settings.calibration:
                 response.status_message += "; start without the calibration parameter to load it"
         except (GostopError, OSError) as error:
             response.status_message = one_line(error)
-        self.get_logger().info(f"calibration: {response.status_message}")
+        logger.info(f"calibration: {response.status_message}")
         return response
 
-    def _report(self, now_us: int) -> None:
-        capture, seconds = self._capture, (now_us - self._reported_at_us) / 1e6
-        source, clock = capture.source, capture.stamper.clock
-        if source and not self._sent["frames"]:
-            self._topics.publish_info(_host_us(), source.size, capture.calibration)
-        kinds = ("events", "packets", "frames", "IMU samples")
+    def _publish_diagnostics(self, now_us: int) -> None:
+        capture = self._capture
+        source = capture.source
+        if source and not self._sent["frames"]:  # camera info otherwise goes with each frame
+            self._camera_publishers.publish_info(_host_us(), source.size, capture.calibration)
+
+        seconds = (now_us - self._diagnostics_at_us) / 1e6
+        clock = capture.stamper.clock
         values = {
             **(source.details if source else {}),
-            **{f"{kind} a second": self._sent[kind] / seconds for kind in kinds},
+            **{f"{kind} a second": self._sent[kind] / seconds for kind in _COUNTED},
             "clock drift ms": clock.drift_us / 1000 if clock else 0,
             "reconnects": capture.reconnects,
             "calibrated": capture.calibration is not None,
         }
-        if capture.problem:
-            level, message = ERROR, capture.problem
-        elif self._sent["packets"]:
-            level, message = OK, "streaming"
-        elif capture.recording:
-            level, message = (
-                WARN,
-                f"waiting for a subscriber to {self._topics.events.topic_name}",
-            )
-        else:
-            level, message = WARN, "the camera is open, but silent. Try another USB 3 port or cable"
-        self._diagnostics.publish(
-            source.name if source else self._settings.serial or "none",
-            [Status("camera", level, message, values)],
-        )
+        level, message = self._level_and_message()
+        hardware_id = source.name if source else self._settings.serial or "none"
+        self._diagnostics_publisher.publish(hardware_id, [Status("camera", level, message, values)])
         self._sent.clear()
-        self._reported_at_us = now_us
+        self._diagnostics_at_us = now_us
+
+    def _level_and_message(self) -> tuple[int, str]:
+        if self._capture.problem:
+            return ERROR, self._capture.problem
+        if self._sent["packets"]:
+            return OK, "streaming"
+        if self._capture.recording:
+            return WARN, f"waiting for a subscriber to {self._camera_publishers.events.topic_name}"
+        return WARN, "the camera is open, but silent. Try another USB 3 port or cable"

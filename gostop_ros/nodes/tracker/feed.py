@@ -4,32 +4,40 @@ from typing import Protocol
 
 from gostop_ros.streams.calibration.intrinsics import Calibration
 
+MAX_POLL_US = 20_000  # a feed then returns to the executor, so that services are answered
+
 
 class Feed(Protocol):
-    """Gives `LiveSupervisor` its packets and frames. The engine runs on the source's own clock."""
+    """Gives a `LiveSupervisor` its packets and frames. The engine runs on the source's own clock.
+
+    Attributes:
+        errors: Why messages were refused, under "events" or "frames". The diagnostics clear it.
+        image_offset_us: What to add to an engine time to get the clock of the images' stamps.
+        ended: Whether the input is over, so that the node should exit.
+    """
 
     events_topic: str
     image_topic: str
     frame_id: str
     calibration: Calibration | None
-    faults: dict[str, str]  # why messages were refused, under "events" or "frames"
-    stream_offset_us: int  # from the engine's clock to that of the images' stamps
+    errors: dict[str, str]
+    image_offset_us: int
     ended: bool
 
     def poll(self) -> float:
-        """Pass on what has come. Return how many seconds may pass before the next call."""
+        """Pass on what has arrived. Return how many seconds may go by before the next call."""
 
     def stamp_us(self, t_us: int) -> int:
-        """The stamp for tracks that hold at a time of the engine's."""
+        """Return the stamp to publish for an engine time."""
 
     def lag_us(self, t_us: int) -> int:
-        """How long ago a time of the engine's was."""
+        """Return how long ago an engine time was."""
 
     def drift_us(self) -> int:
-        """How far the source's clock has moved against the host's."""
+        """Return how far the source's clock has moved against the host's."""
 
     def waiting_hint(self) -> str:
-        """What to do if no events come."""
+        """Return the end of the sentence "waiting for events on TOPIC", with any remedy."""
 
     def close(self) -> None:
         """Stop, whether or not the input has ended."""

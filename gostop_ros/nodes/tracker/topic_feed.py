@@ -10,12 +10,19 @@ from sensor_msgs.msg import CameraInfo, Image, Imu
 from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import ends_with_event
-from gostop_ros.driver.host_clock import HostStamps
-from gostop_ros.live.load_shedding import LONGEST_BACKLOG_US
-from gostop_ros.live.silence import Witnesses
-from gostop_ros.live.supervisor import STALE_US, LiveSupervisor
+from gostop_ros.driver.host_clock import TopicClock
+from gostop_ros.live.load_shedding import MAX_BACKLOG_US
+from gostop_ros.live.silence import StillSceneDetector
+from gostop_ros.live.supervisor import LiveSupervisor
 from gostop_ros.nodes.common import messages
-from gostop_ros.nodes.common.subscriptions import message_class, offered, subscribe, taken
+from gostop_ros.nodes.common.subscriptions import (
+    TopicKind,
+    message_class,
+    published_kind,
+    subscribe,
+    taken,
+)
+from gostop_ros.nodes.tracker.feed import MAX_POLL_US
 from gostop_ros.streams.calibration.intrinsics import Calibration
 from gostop_ros.streams.codecs.event_messages import (
     EventDecoder,
@@ -24,190 +31,247 @@ from gostop_ros.streams.codecs.event_messages import (
     is_timeless,
 )
 from gostop_ros.streams.codecs.event_types import ARRAY_TYPES, EVENT_TYPES, PACKET_TYPE
+from gostop_ros.streams.monitor import STALE_US
 
 _WATCHDOG_S = 0.01
-_LONGEST_TURN_US = 20_000  # then services get a turn
 _QUEUED_PACKETS = 500
 _DISCOVERY_PERIOD_US = 100_000
 _IN_FLIGHT_US = 10_000  # events this much older than a frame, plus a packet, may yet come
 
 
 class TopicFeed:
-    """A `Feed`. It takes the events' type from their publisher, and sheds a backlog."""
+    """A `Feed` from topics. It takes the events' message type from their publisher."""
 
-    stream_offset_us, ended = 0, False
+    image_offset_us = 0
+    ended = False
 
-    def __init__(self, node: Any, live: LiveSupervisor) -> None:
-        self._node, self._live, settings = node, live, live.settings
-        self.frame_id, self.faults = "", dict[str, str]()
+    def __init__(self, node: Any, supervisor: LiveSupervisor) -> None:
+        settings = supervisor.settings
+        self.frame_id = ""
         self.calibration: Calibration | None = None
+        self.errors: dict[str, str] = {}
+        self._node = node
+        self._supervisor = supervisor
+        self._backlog: deque[EventMessage] = deque()
+        self._topic_clock = TopicClock()
+        self._still_scene = StillSceneDetector()
+        self._has_publisher = False
+        self._decoded_to_us = 0
+        self._packet_span_us = 0
         compile_decoders()  # before packets queue up
-        self._beside = posixpath.dirname(settings.image_topic)
-        self._reliable = reliable = settings.reliable
-        subscribe(node, CameraInfo, posixpath.join(self._beside, "camera_info"), self._on_info, 2)
-        self._images = subscribe(
-            node, Image, settings.image_topic, self._on_image, 20, reliable=reliable
+
+        camera_namespace = posixpath.dirname(settings.image_topic)
+        subscribe(
+            node, CameraInfo, posixpath.join(camera_namespace, "camera_info"), self._on_info, 2
         )
-        self._imu: Any = None
-        self._subscribe_events(settings.events_topic, EventPacket, (PACKET_TYPE, reliable))
+        self._images = subscribe(
+            node, Image, settings.image_topic, self._on_image, 20, reliable=settings.reliable
+        )
+        self._imu_topic = posixpath.join(camera_namespace, "imu")
+        self._imu: Any = None  # subscribed to only once a silence needs it
+        self._subscribe_events(
+            settings.events_topic, EventPacket, TopicKind(PACKET_TYPE, settings.reliable)
+        )
         self.events_topic: str = self._events.topic_name
         self.image_topic: str = self._images.topic_name
-        self._backlog: deque[EventMessage] = deque()
-        self._stamps, self._published = HostStamps(), False
-        self._heard_at_us = self._looked_at_us = self._passed_at_us = steady_us()
-        self._witnesses = Witnesses()
-        self._heard_at_ros_us = self._packet_span_us = self._decoded_to_us = 0
+
+        now_us = steady_us()
+        self._silent_since_us = now_us
+        self._silent_since_sim_us = 0  # 0 unless the node runs on simulated time
+        self._still_scene_advanced_at_us = now_us
+        self._publisher_checked_at_us = now_us
 
     def poll(self) -> float:
-        """Track the waiting packets, or else judge the silence."""
-        if self._backlog or steady_us() - self._heard_at_us >= STALE_US:
-            self._drain()  # it may be we who were away, and not the camera
-        if not self._backlog and steady_us() - self._heard_at_us >= STALE_US:
-            self._bear_silence()
+        """Track the waiting packets, or deal with their absence."""
+        if self._backlog or self._is_silent():
+            self._take_packets()  # it may be this process that stalled, and not the camera
+        if not self._backlog and self._is_silent():
+            self._handle_silence()
         return 0 if self._backlog else _WATCHDOG_S
 
     def stamp_us(self, t_us: int) -> int:
-        """The time on the host's clock."""
-        return self._stamps.host_us(t_us)
+        """Return an engine time on the host's clock."""
+        return self._topic_clock.host_us(t_us)
 
     def lag_us(self, t_us: int) -> int:
-        """By the node's clock, which follows `use_sim_time`."""
+        """Return an engine time's age by the node's clock, which follows `use_sim_time`."""
         return self._ros_us() - self.stamp_us(t_us)
 
     def drift_us(self) -> int:
-        """Our driver has taken it out already."""
-        return self._stamps.clock.drift_us if self._stamps.clock else 0
+        """Return another driver's clock drift. Our own driver has removed its drift already."""
+        clock = self._topic_clock.clock
+        return clock.drift_us if clock else 0
 
     def waiting_hint(self) -> str:
-        """Name the topics that do carry events."""
-        others = [
-            name
-            for name, kinds in self._node.get_topic_names_and_types()
-            if name != self.events_topic and set(kinds) & set(EVENT_TYPES)
-            if self._node.count_publishers(name)
-        ]
-        kind, reliable = self._subscribed
-        how = f"({kind}, {'reliable' if reliable else 'best effort'})"
-        if self._published:
-            return f"{how}. It has a publisher, which is silent."
+        """Describe the subscription, and name any other topics that carry events."""
+        reliability = "reliable" if self._events_kind.reliable else "best effort"
+        subscription = f"({self._events_kind.type_name}, {reliability})"
+        if self._has_publisher:
+            return f"{subscription}. It has a publisher, which is silent."
+        others = []
+        for name, type_names in self._node.get_topic_names_and_types():
+            carries_events = any(type_name in EVENT_TYPES for type_name in type_names)
+            if carries_events and name != self.events_topic and self._node.count_publishers(name):
+                others.append(name)
         choices = f" to {' or '.join(others)}" if others else ""
-        return f"{how}. Start the driver, or set events_topic{choices}."
+        return f"{subscription}. Start the driver, or set events_topic{choices}."
 
     def close(self) -> None:
-        """The subscriptions go with the node."""
+        """Do nothing: the subscriptions are destroyed with the node."""
 
     def _ros_us(self) -> int:
         return int(self._node.get_clock().now().nanoseconds // 1000)
 
-    def _subscribe_events(self, topic: str, kind: Any, how: tuple[str, bool]) -> None:
+    def _subscribe_events(self, topic: str, message_type: Any, kind: TopicKind) -> None:
         self._events = subscribe(
-            self._node, kind, topic, self._drain, _QUEUED_PACKETS, reliable=how[1], raw=True
+            self._node,
+            message_type,
+            topic,
+            self._take_packets,
+            _QUEUED_PACKETS,
+            reliable=kind.reliable,
+            raw=True,
         )
-        self._subscribed, self._decoder = how, EventDecoder(how[0])
-        self._marks_time = False  # as our driver does, with or without events
+        self._events_kind = kind
+        self._decoder = EventDecoder(kind.type_name)
+        self._driver_sends_empty_packets = False
 
-    def _follow_publisher(self) -> None:
-        found = offered(self._node, self.events_topic)
-        self._published = found is not None
-        if not found:
+    def _match_publisher(self) -> None:
+        """Subscribe again if the events' publisher has another type or reliability."""
+        published = published_kind(self._node, self.events_topic)
+        self._has_publisher = published is not None
+        if not published:
+            return
+        type_name = published.type_name
+        if type_name not in EVENT_TYPES:
+            self.errors["events"] = f"its type is {type_name}, not one of {', '.join(EVENT_TYPES)}"
             return
         # Arrays have no sequence number to show a loss, so they are taken reliably if they can be.
-        how = (found[0], found[1] and (self._reliable or found[0] in ARRAY_TYPES))
+        wants_reliable = self._supervisor.settings.reliable or type_name in ARRAY_TYPES
+        kind = TopicKind(type_name, published.reliable and wants_reliable)
+        if kind == self._events_kind:
+            return
         try:
-            if how[0] not in EVENT_TYPES:
-                raise GostopError(f"its type is {how[0]}, not one of {', '.join(EVENT_TYPES)}")
-            if how != self._subscribed:
-                kind = message_class(how[0])
-                self._node.destroy_subscription(self._events)
-                self._subscribe_events(self.events_topic, kind, how)
-        except GostopError as fault:
-            self.faults["events"] = str(fault)
+            message_type = message_class(type_name)
+        except GostopError as error:
+            self.errors["events"] = str(error)
+            return
+        self._node.destroy_subscription(self._events)
+        self._subscribe_events(self.events_topic, message_type, kind)
 
-    def _drain(self, first: bytes | None = None) -> None:
+    def _take_packets(self, first: bytes | None = None) -> None:
+        """Queue all waiting packets, and track as many as one poll has time for.
+
+        It is also the subscription's callback, to which the executor gives the first packet.
+        """
         began_us = steady_us()
-        arrived = [*([first] if first else []), *(data for data, _ in taken(self._events))]
-        self._queue(arrived)
+        arrived = [first] if first else []
+        arrived += [data for data, _ in taken(self._events)]
+        self._decode_into_backlog(arrived)
         if not self._backlog:
             return
-        behind_us = self._backlog[-1].packet.start_us - self._backlog[0].packet.start_us
-        if behind_us > LONGEST_BACKLOG_US or len(self._backlog) > 2 * _QUEUED_PACKETS:
-            self._backlog = deque([self._backlog[-1]])  # tracking sees the gap in the sequence
-        deadline_us = steady_us() + _LONGEST_TURN_US
-        while self._backlog and steady_us() < deadline_us:
-            for image, _ in taken(self._images):  # first, lest a backlog make it late
-                self._on_image(image)
-            message = self._backlog.popleft()
-            self.frame_id = message.frame_id
-            if self._live.add_packet(message.size, message.packet):
-                self._heard_at_us = steady_us()
-                self._heard_at_ros_us = self._ros_us() if self._follows_sim_time() else 0
-        self._live.note_turn(behind_us, began_us, steady_us())
+        backlog_us = self._backlog[-1].packet.start_us - self._backlog[0].packet.start_us
+        if backlog_us > MAX_BACKLOG_US or len(self._backlog) > 2 * _QUEUED_PACKETS:
+            self._backlog = deque([self._backlog[-1]])  # the monitor sees the gap in the sequence
+        self._track_backlog()
+        self._supervisor.note_load(backlog_us, began_us, steady_us())
 
-    def _queue(self, arrived: list[bytes]) -> None:
+    def _decode_into_backlog(self, arrived: list[bytes]) -> None:
         newest = None
         for data in arrived:
             try:
                 message = self._decoder.decode(data)
-            except GostopError as fault:
-                self.faults["events"] = str(fault)
-                self._live.totals.skipped_packets += 1
+            except GostopError as error:
+                self.errors["events"] = str(error)
+                self._supervisor.totals.skipped_packets += 1
                 continue
-            if not is_timeless((packet := message.packet).batch):
-                self._backlog.append(newest := message)
-                # In a busy scene ours end with an event too, but each begins where the last ended.
-                joins_up = message.header_us == packet.start_us == self._decoded_to_us
-                self._marks_time = self._marks_time or joins_up or not ends_with_event(packet.batch)
-                self._decoded_to_us = packet.batch.t_us
-        if not newest:
-            return
-        packet = newest.packet
-        self._witnesses.note_events(packet.batch.t_us)
-        self._packet_span_us = min(max(packet.batch.t_us - packet.start_us, 0), STALE_US)
-        self._stamps.observe(packet, newest.header_us or self._ros_us())
+            packet = message.packet
+            if is_timeless(packet.batch):
+                continue
+            self._backlog.append(message)
+            newest = message
+            # Our driver's packets end with a mark of the time. In a busy scene that may be the last
+            # event's time, but each packet still starts where the one before it ended.
+            joins_up = message.header_us == packet.start_us == self._decoded_to_us
+            if joins_up or not ends_with_event(packet.batch):
+                self._driver_sends_empty_packets = True
+            self._decoded_to_us = packet.batch.t_us
+        if newest:
+            packet = newest.packet
+            self._still_scene.note_events(packet.batch.t_us)
+            self._packet_span_us = min(max(packet.batch.t_us - packet.start_us, 0), STALE_US)
+            self._topic_clock.observe(packet, newest.header_us or self._ros_us())
 
-    def _follows_sim_time(self) -> bool:
-        return bool(self._node.get_clock().ros_time_is_active)
+    def _track_backlog(self) -> None:
+        deadline_us = steady_us() + MAX_POLL_US
+        while self._backlog and steady_us() < deadline_us:
+            for image, _ in taken(self._images):  # first, or the backlog would make them late
+                self._on_image(image)
+            message = self._backlog.popleft()
+            self.frame_id = message.frame_id
+            if self._supervisor.add_packet(message.size, message.packet):
+                self._silent_since_us = steady_us()
+                on_sim_time = self._node.get_clock().ros_time_is_active
+                self._silent_since_sim_us = self._ros_us() if on_sim_time else 0
 
-    def _bear_silence(self) -> None:
+    def _is_silent(self) -> bool:
+        return steady_us() - self._silent_since_us >= STALE_US
+
+    def _handle_silence(self) -> None:
+        """Move time on if the scene is only still. Otherwise report the silence."""
         now_us = steady_us()
-        if now_us - self._looked_at_us >= _DISCOVERY_PERIOD_US:
-            self._looked_at_us = now_us
-            self._follow_publisher()
-        may_be_still = self._published and not self._marks_time and "events" not in self.faults
-        if may_be_still and self._live.engine and self._time_passes():
-            self._heard_at_us = now_us - STALE_US  # and look again at the next poll
-            self._passed_at_us = now_us
-        if now_us - self._passed_at_us < STALE_US:
-            return
-        silent_us = now_us - self._heard_at_us
-        if self._heard_at_ros_us:  # a paused player is stale, but it has missed no events
-            silent_us = max(min(silent_us, abs(self._ros_us() - self._heard_at_ros_us)), STALE_US)
-        self._live.note_silence(silent_us)
+        if now_us - self._publisher_checked_at_us >= _DISCOVERY_PERIOD_US:
+            self._publisher_checked_at_us = now_us
+            self._match_publisher()
 
-    def _time_passes(self) -> bool:
-        """Other drivers send nothing for a still scene, so frames and the IMU tell the time."""
+        may_be_still = (
+            self._has_publisher
+            and not self._driver_sends_empty_packets
+            and "events" not in self.errors
+        )
+        if may_be_still and self._supervisor.engine and self._advance_through_still_scene():
+            self._silent_since_us = now_us - STALE_US  # so that the next poll comes here again
+            self._still_scene_advanced_at_us = now_us
+        if now_us - self._still_scene_advanced_at_us < STALE_US:
+            return
+
+        silent_us = now_us - self._silent_since_us
+        if self._silent_since_sim_us:
+            # While a bag player is paused, the tracks are stale, but they have missed no events.
+            sim_silent_us = abs(self._ros_us() - self._silent_since_sim_us)
+            silent_us = max(min(silent_us, sim_silent_us), STALE_US)
+        self._supervisor.note_silence(silent_us)
+
+    def _advance_through_still_scene(self) -> bool:
+        """Take the time from the frames and the IMU, and return whether it moved on.
+
+        Other drivers send no packets while nothing fires.
+        """
         if not self._imu:
-            self._imu = subscribe(self._node, Imu, posixpath.join(self._beside, "imu"), None, 1)
+            self._imu = subscribe(self._node, Imu, self._imu_topic, None, 1)
         for sample, _ in taken(self._imu):
-            t_us, rates = messages.stamp_us(sample.header.stamp), sample.angular_velocity
-            self._witnesses.note_gyroscope(t_us, (rates.x, rates.y, rates.z))
-        if (still_until_us := self._witnesses.still_until_us()) is None:
-            self.faults["events"] = "none come, although the frames or the IMU show motion"
+            rates = sample.angular_velocity
+            t_us = messages.stamp_us(sample.header.stamp)
+            self._still_scene.note_gyroscope(t_us, (rates.x, rates.y, rates.z))
+        still_until_us = self._still_scene.still_until_us()
+        if still_until_us is None:
+            self.errors["events"] = "no events come, although the frames or the IMU show motion"
             return False
-        return self._live.advance(still_until_us - self._packet_span_us - _IN_FLIGHT_US)
+        return self._supervisor.advance(still_until_us - self._packet_span_us - _IN_FLIGHT_US)
 
     def _on_image(self, message: Any) -> None:
         try:
-            self._live.add_frame(frame := messages.read_frame(message))
-            self._witnesses.note_frame(frame)
-        except GostopError as fault:
-            self.faults["frames"] = str(fault)
+            frame = messages.read_frame(message)
+            self._supervisor.add_frame(frame)
+            self._still_scene.note_frame(frame)
+        except GostopError as error:
+            self.errors["frames"] = str(error)
 
     def _on_info(self, message: Any) -> None:
         try:
             self.calibration = messages.read_camera_info(message)
-            if self.calibration and self._live.engine:
-                self.calibration.check_fits(self._live.engine.size)
-        except GostopError as fault:
+            if self.calibration and self._supervisor.engine:
+                self.calibration.check_fits(self._supervisor.engine.size)
+        except GostopError as error:
             self.calibration = None
-            self.faults["frames"] = f"its camera_info is not used: {fault}"
+            self.errors["frames"] = f"its camera_info is not used: {error}"

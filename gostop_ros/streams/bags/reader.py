@@ -1,4 +1,4 @@
-"""A camera's streams in a bag. Topics are found by their types."""
+"""Read a camera's streams from a ROS 1 or ROS 2 bag. Topics are found by their types."""
 
 import itertools
 import posixpath
@@ -25,146 +25,193 @@ from gostop_ros.streams.codecs.event_messages import (
 )
 from gostop_ros.streams.codecs.event_types import EVENT_TYPES
 from gostop_ros.streams.images import image_pixels
+from gostop_ros.streams.monitor import RECORDING, Arrival, Continuity, StreamState, classify
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import Recording, choose
 
-_SURVEYED = (*EVENT_TYPES, types.IMAGE, types.COMPRESSED_IMAGE, types.CAMERA_INFO, types.IMU)
-_PICTURES_OF_EVENTS = re.compile("overlay|render|preview|visuali[sz]|accumul|depth|time_surface")
-_IMU_BATCH = 10
+_IMAGE_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
+_CAMERA_TYPES = (*EVENT_TYPES, *_IMAGE_TYPES, types.CAMERA_INFO, types.IMU)
+# Image topics with these words in their names are drawn from events, and are not the frames.
+_RENDERED_IMAGE_NAME = re.compile("overlay|render|preview|visuali[sz]|accumul|depth|time_surface")
+_IMU_BATCH_SAMPLES = 10
 
 
-def _deserialised(topic: Topic, data: bytes | memoryview) -> Any:
+class BagRecording(Recording):
+    """A bag. Each stream is read in its own pass, so their order in the file does not matter."""
+
+    def __init__(self, path: Path, files: list[Path], settings: InputSettings) -> None:
+        self._storage = Storage(files)
+        self._descriptions: dict[Topic, Any] = {}  # see `_describe`
+        self._first_errors: dict[Topic, GostopError] = {}
+        scan_report = self._scan_topics()
+
+        cameras = self._topics_by_name(*EVENT_TYPES)
+        if not cameras:
+            cause = "; it is cut short" if scan_report.cut_short else ""
+            raise GostopError(f"{path} has no messages of {', '.join(EVENT_TYPES)}{cause}")
+        if not settings.events_topic:  # a topic of triggers has the same type, but does not decode
+            readable = {name: each for name, each in cameras.items() if each in self._descriptions}
+            cameras = readable or cameras
+        topic = choose(path, cameras, settings.events_topic, "events_topic")
+        if topic not in self._descriptions:
+            error = self._first_errors[topic]
+            raise GostopError(f"{path}: no message on {topic.name} can be read: {error}")
+        first: EventMessage = self._descriptions[topic]
+
+        self._events_topic = topic
+        self._has_other_cameras = len({_namespace(each) for each in cameras.values()}) > 1
+        self._image_topic = self._choose_image_topic(path, first.size, settings.image_topic)
+        self._imu_topic = next(iter(self._topics_of_camera(types.IMU)), None)
+        name = _namespace(topic) or first.frame_id or "camera"
+        super().__init__(path, name, first.size, self._image_topic is not None)
+        self.calibration = self._recorded_calibration()
+
+    def _scan_topics(self) -> ReadReport:
+        """Describe each camera topic by its first good message. Return the damage met."""
+
+        def is_undescribed(topic: Topic) -> bool:
+            return topic.type in _CAMERA_TYPES and not self._descriptions.get(topic)
+
+        report = ReadReport()
+        for topic, data in self._storage.messages(is_undescribed, report):
+            try:
+                self._descriptions[topic] = _describe(topic, data)
+            except GostopError as error:
+                self._first_errors.setdefault(topic, error)
+        return report
+
+    def _topics_by_name(self, *kinds: str) -> dict[str, Topic]:
+        """Return all topics of some types, whether or not they can be read."""
+        topics = (*self._descriptions, *self._first_errors)
+        return {topic.name: topic for topic in topics if topic.type in kinds}
+
+    def _is_beside_events(self, topic: Topic) -> bool:
+        return _namespace(topic) == _namespace(self._events_topic)
+
+    def _topics_of_camera(self, *kinds: str) -> list[Topic]:
+        """Return readable topics in the events' namespace, or else any, if there is one camera."""
+        topics = [topic for topic in self._descriptions if topic.type in kinds]
+        beside = [topic for topic in topics if self._is_beside_events(topic)]
+        return beside if beside or self._has_other_cameras else topics
+
+    def _choose_image_topic(self, path: Path, size: tuple[int, int], wanted: str) -> Topic | None:
+        """Return the topic that is wanted, or else the one most likely to hold the frames."""
+        images = self._topics_by_name(*_IMAGE_TYPES)
+        if wanted:
+            return choose(path, images, wanted, "image_topic")
+        likely = self._topics_of_camera(*_IMAGE_TYPES)
+        likely = [topic for topic in likely if self._descriptions[topic] == size]
+        if not likely:  # take unusable frames too, so that the user is told why they are skipped
+            likely = [topic for topic in images.values() if self._is_beside_events(topic)]
+        likely = [topic for topic in likely if not _RENDERED_IMAGE_NAME.search(topic.name)]
+        if not likely:
+            return None
+        # Prefer uncompressed images, and then the conventional name.
+        likely = [topic for topic in likely if topic.type == types.IMAGE] or likely
+        likely = [topic for topic in likely if topic.name.endswith("image_raw")] or likely
+        return choose(path, {topic.name: topic for topic in likely}, "", "image_topic")
+
+    def _recorded_calibration(self) -> Calibration | None:
+        """Return the camera info from beside the events or the frames, if its size fits."""
+        namespaces = {_namespace(each) for each in (self._events_topic, self._image_topic) if each}
+        for topic, description in self._descriptions.items():
+            if isinstance(description, Calibration) and _namespace(topic) in namespaces:
+                return description if description.size == self.size else None
+        return None
+
+    def _events(self, report: ReadReport) -> Iterator[EventBatch]:
+        topic = self._events_topic
+        decoder = EventDecoder(topic.type, topic.ros1)
+        state = StreamState()
+        unreadable = 0  # messages since the last good one
+        gap = False
+        for _, data in self._storage.messages(topic.__eq__, report):
+            try:
+                message = decoder.decode(data)
+                if message.size != self.size:
+                    raise GostopError("the sensor's size changes to {} x {}".format(*message.size))
+            except GostopError as error:
+                report.skip_packet(error)
+                unreadable += 1
+                gap = True
+                continue
+
+            # The times are monitored later, as those of every format are.
+            continuity, state, lost = classify(state, Arrival(message.packet.seq), RECORDING)
+            if continuity is not Continuity.IN_ORDER:
+                report.lost_packets += max(lost - unreadable, 0)  # those are counted already
+                gap = True
+            unreadable = 0
+
+            batch = message.packet.batch
+            if not is_timeless(batch):
+                yield EventBatch(batch.events, batch.t_us, gap)
+                gap = False
+
+    def _frames(self, report: ReadReport) -> Iterator[Frame]:
+        assert self._image_topic
+        folder = posixpath.dirname(self._image_topic.name)
+        exposure_topic = Topic(posixpath.join(folder, types.EXPOSURE_TOPIC), types.EXPOSURE)
+        topics = (self._image_topic, exposure_topic)
+        exposure_us_by_stamp: dict[int, int] = {}  # only the latest: it comes just before its image
+        # The events' pass counts the damage to the file itself.
+        for topic, data in self._storage.messages(topics.__contains__, ReadReport()):
+            try:
+                message = _deserialize(topic, data)
+                t_us = stamp_us(message.header.stamp)
+                if topic.type == types.EXPOSURE:
+                    half_exposure_us = max(t_us - stamp_us(message.time_ref), 0)
+                    exposure_us_by_stamp = {t_us: 2 * half_exposure_us}
+                else:
+                    yield Frame(image_pixels(message), t_us, exposure_us_by_stamp.get(t_us, 0))
+            except GostopError as error:
+                report.skip_frame(error)
+
+    def _imu(self) -> Iterator[ImuBatch]:
+        if not self._imu_topic:
+            return
+        rows = self._imu_rows(self._imu_topic)
+        while batch := sorted(itertools.islice(rows, _IMU_BATCH_SAMPLES)):
+            yield ImuBatch(np.array(batch, IMU_SAMPLE), batch[-1][0])
+
+    def _imu_rows(self, topic: Topic) -> Iterator[tuple[Any, ...]]:
+        """Yield each sample as the fields of an `IMU_SAMPLE`."""
+        for _, data in self._storage.messages(topic.__eq__, ReadReport()):
+            try:
+                message = _deserialize(topic, data)
+            except GostopError:
+                continue  # not worth a warning: tracking does not use the IMU
+            accel = message.linear_acceleration
+            gyro = message.angular_velocity
+            t_us = stamp_us(message.header.stamp)
+            yield t_us, (accel.x, accel.y, accel.z), (gyro.x, gyro.y, gyro.z)
+
+
+def _deserialize(topic: Topic, data: bytes | memoryview) -> Any:
     store = types.typestore(topic.ros1)
+    deserialize = store.deserialize_ros1 if topic.ros1 else store.deserialize_cdr
     try:
-        return (store.deserialize_ros1 if topic.ros1 else store.deserialize_cdr)(data, topic.type)
+        return deserialize(data, topic.type)
     except (SerdeError, AssertionError, ValueError, IndexError):
         raise GostopError(f"a message on {topic.name} is not a {topic.type}") from None
 
 
 def _describe(topic: Topic, data: bytes | memoryview) -> Any:
-    """What a topic's first good message says of it."""
+    """Return what one message tells of its topic.
+
+    That is the `EventMessage` for events, the width and height for images, True for an IMU, and
+    the `Calibration` for camera info, or None if the camera is uncalibrated.
+    """
     if topic.type in EVENT_TYPES:
         return EventDecoder(topic.type, topic.ros1).decode(data)
-    message = _deserialised(topic, data)
+    message = _deserialize(topic, data)
     if topic.type == types.CAMERA_INFO:
         return from_camera_info(message)
-    return True if topic.type == types.IMU else image_pixels(message).shape[1::-1]
+    if topic.type == types.IMU:
+        return True
+    height, width = image_pixels(message).shape[:2]
+    return width, height
 
 
 def _namespace(topic: Topic) -> str:
     return posixpath.dirname(topic.name.removesuffix("/compressed")).strip("/")
-
-
-class BagRecording(Recording):
-    """Each stream is read in a pass of its own, so their order in the file does not matter."""
-
-    def __init__(self, path: Path, files: list[Path], settings: InputSettings) -> None:
-        self._storage = Storage(files)
-        self._found: dict[Topic, Any] = {}
-        faults = self._survey()
-        cameras = {t.name: t for t in (*self._found, *faults) if t.type in EVENT_TYPES}
-        if not settings.events_topic:  # a topic of triggers has the same type
-            cameras = {name: t for name, t in cameras.items() if t in self._found} or cameras
-        if not cameras:
-            cut = "; it is cut short" * self.damage.cut_short
-            raise GostopError(f"{path} has no messages of {', '.join(EVENT_TYPES)}{cut}")
-        self._events_topic = topic = choose(path, cameras, settings.events_topic, "events_topic")
-        if topic not in self._found:
-            raise GostopError(f"{path}: no message on {topic.name} can be read: {faults[topic]}")
-        first: EventMessage = self._found[topic]
-        self._other_cameras = {_namespace(t) for t in cameras.values()} - {_namespace(topic)}
-        self._image_topic = self._choose_images(path, first.size, faults, settings.image_topic)
-        self._imu_topic = next(iter(self._near(types.IMU)), None)
-        name = _namespace(topic) or first.frame_id or "camera"
-        super().__init__(path, name, first.size, self._image_topic is not None)
-        self.calibration = self._own_calibration()
-
-    def _survey(self) -> dict[Topic, GostopError]:
-        """Describe each topic. Return why the first message was refused, where it was."""
-        faults: dict[Topic, GostopError] = {}
-        self.damage = ReadReport()
-        for topic, data in self._storage.messages(
-            lambda topic: topic.type in _SURVEYED and not self._found.get(topic), self.damage
-        ):
-            try:
-                self._found[topic] = _describe(topic, data)
-            except GostopError as fault:
-                faults.setdefault(topic, fault)
-        return faults
-
-    def _near(self, *kinds: str) -> list[Topic]:
-        """Topics beside the events' own; failing those, any that are not another camera's."""
-        topics = [topic for topic in self._found if topic.type in kinds]
-        beside = [topic for topic in topics if _namespace(topic) == _namespace(self._events_topic)]
-        return beside or ([] if self._other_cameras else topics)
-
-    def _choose_images(
-        self, path: Path, size: tuple[int, int], faults: dict[Topic, GostopError], wanted: str
-    ) -> Topic | None:
-        kinds = (types.IMAGE, types.COMPRESSED_IMAGE)
-        every = {t.name: t for t in (*self._found, *faults) if t.type in kinds}
-        if wanted:
-            return choose(path, every, wanted, "image_topic")
-        beside = [t for t in every.values() if _namespace(t) == _namespace(self._events_topic)]
-        likely = [t for t in self._near(*kinds) if self._found[t] == size] or beside
-        likely = [topic for topic in likely if not _PICTURES_OF_EVENTS.search(topic.name)]
-        likely = [topic for topic in likely if topic.type == types.IMAGE] or likely
-        likely = [topic for topic in likely if topic.name.endswith("image_raw")] or likely
-        return choose(path, {t.name: t for t in likely}, "", "image_topic") if likely else None
-
-    def _own_calibration(self) -> Calibration | None:
-        anchors = {_namespace(topic) for topic in (self._events_topic, self._image_topic) if topic}
-        for topic, found in self._found.items():
-            if isinstance(found, Calibration) and _namespace(topic) in anchors:
-                return found if found.size == self.size else None
-        return None
-
-    def _events(self, damage: ReadReport) -> Iterator[EventBatch]:
-        topic, last_seq, refused, gap = self._events_topic, None, 0, False
-        decoder = EventDecoder(topic.type, topic.ros1)
-        for _, data in self._storage.messages(topic.__eq__, damage):
-            try:
-                message = decoder.decode(data)
-                if message.size != self.size:
-                    raise GostopError("the sensor's size changes to {} x {}".format(*message.size))
-            except GostopError as fault:
-                damage.skip_packet(fault)
-                refused, gap = refused + 1, True
-                continue
-            seq, batch = message.packet.seq, message.packet.batch
-            if last_seq is not None and seq - last_seq not in (0, 1):
-                damage.lost_packets += max(seq - last_seq - 1 - refused, 0)
-                gap = True
-            last_seq, refused = seq, 0
-            if not is_timeless(batch):
-                yield EventBatch(batch.events, batch.t_us, gap)
-                gap = False
-
-    def _frames(self, damage: ReadReport) -> Iterator[Frame]:
-        assert self._image_topic
-        beside = posixpath.join(posixpath.dirname(self._image_topic.name), types.EXPOSURE_TOPIC)
-        topics, exposures_us = (self._image_topic, Topic(beside, types.EXPOSURE)), {}
-        for topic, data in self._storage.messages(topics.__contains__, ReadReport()):
-            try:
-                message = _deserialised(topic, data)
-                t_us = stamp_us(message.header.stamp)
-                if topic.type == types.EXPOSURE:
-                    exposures_us = {t_us: max(2 * (t_us - stamp_us(message.time_ref)), 0)}
-                else:
-                    yield Frame(image_pixels(message), t_us, exposures_us.get(t_us, 0))
-            except GostopError as fault:
-                damage.skip_frame(fault)
-
-    def _imu(self) -> Iterator[ImuBatch]:
-        rows = self._imu_rows(self._imu_topic) if self._imu_topic else iter(())
-        while batch := sorted(itertools.islice(rows, _IMU_BATCH)):
-            yield ImuBatch(np.array(batch, IMU_SAMPLE), batch[-1][0])
-
-    def _imu_rows(self, topic: Topic) -> Iterator[tuple[Any, ...]]:
-        for _, data in self._storage.messages(topic.__eq__, ReadReport()):
-            try:
-                message = _deserialised(topic, data)
-            except GostopError:
-                continue  # tracking does not use it
-            vectors = (message.linear_acceleration, message.angular_velocity)
-            yield stamp_us(message.header.stamp), *((v.x, v.y, v.z) for v in vectors)

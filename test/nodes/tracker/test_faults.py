@@ -14,6 +14,8 @@ from support.rig import Rig
 from gostop_ros.nodes.common.messages import stamp_us
 from gostop_ros.streams.inputs import open_recording
 
+pytestmark = pytest.mark.slow
+
 STALLING_SUBSCRIBER = """
 import os, signal, rclpy
 from event_camera_msgs.msg import EventPacket
@@ -21,12 +23,12 @@ from gostop.msg import FeatureTracks
 from sensor_msgs.msg import Image
 
 rclpy.init()
-node, heard = rclpy.create_node("stalling"), set()
+node, received = rclpy.create_node("stalling"), set()
 topics = {"davis/events": EventPacket, "davis/image_raw": Image,
           "tracker/tracks": FeatureTracks, "tracker/overlay": Image}
 for topic, kind in topics.items():
-    node.create_subscription(kind, topic, lambda _, topic=topic: heard.add(topic), 10)
-while heard != set(topics):
+    node.create_subscription(kind, topic, lambda _, topic=topic: received.add(topic), 10)
+while received != set(topics):
     rclpy.spin_once(node)
 print("stalled", flush=True)
 os.kill(os.getpid(), signal.SIGSTOP)
@@ -45,7 +47,7 @@ def shared_rig(lap, tmp_path_factory):
             rig.start_tracker()
             graph.status("davis: camera", lambda status: "absent" in status.message)
             graph.status("tracker: event rate", lambda status: "is silent" in status.message)
-            assert not rig.heard
+            assert not rig.received
             rig.port.plug()
             yield rig
 
@@ -53,18 +55,18 @@ def shared_rig(lap, tmp_path_factory):
 @pytest.fixture
 def rig(shared_rig):
     shared_rig.steerable()
-    del shared_rig.heard[:-1]
+    del shared_rig.received[:-1]
     return shared_rig
 
 
-def total(rig, status, figure, at_least):
+def total(rig, status, metric, at_least):
     return int(
-        values(rig.graph.status(status, lambda s: int(values(s)[figure]) >= at_least))[figure]
+        values(rig.graph.status(status, lambda s: int(values(s)[metric]) >= at_least))[metric]
     )
 
 
 def test_a_camera_that_was_absent_at_the_start_is_tracked_once_it_comes(rig):
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 def test_an_unplugged_camera_ends_the_tracks_and_comes_back_as_a_new_epoch(rig):
@@ -73,19 +75,19 @@ def test_an_unplugged_camera_ends_the_tracks_and_comes_back_as_a_new_epoch(rig):
     assert not tracking(last)
     rig.port.plug()
     rig.steerable(lambda message: message.epoch > last.epoch)
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 @pytest.mark.parametrize("node", ["driver", "tracker"])
 def test_a_killed_node_is_started_again_as_a_new_epoch(rig, node):
-    process, epoch = getattr(rig, node), rig.heard[-1].epoch
+    process, epoch = getattr(rig, node), rig.received[-1].epoch
     process.signal_program(signal.SIGKILL)
     process.wait(20)
     getattr(rig, f"start_{node}")()
     rig.steerable(lambda message: message.epoch > epoch)
     ended = {FeatureTracks.EVENTS_MISSED, FeatureTracks.RESET}  # if it was back within a second
     assert node == "tracker" or rig.losses() & ended
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 def test_lost_packets_are_counted_and_end_the_tracks_if_many(rig):
@@ -95,42 +97,42 @@ def test_lost_packets_are_counted_and_end_the_tracks_if_many(rig):
     rig.steerable()
     rig.order("lose", 60)
     rig.graph.until(lambda: FeatureTracks.EVENTS_MISSED in rig.losses())
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 @pytest.mark.parametrize("fault", ["repeat", "reorder", "malform"])
 def test_bad_packets_are_skipped_and_counted(rig, fault):
-    epoch, skipped = rig.heard[-1].epoch, total(rig, "tracker: event rate", "skipped packets", 0)
+    epoch, skipped = rig.received[-1].epoch, total(rig, "tracker: event rate", "skipped packets", 0)
     rig.order(fault, 10)
     total(rig, "tracker: event rate", "skipped packets", skipped + 5)
-    rig.assert_recovers_and_never_lied()
-    assert rig.heard[-1].epoch == epoch
+    rig.assert_recovers_with_true_positions()
+    assert rig.received[-1].epoch == epoch
 
 
 def test_a_reset_of_the_sensors_clock_is_a_new_epoch_on_the_same_host_clock(rig):
-    epoch = rig.heard[-1].epoch
+    epoch = rig.received[-1].epoch
     rig.order("reset_sensor_clock")
     rig.steerable(lambda message: message.epoch > epoch)
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 @pytest.mark.parametrize("step_us", [150_000, -150_000, 3_600_300_000, -3_600_300_000])
 def test_a_step_of_the_hosts_clock_is_a_new_epoch_with_true_stamps(rig, step_us):
-    epoch, before_us = rig.heard[-1].epoch, rig.step_us
+    epoch, before_us = rig.received[-1].epoch, rig.step_us
     rig.step_us += step_us
     rig.order("host_step_us", rig.step_us)
     rig.steerable(lambda message: message.epoch > epoch)
     assert f"the host's clock stepped by {step_us / 1e6:+.1f}"[:-1] in rig.driver.output
-    assert errors_px([m for m in rig.heard if m.epoch == epoch], before_us).max() < WRONG_PX
-    rig.heard[:] = [message for message in rig.heard if message.epoch > epoch]
-    rig.assert_recovers_and_never_lied()
+    assert errors_px([m for m in rig.received if m.epoch == epoch], before_us).max() < WRONG_PX
+    rig.received[:] = [message for message in rig.received if message.epoch > epoch]
+    rig.assert_recovers_with_true_positions()
 
 
 def test_a_flash_that_fires_every_pixel_misleads_no_track(rig):
     for fault in ("flash_on", "flash_off"):
         rig.order(fault, 4)
         rig.run_for(0.1)
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
 
 
 def test_a_stalled_subscriber_holds_up_neither_node(rig):
@@ -138,10 +140,10 @@ def test_a_stalled_subscriber_holds_up_neither_node(rig):
     rig.graph.until(lambda: "stalled" in stalled.output)
     try:
         rig.run_for(1.5)  # every queue on the way to it is full by now
-        first = len(rig.heard)
+        first = len(rig.received)
         rig.run_for(1)
-        rig.assert_recovers_and_never_lied()
-        assert len({stamp_us(message.header.stamp) for message in rig.heard[first:]}) > 100
+        rig.assert_recovers_with_true_positions()
+        assert len({stamp_us(message.header.stamp) for message in rig.received[first:]}) > 100
     finally:
         stalled.signal_program(signal.SIGCONT)
     stalled.wait(20)
@@ -155,7 +157,7 @@ def test_a_full_disk_ends_the_bag_with_one_error_and_tracking_goes_on(rig, tmp_p
     rig.graph.until(lambda: "recording to" in recorder.output)
     resource.prlimit(recorder.program_pid, resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
     rig.graph.until(lambda: "has stopped: " in recorder.output)
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
     assert (recorder.interrupt(), recorder.output.count("ERROR")) == (0, 1)
     assert "File too large" in recorder.output
     bag = open_recording(tmp_path / "bag")
@@ -164,7 +166,7 @@ def test_a_full_disk_ends_the_bag_with_one_error_and_tracking_goes_on(rig, tmp_p
 
 
 def test_a_bad_value_is_refused_with_its_reason_and_changes_nothing(rig):
-    epoch = rig.heard[-1].epoch
+    epoch = rig.received[-1].epoch
     for node, name, value, reason in [
         ("tracker", "max_tracks", 0, "max_tracks must be 1 to 1024, not 0"),
         ("tracker", "max_tracks", [3, 4], "max_tracks must be a whole number"),
@@ -175,5 +177,5 @@ def test_a_bad_value_is_refused_with_its_reason_and_changes_nothing(rig):
     ]:
         result = rig.graph.set_parameter(node, name, value)
         assert (result.successful, reason in result.reason) == (False, True), result.reason
-    rig.assert_recovers_and_never_lied()
-    assert rig.heard[-1].epoch == epoch
+    rig.assert_recovers_with_true_positions()
+    assert rig.received[-1].epoch == epoch

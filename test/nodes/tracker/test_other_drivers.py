@@ -19,6 +19,8 @@ from support.graph import values
 from gostop_ros.core.parameters import ros_arguments
 from gostop_ros.nodes.common.messages import header, stamp_us
 
+pytestmark = pytest.mark.slow
+
 BEST_EFFORT = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 PACKET_US = 10_000
 
@@ -127,7 +129,7 @@ def test_gaps_are_counted_and_a_backlog_is_shed(graph, clip):
     assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 130  # of the 160 packets
 
 
-def test_the_imu_passes_the_time_while_a_still_scene_gives_no_packets(graph, clip):
+def test_the_imu_moves_time_on_while_a_still_scene_gives_no_packets(graph, clip):
     driver, imu = (
         Driver(graph, clip, "libcaer"),
         graph.node.create_publisher(Imu, "/cam/imu", BEST_EFFORT),
@@ -168,9 +170,9 @@ def test_it_names_its_topic_its_qos_and_the_topic_that_has_events(graph):
 def test_the_overlay_is_drawn_only_while_it_has_a_subscriber(graph, recording, tmp_path):
     drawn = tmp_path / "drawn"
     program = (
-        "import pathlib; from gostop_ros.nodes import process, tracker;"
-        "draw = tracker.draw_overlay;"
-        f"tracker.draw_overlay = lambda e: pathlib.Path({str(drawn)!r}).touch() or draw(e);"
+        "import pathlib; from gostop_ros.nodes import process;"
+        "from gostop_ros.nodes.tracker import node; draw = node.draw_overlay;"
+        f"node.draw_overlay = lambda e: pathlib.Path({str(drawn)!r}).touch() or draw(e);"
         "process.main('tracker')"
     )
     tracks = graph.hear(FeatureTracks, "tracker/tracks")

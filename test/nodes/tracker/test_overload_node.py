@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import pytest
 from gostop.msg import FeatureTracks
 from gostop.srv import AddFeatures
 from sensor_msgs.msg import Image
@@ -11,6 +12,8 @@ from support.rig import TRACKS, Rig
 from gostop_ros.core.parameters import ros_arguments
 from gostop_ros.nodes.common.messages import read_pixels
 from gostop_ros.tracking.seeding.corners import Detector
+
+pytestmark = pytest.mark.slow
 
 # While the file exists, a step takes 1.2 ms more for each track: too long for 12, on any machine.
 SLOW_TRACKER = """
@@ -52,7 +55,7 @@ def test_a_tracker_that_falls_behind_sheds_detected_tracks_says_so_and_recovers(
     tracker = graph.spawn(sys.executable, "-c", SLOW_TRACKER, slow, "--ros-args", *parameters)
     rig.steerable(lambda message: len(message.id) == TRACKS)
     chosen = choose_a_point(rig)
-    del rig.heard[:-1]
+    del rig.received[:-1]
 
     slow.touch()
     status = graph.status("tracker: overload", lambda status: values(status)["stage"] == "2")
@@ -64,5 +67,5 @@ def test_a_tracker_that_falls_behind_sheds_detected_tracks_says_so_and_recovers(
     slow.unlink()
     graph.status("tracker: overload", lambda status: status.level == b"\0")
     rig.steerable(lambda message: chosen in tracking(message) and len(message.id) == TRACKS)
-    rig.assert_recovers_and_never_lied()
+    rig.assert_recovers_with_true_positions()
     assert all(text in tracker.output for text in ("stretching", "shedding", "overload is over"))

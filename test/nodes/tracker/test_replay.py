@@ -18,6 +18,8 @@ from gostop_ros.streams.aedat import write_recording
 from gostop_ros.streams.inputs import open_recording
 from gostop_ros.streams.track_files import read_table
 
+pytestmark = pytest.mark.slow
+
 
 def replayed(graph, **parameters):
     tracker = graph.start(
@@ -78,21 +80,21 @@ def test_the_real_clip_gives_the_same_tracks_directly_converted_and_replayed(gra
 
 
 def test_it_is_paced_by_sensor_time_and_each_loop_is_an_epoch(graph, recording):
-    heard = {}
+    received = {}
 
     def note(message):
-        heard.setdefault(message.epoch, []).append(
+        received.setdefault(message.epoch, []).append(
             (stamp_us(message.header.stamp), time.time_ns() // 1000)
         )
 
     graph.node.create_subscription(FeatureTracks, "tracker/tracks", note, 1000)
     packets = graph.hear(EventPacket, "davis/events")
     tracker = graph.start("tracker", input=str(recording), rate=2, loop=True)
-    graph.until(lambda: len(heard) == 3)
+    graph.until(lambda: len(received) == 3)
     assert tracker.interrupt() == 0
-    epoch = sorted(heard)[1]  # heard from its start; its number is the host time of that
-    stamps_us, heard_us = np.array(heard[epoch]).T
-    assert (heard_us - epoch >= (stamps_us - stamps_us[0]) / 2).all()
+    epoch = sorted(received)[1]  # received from its start; its number is the host time of that
+    stamps_us, received_us = np.array(received[epoch]).T
+    assert (received_us - epoch >= (stamps_us - stamps_us[0]) / 2).all()
     assert 1.5e6 < stamps_us[-1] - stamps_us[0] <= 2e6
     assert (np.diff([stamp_us(packet.header.stamp) for packet in packets]) >= 0).all()
 

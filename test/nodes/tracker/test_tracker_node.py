@@ -19,10 +19,12 @@ from gostop_ros.streams.calibration.intrinsics import saved_path
 from gostop_ros.streams.track_files import read_seeds, read_table
 from gostop_ros.tracking.tracks import Loss, State
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def still(tmp_path_factory):
-    """Long enough that no loop seam falls inside a test."""
+    """Long enough that it does not loop during a test."""
     path = tmp_path_factory.mktemp("still") / "still.aedat4"
     gostop("simulate", "still", path, "--seconds", 15)
     return path
