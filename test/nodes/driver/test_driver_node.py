@@ -2,6 +2,7 @@ import os
 import sys
 
 import numpy as np
+import pytest
 from event_camera_msgs.msg import EventPacket
 from sensor_msgs.msg import CameraInfo, Image, Imu
 from support import fake_davis
@@ -11,6 +12,8 @@ from gostop_ros.core.records import EventBatch, Frame
 from gostop_ros.nodes.common.messages import read_packet, stamp_us
 from gostop_ros.streams.aedat import Recording
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_recording_arrives_whole_in_one_clock_and_the_node_ends(graph, recording):
     packets, images = graph.hear(EventPacket, "davis/events"), graph.hear(Image, "davis/image_raw")
@@ -19,18 +22,23 @@ def test_a_recording_arrives_whole_in_one_clock_and_the_node_ends(graph, recordi
     graph.until(lambda: driver.poll() is not None)
     items = list(Recording(recording).items())
     recorded = np.concatenate([item.events for item in items if isinstance(item, EventBatch)])
-    graph.until(
-        lambda: sum(len(read_packet(packet)[1].batch.events) for packet in packets) == len(recorded)
-    )
+    recorded_frames = [item for item in items if isinstance(item, Frame)]
 
-    heard = np.concatenate([read_packet(packet)[1].batch.events for packet in packets])
+    def received_events():
+        return [read_packet(packet)[1].batch.events for packet in packets]
+
+    # Each topic is delivered by itself, so wait for the end of every one that is checked.
+    graph.until(lambda: len(images) == len(recorded_frames))
+    graph.until(lambda: any(info.header.stamp == images[-1].header.stamp for info in infos))
+    graph.until(lambda: imu)
+    graph.until(lambda: sum(map(len, received_events())) == len(recorded))
+
+    received = np.concatenate(received_events())
     assert driver.returncode == 0
     assert [packet.seq for packet in packets] == list(range(len(packets)))
-    assert heard[["x", "y", "on"]].tolist() == recorded[["x", "y", "on"]].tolist()
-    (offset_us,) = set((heard["t_us"] - recorded["t_us"]).tolist())
-    frames = {
-        item.t_us + offset_us: item.image.tobytes() for item in items if isinstance(item, Frame)
-    }
+    assert received[["x", "y", "on"]].tolist() == recorded[["x", "y", "on"]].tolist()
+    (offset_us,) = set((received["t_us"] - recorded["t_us"]).tolist())
+    frames = {frame.t_us + offset_us: frame.image.tobytes() for frame in recorded_frames}
     assert {stamp_us(image.header.stamp): bytes(image.data) for image in images} == frames
     assert {stamp_us(info.header.stamp) for info in infos} >= set(frames)
     assert {(stamp_us(sample.header.stamp) - offset_us) % 1000 for sample in imu} == {0}
