@@ -4,20 +4,20 @@
 # falls silent, so compare it with your clock before you act.
 std_msgs/Header header
 
-# New on every start, reset, loop seam and clock jump. Ids are never reused within an epoch,
-# and mean nothing outside it.
+# New on every start, reset, loop of a recording and clock jump. Ids are never reused within an
+# epoch, and mean nothing outside it.
 uint64 epoch
 
 uint32[] id
 
-uint8 TRACKING=0  # the events bear the position out
-uint8 COASTING=1  # they do not, just now, and neighbours may be carrying it: do not steer by it
-uint8 LOST=2      # announced once; the id does not come back
+uint8 TRACKING=0  # the events confirm the position
+uint8 COASTING=1  # not confirmed now, and perhaps predicted from neighbours: do not steer by it
+uint8 LOST=2      # published once; the id does not come back
 uint8[] state
 
 uint8 NOT_LOST=0
 uint8 LEFT_IMAGE=1
-uint8 POOR_FIT=2       # covered, or changed past recognition
+uint8 POOR_FIT=2       # occluded, or changed beyond recognition
 uint8 REMOVED=3        # by ~/remove_features, to stay within max_tracks, or to shed load
 uint8 EVENTS_MISSED=4  # packets were lost, or the camera fell silent
 uint8 NOT_STARTED=5    # a chosen point that could not be placed in a frame
@@ -28,7 +28,7 @@ uint8[] loss_reason
 float32[] x
 float32[] y
 
-# The mean over the last window.
+# The mean velocity over the last window of events.
 float32[] vx_px_s
 float32[] vy_px_s
 
@@ -40,6 +40,7 @@ float32[] y_normalized
 # The truth lies within 2.45 times this, 95% of the time.
 float32[] uncertainty_px
 
+# The time since the track started, and since its position was last measured.
 float32[] age_s
 float32[] since_measurement_s
 
