@@ -6,8 +6,9 @@ from cv_bridge import CvBridge
 from sensor_msgs.msg import Image
 
 rclpy.init()
-node, heard = rclpy.create_node("save_overlay"), []
-node.create_subscription(Image, "tracker/overlay", heard.append, 1)
-while not heard:
+node = rclpy.create_node("save_overlay")
+received = []
+node.create_subscription(Image, "tracker/overlay", received.append, 1)
+while not received:
     rclpy.spin_once(node)
-cv2.imwrite("overlay.png", CvBridge().imgmsg_to_cv2(heard[0]))  # it is bgr8 already
+cv2.imwrite("overlay.png", CvBridge().imgmsg_to_cv2(received[0]))  # it is bgr8 already

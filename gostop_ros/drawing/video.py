@@ -10,7 +10,7 @@ from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ
 
 
 class Video:
-    """An .mp4 or .avi file of overlays, sized by the first one."""
+    """A context manager that writes an .mp4 or .avi file, at the size of its first picture."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in (".mp4", ".avi"):
@@ -19,17 +19,18 @@ class Video:
         self._writer: cv2.VideoWriter | None = None
 
     def write(self, image: Array) -> None:
-        """Add one picture."""
+        """Append one BGR picture."""
         if not self._writer:
-            size, codec = image.shape[1::-1], cv2.VideoWriter.fourcc(*"mp4v")
-            self._writer = cv2.VideoWriter(str(self._path), codec, OVERLAY_RATE_HZ, size)
+            height, width = image.shape[:2]
+            codec = cv2.VideoWriter.fourcc(*"mp4v")
+            self._writer = cv2.VideoWriter(str(self._path), codec, OVERLAY_RATE_HZ, (width, height))
         self._writer.write(image)
 
     def __enter__(self) -> "Video":
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, exception_type: object, *_: object) -> None:
         if self._writer and self._writer.isOpened():
             self._writer.release()
-        elif not failure:
+        elif exception_type is None:
             raise GostopError(f"no picture could be written to {self._path.name}")
