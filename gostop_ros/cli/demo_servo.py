@@ -15,10 +15,10 @@ from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT,
 def demo_servo(
     video: Annotated[Path, typer.Option(help="An .mp4 or .avi file.")] = Path("servo.mp4"),
     plot: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")] = Path("servo.png"),
-    returns: Annotated[int, typer.Option(min=1, help="How often the arm comes back.")] = 2,
+    returns: Annotated[int, typer.Option(min=1, help="How many times the arm servos back.")] = 2,
     seed: Annotated[int, typer.Option(help="Picks the scene and the starts.")] = 0,
 ) -> None:
-    """Servo the simulated arm through the real nodes; film it, and plot its true error."""
+    """Servo the simulated arm through the real nodes. Write a video, and a plot of the error."""
     settings = SimArmSettings(seed=seed)
     check_outputs([video, plot])
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -31,13 +31,13 @@ def demo_servo(
     from gostop_ros.drawing.video import Video
     from gostop_ros.nodes.process import start_ros, stop_on_signals
     from gostop_ros.nodes.sim.arm import SimArmNode
-    from gostop_ros.nodes.sim.video import Film
+    from gostop_ros.nodes.sim.video import DemoRecorder
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other nodes need
     with ExitStack() as stack:
-        pictures = stack.enter_context(Video(stack.enter_context(replacing(video))))
+        video_file = stack.enter_context(Video(stack.enter_context(replacing(video))))
         print("Starting the nodes. The first start compiles their kernels.", flush=True)
-        going = stop_on_signals()
+        keep_running = stop_on_signals()
         nodes = [
             stack.enter_context(node_process("tracker", ON_SIMULATED_TIME)),
             stack.enter_context(node_process("servo", ON_SIMULATED_TIME | SERVO_TIMEOUT)),
@@ -45,10 +45,17 @@ def demo_servo(
         start_ros()
         arm = SimArmNode(settings)
         stack.callback(arm.context.shutdown)
-        film, done = Film(arm, pictures), arm.operator.returns
-        arm.run(lambda: going() and len(done) < returns and all(n.poll() is None for n in nodes))
-        if len(done) < returns:
+        recorder = DemoRecorder(arm, video_file)
+
+        def is_finished() -> bool:
+            return arm.operator.completed_returns >= returns
+
+        def nodes_are_alive() -> bool:
+            return all(node.poll() is None for node in nodes)
+
+        arm.run(lambda: keep_running() and not is_finished() and nodes_are_alive())
+        if not is_finished():
             raise GostopError("the demo was cut short, and wrote nothing")
     with replacing(plot) as scratch:
-        plot_errors(film.moments, scratch)
+        plot_errors(recorder.samples, scratch)
     print(f"wrote {video} and {plot}")

@@ -1,4 +1,4 @@
-"""Saved goals. They hold raw pixels, so that they outlast a new calibration.
+"""Saved goals. They hold raw pixels, so that they stay valid after a new calibration.
 
 Version 1 is a JSON object: `gostop_goal` (the version), `points` (pairs of x and y), and the frame
 that the templates are cut from, as `width`, `height` and `image` (grey rows, in Base64).
@@ -19,19 +19,22 @@ from gostop_ros.servoing.goal import Goal
 from gostop_ros.settings import MAX_TRACKS
 
 _VERSION = 1
-_LARGEST_FILE_BYTES = 8 << 20
+_MAX_FILE_BYTES = 8 << 20
 
 
 def goal_path(folder: str, name: str) -> Path:
-    """Any node can name a goal, so a name is never a path."""
+    """Return the file of a named goal. An empty `folder` is `servo_goals` in the ROS home."""
+    # Any node can supply the name, so it must not be able to lead outside the folder.
     if not re.fullmatch(r"[\w-]{1,60}", name):
         raise GostopError(f"a goal's name is 1 to 60 letters, digits, _ and -, not {name[:80]!r}")
-    ros_home = os.environ.get("ROS_HOME") or "~/.ros"
-    return Path(folder or Path(ros_home, "servo_goals"), f"{name}.json").expanduser()
+    if not folder:
+        ros_home = os.environ.get("ROS_HOME") or "~/.ros"
+        folder = f"{ros_home}/servo_goals"
+    return Path(folder, f"{name}.json").expanduser()
 
 
 def write_goal(path: Path, goal: Goal) -> None:
-    """Write a goal. The one that it replaces is kept, as `.previous`."""
+    """Write a goal. The file that it replaces is kept, with the suffix `.previous`."""
     if goal.image is None:
         raise GostopError("the goal has no templates, because no frame came when it was taught")
     fields = {
@@ -49,20 +52,26 @@ def write_goal(path: Path, goal: Goal) -> None:
 
 
 def read_goal(path: Path) -> tuple[Array, Array]:
-    """A goal's points, and its frame."""
-    if path.stat().st_size > _LARGEST_FILE_BYTES:
+    """Return a saved goal's points, (N, 2), and its grey image.
+
+    Raises:
+        GostopError: The file is not a valid goal of this version.
+    """
+    if path.stat().st_size > _MAX_FILE_BYTES:
         raise GostopError(f"{path} is too large for a goal")
     try:
         fields = json.loads(path.read_bytes())
-        if (version := int(fields["gostop_goal"])) != _VERSION:
+        version = int(fields["gostop_goal"])
+        if version != _VERSION:
             raise GostopError(f"it has version {version}: upgrade gostop")
-        size = int(fields["width"]), int(fields["height"])
+        width = int(fields["width"])
+        height = int(fields["height"])
         points = np.array(fields["points"], float)
-        check_sensor_size(*size)
-        image = np.frombuffer(base64.b64decode(fields["image"]), np.uint8).reshape(size[::-1])
+        check_sensor_size(width, height)
+        image = np.frombuffer(base64.b64decode(fields["image"]), np.uint8).reshape(height, width)
         if not (points.shape[1:] == (2,) and len(points) <= MAX_TRACKS):
             raise GostopError(f"points must be 1 to {MAX_TRACKS} pairs of x and y")
-        if not ((points >= -0.5) & (points <= np.array(size) - 0.5)).all():
+        if not ((points >= -0.5) & (points <= (width - 0.5, height - 0.5))).all():
             raise GostopError("a point is not a number, or is outside its image")
     except KeyError as missing:
         raise GostopError(f"{path} is not a goal: it has no {missing}") from None

@@ -1,4 +1,8 @@
-"""Find a goal's points in a frame: after a restart, or when they come back into view."""
+"""Find a goal's points in a frame: after a restart, or when they come back into view.
+
+A homography from the goal's image to the frame predicts where each point is. The point's template
+is then matched near that prediction, by normalised cross-correlation (NCC) and Lucas-Kanade.
+"""
 
 from dataclasses import dataclass
 
@@ -10,23 +14,33 @@ from gostop_ros.servoing.goal import Goal
 from gostop_ros.tracking.frames import matching
 from gostop_ros.tracking.trackers import at_rest
 
+# The homography.
+_KEYPOINT_RADIUS_PX = 24  # around each of the goal's points
+_RATIO_TEST = 0.75  # Lowe's: the distance of a keypoint's best match over that of its second best
+_MIN_KEYPOINT_PAIRS = 6
+_MIN_TRACK_PAIRS = 3
+_MIN_PERSPECTIVE_PAIRS = 10  # with fewer, only a similarity is fitted
+_RANSAC_THRESHOLD_PX = 5.0
+
+# The templates.
 _BORDER_PX = 11
-_REACH_PX = 12  # room for the parallax that one warp leaves
-_LEAST_LIKENESS, _LARGEST_SIGMA_PX = 0.9, 0.3
-_LEAST_LEAD = 0.05  # of the best correlation over that of any other peak
-_SURROUNDINGS_PX = 24
-_CLEAR_RATIO = 0.75  # of a keypoint's best match to its second best
-_LEAST_KEYPOINTS = 6
-_LEAST_ANCHORS = 3
-_PAIRS_FOR_PERSPECTIVE = 10
-_WARP_TOLERANCE_PX = 5.0
+_SEARCH_RADIUS_PX = 12  # allows for the parallax that one homography leaves
+_MAX_AREA_RATIO = 10
+_MIN_NCC = 0.9
+_MIN_NCC_MARGIN = 0.05  # of the best peak over any other
+_MAX_SIGMA_PX = 0.3
 
 
 @dataclass(frozen=True)
-class Search:
-    """Reads nothing that changes, so it may run in another thread.
+class GoalSearch:
+    """One search of one frame. It reads nothing that changes, so it may run in another thread.
 
-    `missing` and `tracked` are places in the goal; the latter are at `tracked_xy` in the frame.
+    Attributes:
+        goal: A goal that has an image.
+        frame: The frame to search.
+        missing: The indices of the goal's points to look for.
+        tracked: The indices of the goal's points that have tracks.
+        tracked_xy: (len(tracked), 2) where those are in the frame.
     """
 
     goal: Goal
@@ -36,85 +50,105 @@ class Search:
     tracked_xy: Array
 
     def run(self) -> tuple[Array, Array]:
-        """The places of the points that were found beyond doubt, and where they are."""
-        taught, image = self.goal.image, self.frame.image
-        assert taught is not None
-        if len(self.tracked) >= _LEAST_ANCHORS:
-            warp = _warp_between(self.goal.xy[self.tracked], self.tracked_xy, _LEAST_ANCHORS)
+        """Return the indices, (M,), and pixels, (M, 2), of the points with an unambiguous match."""
+        assert self.goal.image is not None
+        if len(self.tracked) >= _MIN_TRACK_PAIRS:
+            goal_xy = self.goal.xy[self.tracked]
+            homography = _fit_homography(goal_xy, self.tracked_xy, _MIN_TRACK_PAIRS)
         else:
-            warp = _warp_between(*_matched_keypoints(taught, self.goal.xy, image), _LEAST_KEYPOINTS)
-        taught, image = matching.log_image(taught), matching.log_image(image)
-        found = {
-            place: xy
-            for place in self.missing.tolist()
-            if warp is not None
-            and (xy := _locate(taught, self.goal.xy[place], image, warp)) is not None
-        }
-        return np.array(list(found), np.int64), np.reshape(list(found.values()), (-1, 2))
+            goal_xy, frame_xy = _match_keypoints(self.goal.image, self.goal.xy, self.frame.image)
+            homography = _fit_homography(goal_xy, frame_xy, _MIN_KEYPOINT_PAIRS)
+
+        indices = []
+        positions = []
+        if homography is not None:
+            goal_image = matching.log_image(self.goal.image)
+            image = matching.log_image(self.frame.image)
+            for index in self.missing.tolist():
+                xy = _match_template(goal_image, self.goal.xy[index], image, homography)
+                if xy is not None:
+                    indices.append(index)
+                    positions.append(xy)
+        return np.array(indices, np.int64), np.reshape(positions, (-1, 2))
 
 
-def _matched_keypoints(taught: Array, points: Array, image: Array) -> tuple[Array, Array]:
-    """Only the points' surroundings are matched: the rest of the scene may have moved."""
-    near = np.zeros(taught.shape, np.uint8)
+def _match_keypoints(goal_image: Array, points: Array, image: Array) -> tuple[Array, Array]:
+    """Match SIFT keypoints, and return their (M, 2) positions in each of the two images."""
+    # Only the points' surroundings are matched, because the rest of the scene may have moved.
+    near_points = np.zeros(goal_image.shape, np.uint8)
     for centre in np.rint(points).astype(int).tolist():
-        cv2.circle(near, centre, _SURROUNDINGS_PX, (255,), -1)
+        cv2.circle(near_points, centre, _KEYPOINT_RADIUS_PX, (255,), -1)
+    everywhere = np.full(image.shape, 255, np.uint8)
     sift = cv2.SIFT.create(contrastThreshold=0.02)
-    (then, described_then), (now, described_now) = (
-        sift.detectAndCompute(taught, near),
-        sift.detectAndCompute(image, np.full(image.shape, 255, np.uint8)),
-    )
-    rivals = (
-        cv2.BFMatcher().knnMatch(described_then, described_now, k=2)
-        if len(then) and len(now) > 1
-        else ()
-    )
-    pairs = {  # a set, because one place may give keypoints of several orientations
-        (*then[best.queryIdx].pt, *now[best.trainIdx].pt)
-        for best, second in rivals
-        if best.distance < _CLEAR_RATIO * second.distance
-    }
-    both = np.reshape(sorted(pairs), (-1, 4))
-    return both[:, :2].copy(), both[:, 2:].copy()
+    goal_keypoints, goal_descriptors = sift.detectAndCompute(goal_image, near_points)
+    keypoints, descriptors = sift.detectAndCompute(image, everywhere)
+
+    pairs = set()  # a set, because one position may give keypoints of several orientations
+    if len(goal_keypoints) > 0 and len(keypoints) > 1:
+        for best, second in cv2.BFMatcher().knnMatch(goal_descriptors, descriptors, k=2):
+            if best.distance < _RATIO_TEST * second.distance:
+                pairs.add((*goal_keypoints[best.queryIdx].pt, *keypoints[best.trainIdx].pt))
+    table = np.reshape(sorted(pairs), (-1, 4))
+    return table[:, :2].copy(), table[:, 2:].copy()
 
 
-def _warp_between(then_xy: Array, now_xy: Array, least_pairs: int) -> Array | None:
-    """The 3 x 3 warp that most pairs agree on."""
-    if len(then_xy) < least_pairs:
+def _fit_homography(goal_xy: Array, frame_xy: Array, min_inliers: int) -> Array | None:
+    """Fit the 3 x 3 matrix from `goal_xy` to `frame_xy` by RANSAC, or return None."""
+    if len(goal_xy) < min_inliers:
         return None
-    if len(then_xy) >= _PAIRS_FOR_PERSPECTIVE:
-        warp, agree = cv2.findHomography(then_xy, now_xy, cv2.RANSAC, _WARP_TOLERANCE_PX)
-        if warp is not None and agree.sum() >= _PAIRS_FOR_PERSPECTIVE:
-            return np.asarray(warp)
-    warp, agree = cv2.estimateAffinePartial2D(
-        then_xy, now_xy, ransacReprojThreshold=_WARP_TOLERANCE_PX
+    if len(goal_xy) >= _MIN_PERSPECTIVE_PAIRS:
+        homography, inliers = cv2.findHomography(
+            goal_xy, frame_xy, cv2.RANSAC, _RANSAC_THRESHOLD_PX
+        )
+        if homography is not None and inliers.sum() >= _MIN_PERSPECTIVE_PAIRS:
+            return np.asarray(homography)
+    similarity, inliers = cv2.estimateAffinePartial2D(
+        goal_xy, frame_xy, ransacReprojThreshold=_RANSAC_THRESHOLD_PX
     )
-    return None if warp is None or agree.sum() < least_pairs else np.vstack([warp, (0, 0, 1)])
-
-
-def _locate(taught: Array, point: Array, image: Array, warp: Array) -> Array | None:
-    """Match a point's template near where the warp puts it. The images are `log_image`s."""
-    nearby = point + np.array([[(0, 0), (1, 0), (0, 1)]])
-    expected, *others = cv2.perspectiveTransform(nearby, warp)[0]
-    estimate = at_rest(expected[None])[0]
-    estimate["warp"] = np.transpose(others - expected)
-    if not (_lies_within(expected, image) and 0.1 < np.linalg.det(estimate["warp"]) < 10):
+    if similarity is None or inliers.sum() < min_inliers:
         return None
-    reference = cv2.getRectSubPix(taught, (matching.REFERENCE_PX,) * 2, point.tolist())
-    patch = matching.warped(reference, estimate["warp"])
-    (estimate["x"], estimate["y"]), best, other = matching.search(image, patch, expected, _REACH_PX)
-    if best - other < _LEAST_LEAD or matching.refine(image, patch, estimate) < _LEAST_LIKENESS:
+    return np.vstack([similarity, (0, 0, 1)])
+
+
+def _match_template(
+    goal_image: Array, point: Array, image: Array, homography: Array
+) -> Array | None:
+    """Return where a point of `goal_image` is in `image`, or None. Both are `log_image`s."""
+    # The homography's local affine warp, from a step of one pixel along each axis.
+    stencil = point + np.array([[(0, 0), (1, 0), (0, 1)]])
+    predicted, after_x_step, after_y_step = cv2.perspectiveTransform(stencil, homography)[0]
+    warp = np.column_stack([after_x_step - predicted, after_y_step - predicted])
+    estimate = at_rest(predicted[None])[0]
+    estimate["warp"] = warp
+    area_ratio = np.linalg.det(estimate["warp"])
+    if not (_is_inside(predicted, image) and 1 / _MAX_AREA_RATIO < area_ratio < _MAX_AREA_RATIO):
+        return None
+
+    reference_size = (matching.REFERENCE_PX, matching.REFERENCE_PX)
+    reference = cv2.getRectSubPix(goal_image, reference_size, point.tolist())
+    template = matching.warped(reference, estimate["warp"])
+    peak_xy, best_ncc, second_ncc = matching.search(image, template, predicted, _SEARCH_RADIUS_PX)
+    if best_ncc - second_ncc < _MIN_NCC_MARGIN:
+        return None
+
+    estimate["x"], estimate["y"] = peak_xy
+    if matching.refine(image, template, estimate) < _MIN_NCC:
         return None
     xy = np.array([estimate["x"], estimate["y"]])
-    return xy if estimate["sigma_px"] <= _LARGEST_SIGMA_PX and _lies_within(xy, image) else None
+    if estimate["sigma_px"] <= _MAX_SIGMA_PX and _is_inside(xy, image):
+        return xy
+    return None
 
 
-def _lies_within(xy: Array, image: Array) -> bool:
-    return bool((np.minimum(xy, np.array(image.shape[::-1]) - 1 - xy) > _BORDER_PX).all())
+def _is_inside(xy: Array, image: Array) -> bool:
+    """Return whether a point is more than `_BORDER_PX` from every edge of the image."""
+    height, width = image.shape
+    to_far_edges = np.array([width - 1, height - 1]) - xy
+    return bool((np.minimum(xy, to_far_edges) > _BORDER_PX).all())
 
 
 def warm_up() -> None:
-    """Compile now: in another thread it would still stall this one."""
-    noise = matching.log_image(
-        np.random.default_rng(0).integers(200, size=(64, 64), dtype=np.uint8)
-    )
-    _locate(noise, np.array([32.0, 32.0]), noise, np.eye(3))
+    """Compile the matching kernels now. Compiling in a search's thread would stall the servo's."""
+    noise = np.random.default_rng(0).integers(200, size=(64, 64), dtype=np.uint8)
+    image = matching.log_image(noise)
+    _match_template(image, np.array([32.0, 32.0]), image, np.eye(3))

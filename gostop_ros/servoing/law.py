@@ -2,124 +2,199 @@
 
 This is the classical image-based law (Chaumette and Hutchinson, "Visual servo control, part I"),
 with the mean of the interaction matrices here and at the goal, solved by reweighted least squares.
+For features s_i with goals s*_i, in normalised coordinates, the displacement d solves
+
+    (L(s_i) + L(s*_i)) / 2  d  =  s_i - s*_i
+
 A displacement is a translation in units of the goal's depth, then a rotation in radians.
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gostop_ros.core.records import Array
-from gostop_ros.servoing.consensus import CORE_SHARE, Consensus, Equations
-from gostop_ros.servoing.goal import Goal, spread
-from gostop_ros.servoing.view import View
+from gostop_ros.servoing.consensus import MIN_INLIER_SHARE, Consensus, FeatureEquations
+from gostop_ros.servoing.goal import Goal, rms_radius
+from gostop_ros.servoing.observation import Observation
 
-_LEAST_SIGMA_PX = 0.2  # so that no feature's confidence silences the rest
-_FADE_S = 0.15  # of a feature's weight, and of the step that its loss leaves
-_LEAST_CUTOFF_PX = 2.0
-_CUTOFF_PER_MEDIAN = 4.5
-_RELIEF = 0.1  # the share by which depths may differ before their parallax makes outliers
-_ROUNDS = 2
+_MIN_SIGMA_PX = 0.2  # so that no single confident feature outweighs all the others
+_FADE_S = 0.15  # the time constant of a feature's weight, and of the step that its loss leaves
+_FADE_FLOOR = 0.001  # so that a new feature has some weight, even if no time has passed
+_MIN_CUTOFF_PX = 2.0
+_CUTOFF_PER_RESIDUAL = 4.5
+_DEPTH_TOLERANCE = 0.1  # the share by which depths may differ before their parallax makes outliers
+_REWEIGHTING_ITERATIONS = 2
 _AT_REST = np.zeros(6)
 
 
-def interaction(points: Array, inverse_depth: float) -> Array:
-    """For each normalised point, the 2 x 6 matrix from the camera's twist to its velocity."""
+def interaction_matrices(points: Array, inverse_depth: float) -> Array:
+    """Return, for each point, the matrix L from the camera's twist to the point's image velocity.
+
+        L = [ -1/Z    0    x/Z    x y     -(1 + x^2)    y ]
+            [   0   -1/Z   y/Z  1 + y^2      -x y      -x ]
+
+    Args:
+        points: (N, 2) normalised coordinates x and y.
+        inverse_depth: 1/Z, the same for all points.
+
+    Returns:
+        (N, 2, 6). A twist is linear and then angular, in the camera's frame.
+    """
     x, y = points.T
     matrices = np.zeros((len(points), 2, 6))
-    along_x, along_y = matrices[:, 0].T, matrices[:, 1].T
-    along_x[0] = along_y[1] = -inverse_depth
-    along_x[2], along_y[2] = inverse_depth * x, inverse_depth * y
-    along_x[3], along_x[4], along_x[5] = x * y, -1 - x * x, y
-    along_y[3], along_y[4], along_y[5] = 1 + y * y, -x * y, -x
+    matrices[:, 0, 0] = -inverse_depth
+    matrices[:, 0, 2] = inverse_depth * x
+    matrices[:, 0, 3] = x * y
+    matrices[:, 0, 4] = -1 - x * x
+    matrices[:, 0, 5] = y
+    matrices[:, 1, 1] = -inverse_depth
+    matrices[:, 1, 2] = inverse_depth * y
+    matrices[:, 1, 3] = 1 + y * y
+    matrices[:, 1, 4] = -x * y
+    matrices[:, 1, 5] = -x
     return matrices
 
 
 @dataclass(frozen=True)
 class Fit:
-    """What one view says. `agreeing` counts the features that were not rejected."""
+    """The displacement that one observation gives, and how far it can be trusted.
+
+    Attributes:
+        displacement: (6,) from the goal to the camera. It is zero along the axes not in use.
+        error_px: The weighted root mean square distance of the features from their goals.
+        tracking: How many of the goal's features are usable.
+        inliers: How many of those were not rejected as outliers.
+        condition: The condition number of the weighted interaction matrix.
+    """
 
     displacement: Array
     error_px: float
     tracking: int
-    agreeing: int
+    inliers: int
     condition: float
 
 
+class _PreviousFit(NamedTuple):
+    t_us: int
+    indices: Array  # of the goal's points that the equations hold
+    equations: FeatureEquations
+
+
 class IbvsController:
-    """Follows one goal from view to view. Make a new one whenever the servo starts."""
+    """Estimates the displacement from one goal, for a sequence of observations.
+
+    It keeps state between them, so make a new one whenever the servo starts.
+
+    Args:
+        goal: The goal.
+        axes: The indices, in a twist, of the axes to solve for, in ascending order.
+    """
 
     def __init__(self, goal: Goal, axes: list[int]) -> None:
-        self._goal, self._axes = goal, axes
-        self._at_goal = interaction(goal.normalised, 1.0)
-        self._translations = sum(axis < 3 for axis in axes)
-        self._faded, self._weights = np.zeros(len(goal.xy)), np.zeros(len(goal.xy))
-        self._solution, self._carried = np.zeros(len(axes)), np.zeros(len(axes))
+        self._goal = goal
+        self._axes = axes
+        self._translation_count = sum(axis < 3 for axis in axes)
+        self._matrices_at_goal = interaction_matrices(goal.normalised, 1.0)
         self._consensus = Consensus()
-        self._last: tuple[int, Array, Equations] | None = None
+        self._previous: _PreviousFit | None = None
+        # For each of the goal's points, as of the last fit: without, and with, the robust weight.
+        self._prior_weights = np.zeros(len(goal.xy))
+        self._weights = np.zeros(len(goal.xy))
+        self._solution = np.zeros(len(axes))
+        # A decaying offset that cancels the jump in the solution when a feature is lost.
+        self._continuity_offset = np.zeros(len(axes))
 
-    def fit(self, view: View, lead_s: float = 0.0, commanded: Array = _AT_REST) -> Fit:
-        """Take the next view. `commanded` is the displacement a second that was last asked for."""
+    def fit(
+        self, observation: Observation, lead_s: float = 0.0, commanded_rate: Array = _AT_REST
+    ) -> Fit:
+        """Fit the displacement to the next observation.
+
+        Args:
+            observation: The tracks.
+            lead_s: Extrapolate the features by this long, to offset the arm's lag.
+            commanded_rate: (6,) the last command, as a change of the displacement per second.
+        """
         goal = self._goal
-        places, rows = goal.match(view)
-        if not len(places):
-            return Fit(np.zeros(6), 0.0, 0, 0, math.inf)
-        sureness = 1 / (_LEAST_SIGMA_PX**2 + view.uncertainty_px[rows] ** 2)
-        equations = self._equations(view, places, rows, lead_s)
-        if self._last:
-            elapsed_s = max(view.t_us - self._last[0], 0) / 1e6
-            kept = math.exp(-elapsed_s / _FADE_S)
-            self._carried = kept * self._carried + self._step_left_by_losses(places)
-            prior = kept * self._faded[places] + (1.001 - kept) * sureness
+        indices, rows = goal.associate(observation)
+        if not len(indices):
+            return Fit(np.zeros(6), error_px=0.0, tracking=0, inliers=0, condition=math.inf)
+        equations = self._equations(observation, indices, rows, lead_s)
+
+        precision = 1 / (_MIN_SIGMA_PX**2 + observation.uncertainty_px[rows] ** 2)
+        if self._previous:
+            elapsed_s = max(observation.t_us - self._previous.t_us, 0) / 1e6
+            decay = math.exp(-elapsed_s / _FADE_S)
+            jump = self._jump_from_lost_features(self._previous, indices)
+            self._continuity_offset = decay * self._continuity_offset + jump
+            prior = decay * self._prior_weights[indices] + (1 + _FADE_FLOOR - decay) * precision
         else:
-            prior, elapsed_s = sureness, 0
-        self._solution = self._consensus.follow(equations, elapsed_s, commanded[self._axes])
-        for _ in range(_ROUNDS):
-            agreement = self._agreement(equations.residuals_px(self._solution))
-            weights = prior * agreement
-            normal, projected = equations.normal(weights)
-            self._solution = np.linalg.solve(normal, projected)
-        self._faded[:] = self._weights[:] = 0
-        self._faded[places], self._weights[places] = prior, weights
-        self._last = view.t_us, places, equations
+            elapsed_s = 0.0
+            prior = precision
+
+        self._solution = self._consensus.update(equations, elapsed_s, commanded_rate[self._axes])
+        for _ in range(_REWEIGHTING_ITERATIONS):
+            robust_weights = self._robust_weights(equations.residuals_px(self._solution))
+            weights = prior * robust_weights
+            normal_matrix, right_side = equations.normal_equations(weights)
+            self._solution = np.linalg.solve(normal_matrix, right_side)
+
+        self._prior_weights[:] = 0
+        self._prior_weights[indices] = prior
+        self._weights[:] = 0
+        self._weights[indices] = weights
+        self._previous = _PreviousFit(observation.t_us, indices, equations)
 
         displacement = np.zeros(6)
-        displacement[self._axes] = self._solution + self._carried
-        squares_px2 = np.square(view.xy[rows] - goal.xy[places]).sum(axis=1)
-        weakest, strongest = np.linalg.eigvalsh(normal)[[0, -1]]
+        displacement[self._axes] = self._solution + self._continuity_offset
+        squared_errors_px2 = np.square(observation.xy[rows] - goal.xy[indices]).sum(axis=1)
+        eigenvalues = np.linalg.eigvalsh(normal_matrix)  # ascending
         return Fit(
             displacement,
-            error_px=math.sqrt(weights @ squares_px2 / weights.sum()),
-            tracking=len(places),
-            agreeing=int(np.count_nonzero(agreement)),
-            condition=math.sqrt(strongest / weakest),
+            error_px=math.sqrt(weights @ squared_errors_px2 / weights.sum()),
+            tracking=len(indices),
+            inliers=int(np.count_nonzero(robust_weights)),
+            condition=math.sqrt(eigenvalues[-1] / eigenvalues[0]),
         )
 
-    def _equations(self, view: View, places: Array, rows: Array, lead_s: float) -> Equations:
-        focal_length_px, wanted = self._goal.focal_length_px, self._goal.normalised[places]
-        here, trust = view.normalised[rows], self._weights[places] + 1e-9
-        nearness = (spread(here, trust) + 1e-6) / (spread(wanted, trust) + 1e-6)
-        matrices = self._at_goal[places] + interaction(here, min(max(nearness, 0.5), 2))
-        return Equations(
-            focal_length_px / 2 * matrices[:, :, self._axes],
-            focal_length_px * (here - wanted) + lead_s * view.velocity_px_s[rows],
-        )
+    def _equations(
+        self, observation: Observation, indices: Array, rows: Array, lead_s: float
+    ) -> FeatureEquations:
+        """Return the module's equation for the usable features, scaled to pixels."""
+        focal_length_px = self._goal.focal_length_px
+        desired = self._goal.normalised[indices]
+        current = observation.normalised[rows]
 
-    def _step_left_by_losses(self, places: Array) -> Array | float:
-        """How far the last solution would have differed without the features that have gone."""
-        assert self._last
-        _, last_places, equations = self._last
-        stays = np.zeros(len(self._weights), bool)
-        stays[places] = True
-        if stays[last_places].all():
+        # The features' apparent size gives the goal's depth over the present depth.
+        weights = self._weights[indices] + 1e-9
+        magnification = (rms_radius(current, weights) + 1e-6) / (
+            rms_radius(desired, weights) + 1e-6
+        )
+        inverse_depth = min(max(magnification, 0.5), 2)
+
+        summed = self._matrices_at_goal[indices] + interaction_matrices(current, inverse_depth)
+        jacobians_px = focal_length_px / 2 * summed[:, :, self._axes]
+        errors_px = focal_length_px * (current - desired) + lead_s * observation.velocity_px_s[rows]
+        return FeatureEquations(jacobians_px, errors_px)
+
+    def _jump_from_lost_features(self, previous: _PreviousFit, indices: Array) -> Array | float:
+        """Return the last solution, less what it would have been without the features now lost."""
+        remains = np.zeros(len(self._weights), bool)
+        remains[indices] = True
+        if remains[previous.indices].all():
             return 0.0
-        return np.asarray(self._solution - equations.solve((self._weights * stays)[last_places]))
+        weights = np.where(remains, self._weights, 0.0)[previous.indices]
+        return np.asarray(self._solution - previous.equations.solve(weights))
 
-    def _agreement(self, residuals_px: Array) -> Array:
-        """Tukey's biweight, which falls smoothly to zero at the cutoff."""
-        median_px = np.sort(residuals_px)[int(CORE_SHARE * len(residuals_px))]
-        travel = math.hypot(*self._solution[: self._translations])
-        parallax_px = _RELIEF * travel * self._goal.focal_length_px
-        cutoff_px = _LEAST_CUTOFF_PX + _CUTOFF_PER_MEDIAN * median_px + parallax_px
+    def _robust_weights(self, residuals_px: Array) -> Array:
+        """Return Tukey's biweight, max(1 - (r / cutoff)^2, 0)^2, of each residual r.
+
+        The cutoff grows with the typical residual, and with the parallax of the translation.
+        """
+        typical_px = np.sort(residuals_px)[int(MIN_INLIER_SHARE * len(residuals_px))]
+        translation = math.hypot(*self._solution[: self._translation_count])
+        parallax_px = _DEPTH_TOLERANCE * translation * self._goal.focal_length_px
+        cutoff_px = _MIN_CUTOFF_PX + _CUTOFF_PER_RESIDUAL * typical_px + parallax_px
         return np.asarray(np.maximum(1 - (residuals_px / cutoff_px) ** 2, 0) ** 2)

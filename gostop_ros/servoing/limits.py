@@ -8,44 +8,71 @@ from gostop_ros.core.records import Array
 from gostop_ros.servoing.settings import ServoSettings, parse_pose
 
 
-def _cross_matrix(vector: Array) -> Array:
+def _skew(vector: Array) -> Array:
+    """Return the 3 x 3 matrix [v] for which [v] u = v x u."""
     return np.asarray(np.cross(np.eye(3), vector))
 
 
 def camera_to_tool(camera_in_tool: str) -> Array:
-    """The 6 x 6 matrix from the camera's twist to that of the tool's origin, in the tool's axes."""
-    if not (pose := np.array(parse_pose(camera_in_tool))).size:
+    """Return the 6 x 6 matrix from the camera's twist to that of the tool's origin, in its axes.
+
+    This is the adjoint [[R, [t] R], [0, R]] of the camera's pose (R, t) in the tool's frame.
+    Empty text gives the identity.
+    """
+    pose = np.array(parse_pose(camera_in_tool))
+    if not pose.size:
         return np.eye(6)
+    translation = pose[:3]
     quaternion = pose[3:] / np.linalg.norm(pose[3:])
-    half = _cross_matrix(quaternion[:3])
-    rotation = np.eye(3) + 2 * quaternion[3] * half + 2 * half @ half
-    return np.block([[rotation, _cross_matrix(pose[:3]) @ rotation], [np.zeros((3, 3)), rotation]])
+    # For a unit quaternion with vector part q and scalar part w, R = I + 2 w [q] + 2 [q]^2.
+    skew = _skew(quaternion[:3])
+    rotation = np.eye(3) + 2 * quaternion[3] * skew + 2 * skew @ skew
+    return np.block([[rotation, _skew(translation) @ rotation], [np.zeros((3, 3)), rotation]])
 
 
-class Limiter:
-    """Shortens a twist as a whole. Clipping its parts would bend the features' paths."""
+class TwistLimiter:
+    """Keeps the camera's twist within the speed and acceleration limits.
+
+    It scales a twist as a whole. Clipping its components would bend the features' paths.
+    """
 
     def __init__(self, camera_in_tool: str) -> None:
         self.to_tool = camera_to_tool(camera_in_tool)
 
-    def limited(
-        self, wanted: Array, last: Array, elapsed_s: float, settings: ServoSettings
+    def limit(
+        self, desired: Array, previous: Array, elapsed_s: float, settings: ServoSettings
     ) -> tuple[Array, bool]:
-        """The camera's next twist, and whether `wanted` was past a speed limit."""
-        speeds = settings.max_speed_m_s, settings.max_turn_rad_s
-        accelerations = settings.max_acceleration_m_s2, settings.max_turn_acceleration_rad_s2
-        # No faster than it can brake from, at half the limit, in the distance that is left.
-        # Else a high gain would swing the arm about the goal for ever.
-        braking = math.sqrt(settings.gain_per_s * self._share(wanted, *accelerations))
-        wanted = wanted / max(braking, 1)
-        speed = self._share(wanted, *speeds)
-        change = wanted / max(speed, 1) - last
-        needed_s = self._share(change, *accelerations)
-        twist = last + change * (elapsed_s / needed_s if needed_s > elapsed_s else 1)
-        # A limit that has just been lowered holds at once.
-        excess = self._share(twist, *speeds)
-        return twist / max(excess, 1), speed >= 1
+        """Return the camera's next twist, and whether `desired` reached a speed limit.
 
-    def _share(self, twist: Array, linear_limit: float, angular_limit: float) -> float:
-        linear = max(math.hypot(*twist[:3]), math.hypot(*self.to_tool[:3] @ twist))
-        return max(linear / linear_limit, math.hypot(*twist[3:]) / angular_limit)
+        Args:
+            desired: (6,) the twist that the control law asks for.
+            previous: (6,) the last twist that was commanded.
+            elapsed_s: The time since that command.
+            settings: The limits and the gain.
+        """
+        max_speeds = (settings.max_speed_m_s, settings.max_turn_rad_s)
+        max_accelerations = (settings.max_acceleration_m_s2, settings.max_turn_acceleration_rad_s2)
+
+        # Go no faster than half of the acceleration limit a can brake from, in the distance d that
+        # is left: v <= sqrt(a d), where d = desired / gain. Otherwise a high gain would swing the
+        # arm about the goal for ever.
+        braking_ratio = math.sqrt(settings.gain_per_s * self._ratio(desired, *max_accelerations))
+        desired = desired / max(braking_ratio, 1)
+
+        speed_ratio = self._ratio(desired, *max_speeds)
+        change = desired / max(speed_ratio, 1) - previous
+        ramp_s = self._ratio(change, *max_accelerations)
+        if ramp_s > elapsed_s:
+            change = change * (elapsed_s / ramp_s)
+        twist = previous + change
+
+        # A speed limit that has just been lowered applies at once, with no ramp.
+        twist = twist / max(self._ratio(twist, *max_speeds), 1)
+        return twist, speed_ratio >= 1
+
+    def _ratio(self, twist: Array, linear_limit: float, angular_limit: float) -> float:
+        """Return the largest ratio of a twist to its limits, at the camera or at the tool."""
+        at_camera = math.hypot(*twist[:3])
+        at_tool = math.hypot(*(self.to_tool[:3] @ twist))
+        angular = math.hypot(*twist[3:])
+        return max(max(at_camera, at_tool) / linear_limit, angular / angular_limit)

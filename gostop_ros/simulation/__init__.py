@@ -1,1 +1,1 @@
-"""Moving textured layers, seen by a noisy DAVIS, with exact tracks."""
+"""A simulated DAVIS with exact ground truth: flat moving layers, and an arm over a table."""

@@ -1,11 +1,12 @@
-"""An arm as a servo sees it: a camera that follows twists late, and within limits.
+"""A light arm under Cartesian velocity control: a camera that follows twists late, within limits.
 
-A pose is the 4 x 4 matrix from the camera's optical frame to the world.
+A pose is the 4 x 4 matrix from the camera's optical frame to the world. A twist is (6,): linear and
+then angular, in the camera's frame.
 """
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,79 +14,106 @@ import numpy as np
 from gostop_ros.core.records import Array
 
 HOME = np.eye(4)
-CARRY_S = 1.5  # for a start's distance
-_START_M, _START_RAD = 0.1, math.radians(20)
+PLANNED_MOVE_S = 1.5  # the time to allow for a move between home and a `random_start`
+_START_DISTANCE_M = 0.1
+_START_ANGLE_RAD = math.radians(20)
+
+_DEAD_TIME_US = 5000
+_LAG_S = 0.02  # the time constant of the velocity
+_MAX_SPEEDS = (1.0, 2.0)  # m/s and rad/s
+_MAX_ACCELERATIONS = (5.0, 15.0)  # m/s^2 and rad/s^2
+_COMMAND_TIMEOUT_US = 100_000  # the arm halts when its last command is this old
 
 
-@dataclass(frozen=True)
-class ArmModel:
-    """A light arm under Cartesian velocity control. Each pair is linear, then angular."""
-
-    dead_time_us: int = 5000
-    lag_s: float = 0.02  # the time constant of its velocity
-    top_speeds: tuple[float, float] = (1.0, 2.0)
-    top_accelerations: tuple[float, float] = (5.0, 15.0)
-    timeout_us: int = 100_000  # it halts when its last command is this old
-
-
-def displacement(motion: Array) -> Array:
-    """The pose of a translation and a rotation vector."""
+def pose_from_vector(vector: Array) -> Array:
+    """Return the pose of a (6,) vector: a translation, and then a rotation vector."""
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(motion[3:])[0], motion[:3]
+    pose[:3, :3] = cv2.Rodrigues(vector[3:])[0]
+    pose[:3, 3] = vector[:3]
     return pose
 
 
 def random_start(rng: np.random.Generator) -> Array:
-    """A pose 10 cm and 20° from home, in any direction and about any axis."""
-    directions = rng.normal(size=(2, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return displacement(np.concatenate([_START_M * directions[0], _START_RAD * directions[1]]))
+    """Return a pose 10 cm and 20° from home, in a random direction and about a random axis."""
+    unit_vectors = rng.normal(size=(2, 3))
+    unit_vectors /= np.linalg.norm(unit_vectors, axis=1, keepdims=True)
+    translation = _START_DISTANCE_M * unit_vectors[0]
+    rotation = _START_ANGLE_RAD * unit_vectors[1]
+    return pose_from_vector(np.concatenate([translation, rotation]))
 
 
-def _within(twist: Array, limits: tuple[float, float], scale: float = 1.0) -> Array:
-    shares = (math.hypot(*twist[:3]) / limits[0], math.hypot(*twist[3:]) / limits[1])
-    return twist * scale / max(scale, *shares)
+def _limited(twist: Array, limits: tuple[float, float], scale: float = 1.0) -> Array:
+    """Scale a twist down, if need be, to within `scale` times its linear and angular limits."""
+    linear_ratio = math.hypot(*twist[:3]) / limits[0]
+    angular_ratio = math.hypot(*twist[3:]) / limits[1]
+    return twist * scale / max(scale, linear_ratio, angular_ratio)
+
+
+class _Command(NamedTuple):
+    due_us: int
+    twist: Array
+
+
+class _PlannedMove(NamedTuple):
+    start_us: int
+    duration_us: int
+    start_pose: Array
+    vector: Array  # from the start to the end, as `pose_from_vector` takes it
 
 
 class Arm:
-    """It has no joints, so no singularities. `velocity` is the camera's, in its own frame."""
+    """The camera's motion. The arm has no joints, and so no singularities.
 
-    def __init__(self, pose: Array = HOME, model: ArmModel | None = None) -> None:
-        self._model = model or ArmModel()
-        self.pose, self.velocity, self.now_us = pose, np.zeros(6), 0
-        self._commands: deque[tuple[int, Array]] = deque()
-        self._obeyed = (0, np.zeros(6))
-        self._carry: tuple[int, int, Array, Array] | None = None
+    Attributes:
+        pose: The camera's pose.
+        velocity: The camera's twist.
+        now_us: The time up to which the arm has been simulated.
+    """
+
+    def __init__(self, pose: Array = HOME) -> None:
+        self.pose = pose
+        self.velocity = np.zeros(6)
+        self.now_us = 0
+        self._pending: deque[_Command] = deque()
+        self._active = _Command(0, np.zeros(6))
+        self._planned_move: _PlannedMove | None = None
 
     def command(self, twist: Array, sent_us: int) -> None:
-        """Take a twist. Commands come in time order."""
-        due_us = sent_us + self._model.dead_time_us
-        self._commands.append((due_us, _within(twist, self._model.top_speeds)))
+        """Queue a twist, to take effect after the dead time. Commands must come in time order."""
+        self._pending.append(_Command(sent_us + _DEAD_TIME_US, _limited(twist, _MAX_SPEEDS)))
 
-    def carry(self, pose: Array, seconds: float) -> None:
-        """Move to a pose, deaf to twists, as a planner would."""
-        step = np.linalg.solve(self.pose, pose)
-        motion = np.append(step[:3, 3], cv2.Rodrigues(step[:3, :3])[0])
-        self._carry = (self.now_us, round(seconds * 1e6), self.pose, motion)
+    def move_to(self, pose: Array, seconds: float) -> None:
+        """Start a smooth move to a pose, as a planner would. Twists are ignored until it ends."""
+        relative = np.linalg.solve(self.pose, pose)
+        vector = np.append(relative[:3, 3], cv2.Rodrigues(relative[:3, :3])[0])
+        self._planned_move = _PlannedMove(self.now_us, round(seconds * 1e6), self.pose, vector)
 
     def advance(self, t_us: int) -> None:
-        """Move on by a few milliseconds at most."""
-        while self._commands and self._commands[0][0] < t_us:
-            self._move(self._commands[0][0])
-            self._obeyed = self._commands.popleft()
-        self._move(t_us)
-        if self._carry:
-            start_us, length_us, start, motion = self._carry
-            phase = min((t_us - start_us) / length_us, 1)
-            self.pose = start @ displacement(motion * (1 - math.cos(math.pi * phase)) / 2)
-            self.velocity, self._carry = np.zeros(6), self._carry if phase < 1 else None
+        """Simulate up to `t_us`, which should be at most a few milliseconds ahead."""
+        while self._pending and self._pending[0].due_us < t_us:
+            self._integrate(self._pending[0].due_us)
+            self._active = self._pending.popleft()
+        self._integrate(t_us)
 
-    def _move(self, t_us: int) -> None:
+        move = self._planned_move
+        if move:
+            phase = min((t_us - move.start_us) / move.duration_us, 1)
+            travelled = move.vector * (1 - math.cos(math.pi * phase)) / 2
+            self.pose = move.start_pose @ pose_from_vector(travelled)
+            self.velocity = np.zeros(6)
+            if phase >= 1:
+                self._planned_move = None
+
+    def _integrate(self, t_us: int) -> None:
+        """Follow the active command up to `t_us`: dv/dt = (command - v) / lag, within limits."""
         if t_us <= self.now_us:
             return
-        model, elapsed_s, (since_us, twist) = self._model, (t_us - self.now_us) / 1e6, self._obeyed
-        wanted = twist * (t_us - since_us <= model.timeout_us)
-        change = (wanted - self.velocity) * -math.expm1(-elapsed_s / model.lag_s)
-        change = _within(change, model.top_accelerations, elapsed_s)
-        self.pose = self.pose @ displacement((self.velocity + change / 2) * elapsed_s)
-        self.velocity, self.now_us = self.velocity + change, t_us
+        elapsed_s = (t_us - self.now_us) / 1e6
+        has_timed_out = t_us - self._active.due_us > _COMMAND_TIMEOUT_US
+        commanded = np.zeros(6) if has_timed_out else self._active.twist
+        change = (commanded - self.velocity) * -math.expm1(-elapsed_s / _LAG_S)
+        change = _limited(change, _MAX_ACCELERATIONS, elapsed_s)
+        mean_velocity = self.velocity + change / 2
+        self.pose = self.pose @ pose_from_vector(mean_velocity * elapsed_s)
+        self.velocity = self.velocity + change
+        self.now_us = t_us

@@ -1,4 +1,4 @@
-"""The simulated arm's parameters. Launch files import this: standard library only."""
+"""The simulated arm's parameters. Launch files import this, so it needs no outside library."""
 
 from dataclasses import dataclass
 
@@ -15,8 +15,8 @@ class SimArmSettings(Settings):
 
     seed: int = parameter(0, "Picks the scene and the starts.", bounds=(0, 1_000_000))
     operator: bool = parameter(
-        True, "Teach the servo; then carry the arm away and enable the servo, again and again."
+        True, "Teach the servo, and then repeatedly move the arm away and enable the servo."
     )
     slow_down: float = parameter(
-        1.0, "Seconds that a simulated second takes, at the least.", bounds=(1, 50)
+        1.0, "The least real time, in seconds, that a simulated second takes.", bounds=(1, 50)
     )

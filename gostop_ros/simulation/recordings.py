@@ -1,4 +1,4 @@
-"""Simulated scenes as files."""
+"""Write simulated scenes as AEDAT4 recordings."""
 
 import hashlib
 import logging
@@ -14,34 +14,41 @@ from gostop_ros.streams.aedat import write_recording
 
 logger = logging.getLogger(__name__)
 
-
-_TRUE_TRACKS = 30
-_STAND_IN = ("workcell", 0, 8.0)  # the scene, seed and seconds of `source:=sim`
+_TRUE_TRACK_COUNT = 30
+_SIM_SOURCE_SECONDS = 8.0
 
 
 def record_scene(
     scene: Scene, path: Path, on_progress: Callable[[int], None] = lambda t_us: None
 ) -> Truth:
-    """Write a scene's recording, and return the exact tracks of its first frame's corners."""
-    first_frames: list[Frame] = []
+    """Write a scene's recording, and return the exact tracks of its first frame's corners.
+
+    `on_progress` is called with the time of each item that is rendered.
+    """
+    first_frame: Frame | None = None
 
     def items() -> Iterator[StreamItem]:
+        nonlocal first_frame
         for item in render(scene):
-            if isinstance(item, Frame) and not first_frames:
-                first_frames.append(item)
+            if isinstance(item, Frame) and first_frame is None:
+                first_frame = item
             on_progress(item.t_us)
             yield item
 
     write_recording(path, "DAVIS346_sim", scene.size, items())
-    return true_tracks(scene, first_frames[0], _TRUE_TRACKS)
+    assert first_frame, "the scene is shorter than one exposure"
+    return true_tracks(scene, first_frame, _TRUE_TRACK_COUNT)
 
 
 def stand_in_recording() -> Path:
-    """The recording that stands in for a camera. It is rendered once, and cached."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    path = cache_path(f"sim-{hashlib.sha256(sources).hexdigest()[:12]}.aedat4")
+    """Return the recording that `source:=sim` plays. It is rendered once, and cached."""
+    # The name holds a digest of the simulator's code, so that a changed simulator renders anew.
+    digest = hashlib.sha256()
+    for module in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(module.read_bytes())
+    path = cache_path(f"sim-{digest.hexdigest()[:12]}.aedat4")
     if not path.exists():
-        logger.info(f"rendering the simulated camera's {_STAND_IN[2]:g} s into {path}, once")
+        logger.info(f"rendering the simulated camera's {_SIM_SOURCE_SECONDS:g} s into {path}, once")
         with replacing(path) as scratch:
-            record_scene(Scene(*_STAND_IN), scratch)
+            record_scene(Scene("workcell", seed=0, seconds=_SIM_SOURCE_SECONDS), scratch)
     return path

@@ -4,67 +4,72 @@ import math
 
 import numpy as np
 
-from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame, joined
+from gostop_ros.core.records import Array, EventBatch, Frame, joined
 from gostop_ros.simulation.arm import HOME, Arm
 from gostop_ros.simulation.sensor import Sensor, SensorModel
-from gostop_ros.simulation.tabletop import Marks, Tabletop
+from gostop_ros.simulation.tabletop import ScenePoints, Tabletop
 
-PERIOD_US = 5000  # that of the tracks, by default
-_STEP_US = 2500  # under a pixel's travel, at the speeds of an arm
+PERIOD_US = 5000  # the tracker's default interval between messages
+_STEP_US = 2500  # at the speeds of an arm, the image moves by under a pixel in this time
 
 
 class Rig:
-    """Without `events` only the frames are rendered, which is far quicker."""
+    """A scene, an arm and its camera, simulated together one period at a time.
+
+    Args:
+        scene: What the camera looks at.
+        rng: The source of the sensor's noise.
+        start: The camera's first pose.
+        with_events: If false, only the frames are rendered, which is far quicker.
+        model: The sensor's parameters.
+    """
 
     def __init__(
         self,
         scene: Tabletop,
         rng: np.random.Generator,
         start: Array = HOME,
-        events: bool = True,
+        with_events: bool = True,
         model: SensorModel | None = None,
     ) -> None:
-        self.scene, self.arm, self._events = scene, Arm(start), events
-        self._model = model or SensorModel()
-        self._exposed = [scene.light(self.arm.pose, 0)]
-        self._sensor = Sensor(self._model, self._exposed[0], rng)
-        self._goal: tuple[Marks, Array] | None = None
+        self.scene = scene
+        self.arm = Arm(start)
+        self._with_events = with_events
+        self._sensor = Sensor(model or SensorModel(), scene.light(start, 0), rng)
+        self._goal_points: ScenePoints | None = None
+        self._goal_xy = np.empty((0, 2))
 
     @property
     def now_us(self) -> int:
-        """The time up to which it has run."""
+        """The time up to which the rig has been simulated."""
         return self.arm.now_us
 
     def advance(self) -> tuple[EventBatch, Frame | None]:
-        """Run for `PERIOD_US`. A frame comes when its exposure ends."""
-        model, events, frame = self._model, [NO_EVENTS], None
+        """Simulate `PERIOD_US`. Return its events, and the frame whose exposure ended in it."""
+        events = []
+        frame = None
         for t_us in range(self.now_us + _STEP_US, self.now_us + PERIOD_US + 1, _STEP_US):
             self.arm.advance(t_us)
-            exposing = t_us % model.frame_interval_us <= model.exposure_us
-            if not (exposing or self._events):
+            if not (self._with_events or self._sensor.is_exposing(t_us)):
                 continue
             light = self.scene.light(self.arm.pose, t_us)
-            if self._events:
+            if self._with_events:
                 events.append(self._sensor.events(light, t_us))
-            if exposing:
-                self._exposed.append(light)
-            if t_us % model.frame_interval_us == model.exposure_us:
-                image = self._sensor.frame(np.mean(self._exposed, axis=0))
-                frame = Frame(image, t_us - model.exposure_us // 2, model.exposure_us)
-                self._exposed = []
+            frame = self._sensor.expose(light, t_us) or frame
         return EventBatch(joined(events), self.now_us), frame
 
-    def mark_goal(self, xy: Array) -> None:
-        """The points that these pixels show from home belong there."""
-        self._goal = self.scene.marks_at(xy, HOME, self.now_us), xy
+    def set_goal(self, xy: Array) -> None:
+        """Measure the true error by the scene's points that (N, 2) pixels show from home."""
+        self._goal_points = self.scene.back_project(xy, HOME, self.now_us)
+        self._goal_xy = xy
 
     def true_xy(self) -> Array:
-        """Where the goal's points truly are."""
-        assert self._goal, "a goal is marked first"
-        return self.scene.pixels_of(self._goal[0], self.arm.pose, self.now_us)
+        """Return where the goal's points are in the image now: (N, 2)."""
+        assert self._goal_points, "set_goal comes first"
+        return self.scene.project(self._goal_points, self.arm.pose, self.now_us)
 
     def error_px(self) -> float:
-        """The root mean square distance of all the goal's points from where they belong."""
-        if not self._goal:
+        """Return the root mean square distance of the points from their goals, or NaN with none."""
+        if not self._goal_points:
             return math.nan
-        return math.sqrt(np.square(self.true_xy() - self._goal[1]).sum(axis=1).mean())
+        return math.sqrt(np.square(self.true_xy() - self._goal_xy).sum(axis=1).mean())

@@ -1,33 +1,60 @@
-"""A DAVIS: pixels that lag, mismatch, go blind and fire by themselves, and noisy frames."""
+"""A simulated DAVIS: events with lag, mismatch, a refractory period and noise, and noisy frames.
+
+A pixel's voltage follows log(light + dark_level) through a first-order low-pass filter. It fires
+when the voltage has moved by a contrast threshold from its reference. After the refractory period,
+the voltage at that moment becomes the new reference.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gostop_ros.core.kernels import kernel
-from gostop_ros.core.records import EVENT, Array
+from gostop_ros.core.records import EVENT, Array, Frame
 
 _PIXEL = np.dtype(
-    [("on_step", "f4"), ("off_step", "f4"), ("reference", "f4"), ("wakes_us", "f8")], align=True
+    [
+        ("on_threshold", "f4"),
+        ("off_threshold", "f4"),
+        ("reference", "f4"),
+        ("refractory_end_us", "f8"),
+    ],
+    align=True,
 )
-_AWAKE = -1.0
+_NOT_REFRACTORY = -1.0
 _MAX_EVENTS_PER_STEP = 4  # for one pixel
+_NOISE_ON_SHARE = 0.7  # leak currents favour ON events
 
 
 @dataclass(frozen=True)
 class SensorModel:
-    """A camera's biases, and what the scene's light does to it."""
+    """A camera's biases and noise.
+
+    Attributes:
+        on_contrast: The rise in log intensity that fires an ON event.
+        off_contrast: The fall that fires an OFF event.
+        mismatch: The spread of those thresholds between pixels, as a share.
+        bandwidth_hz: The pixels' cutoff frequency at full brightness. Darker pixels are slower.
+        dark_level: The dark current, as a share of full brightness.
+        refractory_us: How long a pixel is blind after an event.
+        noise_hz: The rate of background events at each pixel.
+        hot_pixel_share: The share of the pixels that fire all the time.
+        frame_gain: The frames' brightness. At 1, full brightness is grey level 255.
+        frame_noise: The standard deviation of a dark pixel of a frame, in grey levels.
+        exposure_us: The frames' exposure.
+        frame_interval_us: The time from the start of one exposure to that of the next.
+    """
 
     on_contrast: float = 0.25
     off_contrast: float = 0.25
-    mismatch: float = 0.12  # spread of the contrasts between pixels, as a share
-    bandwidth_hz: float = 800  # at full brightness; darker pixels are slower
+    mismatch: float = 0.12
+    bandwidth_hz: float = 800
     dark_level: float = 0.03
     refractory_us: float = 150
-    noise_hz: float = 0.3  # for each pixel
+    noise_hz: float = 0.3
     hot_pixel_share: float = 1e-4
     frame_gain: float = 1.0
-    frame_noise: float = 1.0  # grey levels
+    frame_noise: float = 1.0
     exposure_us: int = 5000
     frame_interval_us: int = 40_000
 
@@ -42,52 +69,77 @@ def _fire(
     refractory_us: float,
     out: Array,
 ) -> int:
-    """Fire as each pixel's voltage goes in a straight line from `before` to `after`."""
-    fired = 0
+    """Write the events of one step to `out`, pixel by pixel, and return their number.
+
+    `pixels` is (height, width) of `_PIXEL`, and is updated. Each pixel's voltage goes in a straight
+    line from `before`, at `start_us`, to `after`, at `end_us`.
+    """
+    count = 0
     for y in range(pixels.shape[0]):
         for x in range(pixels.shape[1]):
-            pixel, start, end = pixels[y, x], before[y, x], after[y, x]
+            pixel = pixels[y, x]
+            start = before[y, x]
+            end = after[y, x]
             for _ in range(_MAX_EVENTS_PER_STEP):
-                if pixel.wakes_us != _AWAKE:
-                    if pixel.wakes_us >= end_us:
+                if pixel.refractory_end_us != _NOT_REFRACTORY:
+                    if pixel.refractory_end_us >= end_us:
                         break
-                    woke = max(pixel.wakes_us - start_us, 0) / (end_us - start_us)
-                    pixel.reference, pixel.wakes_us = start + woke * (end - start), _AWAKE
-                on = end >= pixel.reference + pixel.on_step
-                if not on and end > pixel.reference - pixel.off_step:
+                    reset_phase = max(pixel.refractory_end_us - start_us, 0) / (end_us - start_us)
+                    pixel.reference = start + reset_phase * (end - start)
+                    pixel.refractory_end_us = _NOT_REFRACTORY
+                on = end >= pixel.reference + pixel.on_threshold
+                if not on and end > pixel.reference - pixel.off_threshold:
                     break
-                level = pixel.reference + (pixel.on_step if on else -pixel.off_step)
-                share = min(max((level - start) / (end - start + 1e-9), 0.0), 0.999)
-                t_us = start_us + share * (end_us - start_us)
-                event = out[fired]
-                event.t_us, event.x, event.y, event.on = int(t_us), x, y, on
-                pixel.wakes_us = t_us + refractory_us
-                fired += 1
-    return fired
+                level = pixel.reference + (pixel.on_threshold if on else -pixel.off_threshold)
+                crossing_phase = min(max((level - start) / (end - start + 1e-9), 0.0), 0.999)
+                t_us = start_us + crossing_phase * (end_us - start_us)
+                event = out[count]
+                event.t_us = int(t_us)
+                event.x = x
+                event.y = y
+                event.on = on
+                pixel.refractory_end_us = t_us + refractory_us
+                count += 1
+    return count
 
 
 class Sensor:
-    """Turns a sequence of light images, from 0 to 1, into events."""
+    """Turns a sequence of light images, (height, width) from 0 to 1, into events and frames.
+
+    Args:
+        model: The biases and noise.
+        light: The light at time 0.
+        rng: The source of the mismatch and the noise.
+    """
 
     def __init__(self, model: SensorModel, light: Array, rng: np.random.Generator) -> None:
-        self._model, self._rng, self._now_us = model, rng, 0
+        self._model = model
+        self._rng = rng
+        self._now_us = 0
         self._voltage = np.log(light + np.float32(model.dark_level))
-        pixels = self._pixels = np.zeros(light.shape, _PIXEL)
-        pixels["on_step"] = model.on_contrast * rng.lognormal(0, model.mismatch, light.shape)
-        pixels["off_step"] = model.off_contrast * rng.lognormal(0, model.mismatch, light.shape)
+        self._exposed = [light]  # the light at each step of the present exposure
+
+        pixels = np.zeros(light.shape, _PIXEL)
+        pixels["on_threshold"] = model.on_contrast * rng.lognormal(0, model.mismatch, light.shape)
+        pixels["off_threshold"] = model.off_contrast * rng.lognormal(0, model.mismatch, light.shape)
+        # Each pixel starts part of the way to a threshold, as in a camera that has been running.
         offset = rng.triangular(-model.on_contrast, 0, model.off_contrast, light.shape)
         pixels["reference"] = self._voltage + 0.7 * offset
-        pixels["wakes_us"] = _AWAKE
-        self._hot = rng.integers(light.size, size=round(model.hot_pixel_share * light.size))
-        self._hot_hz = rng.uniform(50, 800, len(self._hot))
-        self._fired = np.zeros(_MAX_EVENTS_PER_STEP * light.size, EVENT)
+        pixels["refractory_end_us"] = _NOT_REFRACTORY
+        self._pixels = pixels
+
+        self._hot_pixels = rng.integers(light.size, size=round(model.hot_pixel_share * light.size))
+        self._hot_rates_hz = rng.uniform(50, 800, len(self._hot_pixels))
+        self._event_buffer = np.zeros(_MAX_EVENTS_PER_STEP * light.size, EVENT)
 
     def events(self, light: Array, t_us: int) -> Array:
-        """The events from the previous call until `t_us`, when the scene looks like `light`."""
-        model, elapsed_s = self._model, (t_us - self._now_us) / 1e6
-        current = light + np.float32(model.dark_level)
-        settled = np.minimum((current + 0.05) * (2 * np.pi * model.bandwidth_hz * elapsed_s), 1)
-        voltage = self._voltage + settled * (np.log(current) - self._voltage)
+        """Return the `EVENT`s since the previous call, in time order. `light` is that at `t_us`."""
+        model = self._model
+        elapsed_s = (t_us - self._now_us) / 1e6
+        photocurrent = light + np.float32(model.dark_level)
+        gain_at_full_brightness = 2 * np.pi * model.bandwidth_hz * elapsed_s
+        filter_gain = np.minimum((photocurrent + 0.05) * gain_at_full_brightness, 1)
+        voltage = self._voltage + filter_gain * (np.log(photocurrent) - self._voltage)
         count = _fire(
             self._pixels,
             self._voltage,
@@ -95,24 +147,43 @@ class Sensor:
             self._now_us,
             t_us,
             float(model.refractory_us),
-            self._fired,
+            self._event_buffer,
         )
-        events = np.concatenate([self._fired[:count], self._noise(t_us)], dtype=EVENT)
-        self._voltage, self._now_us = voltage, t_us
+        events = np.concatenate([self._event_buffer[:count], self._noise(t_us)], dtype=EVENT)
+        self._voltage = voltage
+        self._now_us = t_us
         return events.take(np.argsort(events["t_us"], kind="stable"))
 
-    def frame(self, mean_light: Array) -> Array:
-        """The 8-bit image of the light averaged over an exposure."""
-        level = 255 * self._model.frame_gain * mean_light
-        noise = self._rng.normal(0, self._model.frame_noise * np.sqrt(1 + level / 100))
-        return np.asarray(np.clip(np.rint(level + noise), 0, 255), np.uint8)
+    def is_exposing(self, t_us: int) -> bool:
+        """Return whether a frame is being exposed at a time."""
+        return t_us % self._model.frame_interval_us <= self._model.exposure_us
+
+    def expose(self, light: Array, t_us: int) -> Frame | None:
+        """Add the light at `t_us` to the present exposure, and return the frame if that ends it."""
+        model = self._model
+        if self.is_exposing(t_us):
+            self._exposed.append(light)
+        if t_us % model.frame_interval_us != model.exposure_us:
+            return None
+        level = 255 * model.frame_gain * np.mean(self._exposed, axis=0)
+        self._exposed = []
+        noise = self._rng.normal(0, model.frame_noise * np.sqrt(1 + level / 100))
+        image = np.asarray(np.clip(np.rint(level + noise), 0, 255), np.uint8)
+        return Frame(image, t_us - model.exposure_us // 2, model.exposure_us)
 
     def _noise(self, t_us: int) -> Array:
-        rng, size, elapsed_s = self._rng, self._pixels.size, (t_us - self._now_us) / 1e6
-        shot = rng.integers(size, size=rng.poisson(self._model.noise_hz * size * elapsed_s))
-        where = np.concatenate([shot, np.repeat(self._hot, rng.poisson(self._hot_hz * elapsed_s))])
-        noise = np.zeros(len(where), EVENT)
-        noise["t_us"] = rng.integers(self._now_us, t_us, len(where))
-        noise["y"], noise["x"] = np.divmod(where, len(self._pixels[0]))
-        noise["on"] = rng.random(len(where)) < 0.7  # leak currents favour ON
+        """Return the background and hot-pixel events from the last step to `t_us`, unsorted."""
+        rng = self._rng
+        width = len(self._pixels[0])
+        pixel_count = self._pixels.size
+        elapsed_s = (t_us - self._now_us) / 1e6
+        background_count = rng.poisson(self._model.noise_hz * pixel_count * elapsed_s)
+        background = rng.integers(pixel_count, size=background_count)
+        hot = np.repeat(self._hot_pixels, rng.poisson(self._hot_rates_hz * elapsed_s))
+        flat_indices = np.concatenate([background, hot])
+
+        noise = np.zeros(len(flat_indices), EVENT)
+        noise["t_us"] = rng.integers(self._now_us, t_us, len(noise))
+        noise["y"], noise["x"] = np.divmod(flat_indices, width)
+        noise["on"] = rng.random(len(noise)) < _NOISE_ON_SHARE
         return noise

@@ -2,13 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from support.points import Points, view_of
+from support.points import Points, observation_of
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Frame
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.goal_file import goal_path, read_goal, write_goal
-from gostop_ros.servoing.goal_matching import Search
+from gostop_ros.servoing.goal_matching import GoalSearch
 from gostop_ros.simulation.arm import HOME, random_start
 from gostop_ros.simulation.rig import Rig
 from gostop_ros.simulation.tabletop import CALIBRATION, Tabletop
@@ -21,33 +21,33 @@ IDS = np.arange(24)
 def goal_in(image, xy=None):
     if xy is None:
         xy = Detector(CALIBRATION.size).corners(image, np.empty((0, 2)), 32)
-    return Goal(view_of(xy, 0), xy, CALIBRATION.normalised(xy), image)
+    return Goal(observation_of(xy, 0), xy, CALIBRATION.normalised(xy), image)
 
 
-def found(goal, image):
-    return Search(goal, Frame(image, 0), np.arange(len(goal.xy)), IDS[:0], goal.xy[:0]).run()
+def search(goal, image):
+    return GoalSearch(goal, Frame(image, 0), np.arange(len(goal.xy)), IDS[:0], goal.xy[:0]).run()
 
 
 def rig_and_image(seed, start=HOME):
     rng = np.random.default_rng(seed)
-    rig = Rig(Tabletop(rng), rng, start, events=False)
+    rig = Rig(Tabletop(rng), rng, start, with_events=False)
     return rig, rig.advance()[1].image
 
 
 def test_it_teaches_the_given_ids_or_else_the_chosen_or_else_all_that_are_tracking():
     points = Points()
-    points.show(state=IDS == 0)
+    points.observe(state=IDS == 0)
     assert points.servo.teach(points.now).ids.tolist() == list(range(1, 24))
     points = Points()
-    points.show(state=IDS == 0, chosen=IDS < 9)
+    points.observe(state=IDS == 0, chosen=IDS < 9)
     assert points.servo.teach(points.now).ids.tolist() == list(range(1, 9))
     assert points.servo.teach(points.now, range(10, 20)).ids.tolist() == list(range(10, 20))
 
 
 def test_tracks_that_the_servo_asked_for_are_not_taken_for_the_users_own():
     points = Points()
-    points.servo.teach(points.now).bind(IDS[:5], IDS[:5] + 100, points.t_us)
-    points.show(id=IDS + 100 * (IDS < 5), chosen=IDS < 5)
+    points.servo.teach(points.now).assign_tracks(IDS[:5], IDS[:5] + 100, points.t_us)
+    points.observe(id=IDS + 100 * (IDS < 5), chosen=IDS < 5)
     assert len(points.servo.teach(points.now).ids) == 24
 
 
@@ -57,7 +57,7 @@ def test_tracks_that_the_servo_asked_for_are_not_taken_for_the_users_own():
 def test_a_refused_goal_leaves_the_old_one(ids, cause):
     points = Points()
     goal = points.servo.teach(points.now)
-    points.show(state=IDS == 0)
+    points.observe(state=IDS == 0)
     with pytest.raises(GostopError, match=cause):
         points.servo.teach(points.now, ids)
     assert points.servo.goal is goal
@@ -74,32 +74,33 @@ def test_lost_points_are_looked_for_but_not_those_that_a_user_removed():
     points.servo.frame = Frame(np.zeros((260, 346), np.uint8), points.t_us)
     points.servo.teach(points.now)
     reasons = np.select([IDS == 0, IDS == 1], [Loss.REMOVED, Loss.LEFT_IMAGE])
-    points.show(state=State.LOST * (IDS < 2), loss_reason=reasons)
+    points.observe(state=State.LOST * (IDS < 2), loss_reason=reasons)
     points.run(0.4, id=IDS + 100 * (IDS < 2))
     points.servo.frame = Frame(points.servo.frame.image, points.t_us)
-    assert points.servo.search().missing.tolist() == [1]
+    assert points.servo.next_search().missing.tolist() == [1]
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_saved_goal_is_found_from_ten_centimetres_and_twenty_degrees_away(seed, tmp_path):
     write_goal(tmp_path / "goal.json", goal_in(rig_and_image(seed)[1]))
     xy, image = read_goal(tmp_path / "goal.json")
     rig, later = rig_and_image(seed, random_start(np.random.default_rng(seed)))
-    rig.mark_goal(xy)
-    places, found_xy = found(goal_in(image, xy), later)
-    errors_px = np.hypot(*(found_xy - rig.true_xy()[places]).T)
+    rig.set_goal(xy)
+    indices, found_xy = search(goal_in(image, xy), later)
+    errors_px = np.hypot(*(found_xy - rig.true_xy()[indices]).T)
     in_view = ((rig.true_xy() > 12) & (rig.true_xy() < (333, 247))).all(axis=1)
-    assert len(places) >= max(in_view.sum() / 2, 4)
+    assert len(indices) >= max(in_view.sum() / 2, 4)
     assert np.median(errors_px) < 0.3
     assert errors_px.max() < 3  # a corner on a box's rim belongs to two depths
 
 
 def test_nothing_is_found_in_another_scene_a_blank_one_or_a_repeating_one():
     goal = goal_in(rig_and_image(0)[1])
-    assert not len(found(goal, rig_and_image(1)[1])[0])
-    assert not len(found(goal, np.zeros_like(goal.image))[0])
+    assert not len(search(goal, rig_and_image(1)[1])[0])
+    assert not len(search(goal, np.zeros_like(goal.image))[0])
     tiled = np.tile(goal.image[100:140, 100:140], (8, 10))
-    assert not len(found(goal_in(tiled[:260, :346].copy()), tiled[25:285, 25:371].copy())[0])
+    assert not len(search(goal_in(tiled[:260, :346].copy()), tiled[25:285, 25:371].copy())[0])
 
 
 def test_saving_again_keeps_the_former_goal(tmp_path):
@@ -112,7 +113,7 @@ def test_saving_again_keeps_the_former_goal(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["", "../up", "/etc/x", "a.b", "a\n", "x" * 61])
-def test_a_name_is_never_a_path(name):
+def test_a_name_that_could_be_a_path_is_refused(name):
     with pytest.raises(GostopError, match="name"):
         goal_path("", name)
 

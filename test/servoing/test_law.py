@@ -1,25 +1,13 @@
-import cv2
 import numpy as np
 import pytest
 from support.points import PERIOD_US, Points
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.servoing.law import interaction
 from gostop_ros.servoing.settings import ServoSettings
-from gostop_ros.simulation.arm import displacement, random_start
+from gostop_ros.simulation.arm import pose_from_vector, random_start
 from gostop_ros.tracking.tracks import State
 
 FAR = (0.06, -0.05, 0.05, 0.1, -0.2, 0.25)
-
-
-@pytest.mark.parametrize("axis", range(6))
-def test_the_interaction_matrix_is_the_derivative_of_the_projection(axis):
-    points = Points()
-    points.world[:, 2] = 0.5
-    before = points.normalised()
-    points.pose = displacement(1e-7 * np.eye(6)[axis])
-    velocities = (points.normalised() - before) / 1e-7
-    np.testing.assert_allclose(interaction(before, 1 / 0.5)[:, :, axis], velocities, atol=1e-5)
 
 
 @pytest.mark.parametrize("depth_m", [0.3, 0.5, 1.0])
@@ -33,15 +21,16 @@ def test_it_comes_back_even_if_the_depth_is_far_off(depth_m):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_third_of_the_features_may_be_wrong_from_the_start(seed):
     rng = np.random.default_rng(seed)
-    points, offsets_px = Points(), np.zeros((24, 2))
+    points = Points()
+    offsets_px = np.zeros((24, 2))
     offsets_px[:8] = rng.choice([-1, 1], (8, 2)) * rng.uniform(5, 60, (8, 2))
     points.servo.teach(points.now)
     points.pose = random_start(rng)
-    points.show(offsets_px)
+    points.observe(offsets_px)
     points.servo.enable(points.now)
     points.run(5, offsets_px=offsets_px)
     assert points.error_px() < 0.1
-    assert points.servo.fit.agreeing == 16
+    assert points.servo.fit.inliers == 16
 
 
 def on_the_left(points, share):
@@ -58,7 +47,7 @@ def test_half_of_the_features_may_be_dragged_away_while_they_claim_to_be_trackin
         drag_px = on_the_left(points, 0.5) * (0, speed_px_s * period * PERIOD_US / 1e6)
         points.run(PERIOD_US / 1e6, offsets_px=BIASES_PX + drag_px)
         assert points.error_px() < 1
-    assert points.servo.fit.agreeing == 12
+    assert points.servo.fit.inliers == 12
 
 
 def test_features_that_stick_to_the_image_do_not_keep_the_arm_going():
@@ -79,7 +68,7 @@ def test_a_target_is_followed_although_some_features_stay_on_the_background():
     assert 300 * np.abs(points.normalised() - points.home)[on_target].max() < 1
 
 
-def test_a_doubtful_feature_counts_for_less_and_a_coasting_one_for_nothing():
+def test_an_uncertain_feature_counts_for_less_and_a_coasting_one_for_nothing():
     biased = np.arange(24) % 2
 
     def rest_px(**fields):
@@ -95,7 +84,7 @@ def test_a_doubtful_feature_counts_for_less_and_a_coasting_one_for_nothing():
 def test_the_command_does_not_step_when_features_go_and_come():
     points = Points.servoing_from((0,) * 6, max_acceleration_m_s2=50, axes="x,y")
     going = np.arange(24) % 2
-    held = {"obeying": 0, "offsets_px": going[:, None] * (1.0, 0)}
+    held = {"arm_gain": 0, "offsets_px": going[:, None] * (1.0, 0)}
     twists = np.vstack([points.run(1, **held, state=State.COASTING * going * n) for n in (0, 1, 0)])
     speeds = twists[100:, 0]
     assert speeds.min() < speeds.max() / 50
@@ -114,11 +103,11 @@ def test_a_high_gain_with_a_low_acceleration_limit_does_not_overshoot():
 
 
 def test_the_tools_twist_brings_back_a_camera_on_a_lever_along_the_same_path():
-    turn, lever_m = np.array([0.3, -1.1, 0.7]), [0.1, -0.05, 0.2]
+    turn = np.array([0.3, -1.1, 0.7])
+    lever_m = [0.1, -0.05, 0.2]
     angle = np.linalg.norm(turn)
     numbers = [*lever_m, *(np.sin(angle / 2) * turn / angle), np.cos(angle / 2)]
-    camera_in_tool = np.eye(4)
-    camera_in_tool[:3, :3], camera_in_tool[:3, 3] = cv2.Rodrigues(turn)[0], lever_m
+    camera_in_tool = pose_from_vector(np.concatenate([lever_m, turn]))
     slow = {"gain_per_s": 0.5, "max_acceleration_m_s2": 50, "max_turn_acceleration_rad_s2": 200}
     direct = Points.servoing_from(FAR, **slow)
     direct.run(2)
@@ -127,7 +116,7 @@ def test_the_tools_twist_brings_back_a_camera_on_a_lever_along_the_same_path():
     )
     for _ in range(400):
         tool = held.pose @ np.linalg.inv(camera_in_tool)
-        held.pose = tool @ displacement(held.show() * PERIOD_US / 1e6) @ camera_in_tool
+        held.pose = tool @ pose_from_vector(held.observe() * PERIOD_US / 1e6) @ camera_in_tool
     np.testing.assert_allclose(held.pose, direct.pose, atol=1e-4)
 
 

@@ -4,51 +4,51 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.points import PERIOD_US, Points, view_of
+from support.points import PERIOD_US, Points, observation_of
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.servoing.observation import MESSAGE_FIELDS
 from gostop_ros.servoing.safety import Now
-from gostop_ros.servoing.view import FIELDS
 from gostop_ros.tracking.tracks import State
 
 
 def stamped(ahead_us):
-    return lambda p: p.servo.see(view_of(p.normalised(), p.t_us + ahead_us), p.now)
+    return lambda p: p.servo.update(observation_of(p.normalised(), p.t_us + ahead_us), p.now)
 
 
-def watched(ros_us, steady_us):
-    return lambda p: p.servo.watch(Now(p.t_us + ros_us, p.t_us + steady_us))
+def polled(ros_us, steady_us):
+    return lambda p: p.servo.poll(Now(p.t_us + ros_us, p.t_us + steady_us))
 
 
 def repeating(points):
     """The clock crawls, and the same tracks come again and again."""
     for n in range(12):
-        view = view_of(points.normalised(), points.t_us)
-        points.servo.see(view, Now(points.t_us + n, points.t_us + n * PERIOD_US))
+        observation = observation_of(points.normalised(), points.t_us)
+        points.servo.update(observation, Now(points.t_us + n, points.t_us + n * PERIOD_US))
 
 
 def after_a_gap(points):
     points.t_us += 60_000
-    points.show()
+    points.observe()
 
 
-def huddled(points):
+def clustered(points):
     nearest = np.argsort(np.hypot(*(points.home - points.home[0]).T))[:4]
-    points.show(state=~np.isin(np.arange(24), nearest))
+    points.observe(state=~np.isin(np.arange(24), nearest))
 
 
 FAULTS = {
-    "stale: 51 ms": watched(51_000, 1000),
+    "stale: 51 ms": polled(51_000, 1000),
     "stale: 55 ms": repeating,
     "stale: 65 ms": after_a_gap,
-    "clock is frozen": watched(0, 51_000),
+    "clock is frozen": polled(0, 51_000),
     "21 ms in the future": stamped(21_000),
     "went back": stamped(-1),
-    "uncalibrated": lambda p: p.show(x_normalized=[], y_normalized=[]),
-    "too few features: 3": lambda p: p.show(state=State.COASTING * (np.arange(24) > 2)),
-    "too few features: 0": lambda p: p.show(x_normalized=np.full(24, np.nan)),
-    "badly conditioned": huddled,
-    "error is too large": lambda p: p.show(offsets_px=250),
+    "uncalibrated": lambda p: p.observe(x_normalized=[], y_normalized=[]),
+    "too few features: 3": lambda p: p.observe(state=State.COASTING * (np.arange(24) > 2)),
+    "too few features: 0": lambda p: p.observe(x_normalized=np.full(24, np.nan)),
+    "badly conditioned": clustered,
+    "error is too large": lambda p: p.observe(offsets_px=250),
 }
 
 
@@ -81,10 +81,10 @@ def test_a_new_epoch_voids_the_goal_although_the_ids_are_the_same():
         points.servo.enable(points.now)
 
 
-@pytest.mark.parametrize(("obeying", "stops"), [(-1, True), (0, False), (1, False)])
-def test_an_arm_that_goes_the_wrong_way_is_stopped_within_a_centimetre(obeying, stops):
+@pytest.mark.parametrize(("arm_gain", "stops"), [(-1, True), (0, False), (1, False)])
+def test_an_arm_that_goes_the_wrong_way_is_stopped_within_a_centimetre(arm_gain, stops):
     points = Points.servoing_from(max_speed_m_s=0.02)
-    points.run(2, obeying)
+    points.run(2, arm_gain)
     assert ("keeps growing" in points.servo.fault) == stops
     assert points.pose[0, 3] < 0.03
 
@@ -93,16 +93,16 @@ def test_a_lowered_speed_limit_holds_at_once():
     points = Points.servoing_from((0.1, 0, 0, 0, 0, 0))
     points.run(0.1)
     points.servo.settings = dataclasses.replace(points.servo.settings, max_speed_m_s=0.01)
-    assert np.linalg.norm(points.show()[:3]) == pytest.approx(0.01)
+    assert np.linalg.norm(points.observe()[:3]) == pytest.approx(0.01)
 
 
 def test_arrays_of_unequal_length_are_refused():
     with pytest.raises(GostopError, match="differ in length"):
-        Points().show(y=[1.0])
+        Points().observe(y=[1.0])
 
 
-_DAMAGE = st.tuples(
-    st.sampled_from([name for name in FIELDS if name not in ("id", "chosen")]),
+_CORRUPTION = st.tuples(
+    st.sampled_from([name for name in MESSAGE_FIELDS if name not in ("id", "chosen")]),
     st.integers(0, 2**24 - 1),
     st.floats(width=32) | st.floats(-1, 1),
 )
@@ -110,25 +110,27 @@ _DAMAGE = st.tuples(
 
 @settings(max_examples=150)
 @given(
-    st.lists(st.tuples(st.integers(-2000, 60_000), st.lists(_DAMAGE, max_size=2)), max_size=12),
+    st.lists(st.tuples(st.integers(-2000, 60_000), st.lists(_CORRUPTION, max_size=2)), max_size=12),
     st.sampled_from(["x,y,z,rx,ry,rz", "x,y", "rz"]),
     st.floats(0.01, 200),
 )
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_no_tracks_give_a_nan_or_break_a_limit(steps, axes, gain_per_s):
     lever = {"tool_frame": "tool0", "camera_in_tool": "0.5 0 0.3 0 0 0 1"}
     points = Points.servoing_from(
         (0.05, 0, 0, 0.1, 0, 0.2), axes=axes, gain_per_s=gain_per_s, lead_ms=20, **lever
     )
-    limits, last = points.servo.settings, points.servo.twist
-    for elapsed_us, damage in steps:
+    limits = points.servo.settings
+    last = points.servo.twist
+    for elapsed_us, corruptions in steps:
         x, y = points.normalised().T
         fields = {"x_normalized": x, "y_normalized": y}
-        for name, bits, value in damage:
+        for name, bits, value in corruptions:
             hit = bits >> np.arange(24) & 1
             fields[name] = np.where(hit, value, fields.get(name, 0))
         points.t_us += elapsed_us - PERIOD_US
-        twist = points.show(**fields)
+        twist = points.observe(**fields)
         speeds, changes = (np.linalg.norm(t.reshape(2, 3), axis=1) for t in (twist, twist - last))
         assert (speeds <= np.array([limits.max_speed_m_s, limits.max_turn_rad_s]) + 1e-9).all()
         if points.servo.enabled:

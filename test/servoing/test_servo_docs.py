@@ -17,7 +17,7 @@ def test_the_page_lists_every_parameter_as_it_is_declared():
                 f"`{name}`",
                 default,
                 declared.allowed,
-                "yes" * declared.live,
+                "yes" if declared.live else "",
                 declared.meaning,
             )
             rows.append(f"| {' | '.join(cells)} |")

@@ -1,21 +1,23 @@
-"""Exact points before a camera that obeys at once: the servo with no tracker and no lag."""
+"""A servo on exact projections of points, with no tracker, and an arm that has no lag."""
 
 import numpy as np
 
+from gostop_ros.servoing.observation import MESSAGE_FIELDS, Observation
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.servo import Servo
 from gostop_ros.servoing.settings import ServoSettings
-from gostop_ros.servoing.view import FIELDS, View
-from gostop_ros.simulation.arm import displacement
+from gostop_ros.simulation.arm import pose_from_vector
 
 PERIOD_US = 5000
 
 
-def view_of(normalised, t_us, epoch=1, **fields):
+def observation_of(normalised, t_us, epoch=1, **fields):
     x, y = normalised.T
     given = {"id": np.arange(len(x)), "x": 300 * x + 173, "y": 300 * y + 130}
     given |= {"x_normalized": x, "y_normalized": y}
-    return View.of(epoch, t_us, dict.fromkeys(FIELDS, np.zeros(len(x))) | given | fields)
+    return Observation.from_fields(
+        epoch, t_us, dict.fromkeys(MESSAGE_FIELDS, np.zeros(len(x))) | given | fields
+    )
 
 
 class Points:
@@ -23,16 +25,18 @@ class Points:
         rng = np.random.default_rng(0)
         self.world = rng.uniform(-1, 1, (count, 3)) * (half_width_m, 0.75 * half_width_m, 0.04)
         self.world[:, 2] += 0.5
-        self.pose, self.t_us, self.servo = np.eye(4), 0, Servo(ServoSettings(**settings))
+        self.pose = np.eye(4)
+        self.t_us = 0
+        self.servo = Servo(ServoSettings(**settings))
         self.home = self.normalised()
-        self.show()
+        self.observe()
 
     @classmethod
     def servoing_from(cls, motion=(0.02, 0, 0, 0, 0, 0), **options):
         points = cls(**options)
         points.servo.teach(points.now)
-        points.pose = displacement(np.array(motion, float))
-        points.show()
+        points.pose = pose_from_vector(np.array(motion, float))
+        points.observe()
         points.servo.enable(points.now)
         return points
 
@@ -47,15 +51,19 @@ class Points:
     def error_px(self):
         return 300 * np.hypot(*(self.normalised() - self.home).T).max()
 
-    def show(self, offsets_px=0.0, **fields):
+    def observation(self, offsets_px=0.0, **fields):
+        return observation_of(self.normalised() + offsets_px / 300, self.t_us, **fields)
+
+    def observe(self, offsets_px=0.0, **fields):
+        """Give the servo the next period's tracks, and return its twist."""
         self.t_us += PERIOD_US
-        self.servo.see(view_of(self.normalised() + offsets_px / 300, self.t_us, **fields), self.now)
+        self.servo.update(self.observation(offsets_px, **fields), self.now)
         return self.servo.twist
 
-    def run(self, seconds, obeying=1.0, **shown):
-        """Return the twists."""
+    def run(self, seconds, arm_gain=1.0, **fields):
+        """Close the loop, and return the twists. The arm moves by `arm_gain` times each."""
         twists = []
         for _ in range(round(seconds * 1e6 / PERIOD_US)):
-            twists.append(self.show(**shown))
-            self.pose = self.pose @ displacement(obeying * twists[-1] * PERIOD_US / 1e6)
+            twists.append(self.observe(**fields))
+            self.pose = self.pose @ pose_from_vector(arm_gain * twists[-1] * PERIOD_US / 1e6)
         return np.array(twists)

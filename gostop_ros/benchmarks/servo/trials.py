@@ -5,30 +5,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gostop_ros.benchmarks.servo.loop import EventEyes, KltEyes, Loop, TrackSource
+from gostop_ros.benchmarks.servo.loop import ClosedLoop, period_count
+from gostop_ros.benchmarks.servo.sources import EngineSource, KltSource, TrackSource
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
+from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.simulation import tabletop
-from gostop_ros.simulation.arm import CARRY_S, HOME, random_start
-from gostop_ros.simulation.motion import STEP_US, MotionProfile, path
-from gostop_ros.simulation.rig import PERIOD_US, Rig
+from gostop_ros.simulation.arm import HOME, PLANNED_MOVE_S, random_start
+from gostop_ros.simulation.motion import STEP_US, MotionProfile, random_path
+from gostop_ros.simulation.rig import Rig
 from gostop_ros.simulation.sensor import SensorModel
 from gostop_ros.simulation.tabletop import CALIBRATION, SIZE, Tabletop
 from gostop_ros.tracking.components import Components
 from gostop_ros.tracking.seeding.corners import Detector
 
-RETURN_S = 5.0
-_FIRST_TRACKS_S = 0.2
-_KLT_TIMEOUT_MS = 200.0
-_FINDING_S = 1.0
-_HAND_M_S, _HAND_S = 0.4, 2.5
-_TARGET_SIDE_M, _TARGET_HEIGHT_M, _TARGET_POINTS = 0.1, 0.05, 8
-_TARGET_CORE_PX = 40  # the square in which its points are chosen; it is 67 px across
-_TARGET_GAIT = MotionProfile(
-    reach=(40, 30, 0, 0), move_s=(0.4, 0.9), rest_s=(0.1, 0.5)
-)  # millimetres
-FOLLOWING = ServoSettings(
+_RETURN_S = 5.0
+_SETTLING_S = 0.2  # for tracks to start, or to come to rest
+_GOAL_SEARCH_S = 1.0
+_KLT_TIMEOUT_MS = 200.0  # its tracks are older than the engine's, and come less often
+
+_HAND_SPEED_M_S = 0.4
+_HAND_SWEEP_S = 0.7  # in, and again out
+_HAND_GONE_S = 1.9
+_HAND_TRIAL_S = 2.5
+_PERIODS_PER_OCCLUSION_CHECK = 20
+
+_TARGET_SIDE_M = 0.1
+_TARGET_HEIGHT_M = 0.05
+_TARGET_POINT_COUNT = 8
+_TARGET_CORE_PX = 40  # the square in which its points are chosen; the target is 67 px across
+_TARGET_MOTION_MM = MotionProfile(reach=(40, 30, 0, 0), move_s=(0.4, 0.9), rest_s=(0.1, 0.5))
+FOLLOW_SETTINGS = ServoSettings(
     axes="x,y",
     depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M,
     max_speed_m_s=0.6,
@@ -38,7 +46,12 @@ FOLLOWING = ServoSettings(
 
 @dataclass(frozen=True)
 class Outcome:
-    """The true error in each period, and why the servo stopped or would not start, if so."""
+    """The result of one trial.
+
+    Attributes:
+        errors_px: (periods,) the true error.
+        fault: Why the servo stopped or would not start, or else empty.
+    """
 
     errors_px: Array
     fault: str
@@ -46,7 +59,12 @@ class Outcome:
 
 @dataclass(frozen=True)
 class HandOutcome(Outcome):
-    """Also the most features that were hidden at once, as a share, and the camera's velocities."""
+    """The result of a trial with a hand.
+
+    Attributes:
+        hidden_share: The largest share of the features that was hidden at one time.
+        velocities: (periods, 6) the camera's twists.
+    """
 
     hidden_share: float
     velocities: Array
@@ -54,112 +72,140 @@ class HandOutcome(Outcome):
 
 @dataclass(frozen=True)
 class Trials:
-    """With `parts` the engine tracks, and without them KLT does."""
+    """Runs trials with one tracker.
 
-    parts: Components | None
+    Attributes:
+        components: The engine's gate and tracker, or None to track with KLT.
+        latency_us: See `ClosedLoop`.
+        readout_us: See `ClosedLoop`.
+        sensor: The camera.
+    """
+
+    components: Components | None
     latency_us: int
     readout_us: int
     sensor: SensorModel = dataclasses.field(default_factory=SensorModel)
 
-    def come_back(self, seed: int, hold_s: float = 0.0) -> Outcome:
-        """Teach, be carried away, and servo back."""
+    def return_to_goal(self, seed: int, hold_s: float = 0.0) -> Outcome:
+        """Teach a goal, move the arm away, servo back, and stay for `hold_s`."""
         rng = np.random.default_rng(seed)
-        scene, start = Tabletop(rng), random_start(rng)
-        loop = _taught(self._loop(scene, rng, ServoSettings()))
-        loop.rig.arm.carry(start, CARRY_S)
-        loop.run(CARRY_S + _FIRST_TRACKS_S)
-        return _servoed(loop, RETURN_S + hold_s)
+        scene = Tabletop(rng)
+        start = random_start(rng)
+        loop = self._new_loop(scene, rng, ServoSettings())
+        _teach(loop)
+        loop.rig.arm.move_to(start, PLANNED_MOVE_S)
+        loop.run(PLANNED_MOVE_S + _SETTLING_S)
+        return _servo_for(loop, _RETURN_S + hold_s)
 
-    def find_again(self, seed: int) -> Outcome:
-        """The same start, but with a new tracker and a new servo, which loads the saved goal."""
+    def return_to_saved_goal(self, seed: int) -> Outcome:
+        """Servo back from the same start, with a new tracker, and a servo that loads the goal."""
         rng = np.random.default_rng(seed)
-        scene, start = Tabletop(rng), random_start(rng)
-        goal = _taught(self._loop(scene, rng, ServoSettings())).servo.goal
-        assert goal
+        scene = Tabletop(rng)
+        start = random_start(rng)
+        goal = _teach(self._new_loop(scene, rng, ServoSettings()))
         assert goal.image is not None
-        loop = self._loop(scene, rng, ServoSettings(), start=start)
-        loop.rig.mark_goal(goal.xy)
-        loop.run(_FIRST_TRACKS_S)
+        loop = self._new_loop(scene, rng, ServoSettings(), start=start)
+        loop.rig.set_goal(goal.xy)
+        loop.run(_SETTLING_S)
         loop.servo.load(loop.now, goal.xy, goal.image, CALIBRATION)
-        loop.run(_FINDING_S)
-        return _servoed(loop, RETURN_S)
+        loop.run(_GOAL_SEARCH_S)
+        return _servo_for(loop, _RETURN_S)
 
-    def pass_hand(self, seed: int) -> HandOutcome:
+    def hold_under_hand(self, seed: int) -> HandOutcome:
         """Hold the goal while a hand and forearm sweep in over half of the features, and out."""
         rng = np.random.default_rng(seed)
-        loop = _taught(self._loop(Tabletop(rng), rng, ServoSettings()))
-        rig, start_us = loop.rig, loop.rig.now_us
+        scene = Tabletop(rng)
+        loop = self._new_loop(scene, rng, ServoSettings())
+        _teach(loop)
+        rig = loop.rig
+        start_us = rig.now_us
 
-        def travel(t_us: int) -> Array:
-            since_s = (t_us - start_us) / 1e6
-            return np.array([0, -_HAND_M_S * max(min(since_s, 0.7, 1.9 - since_s), 0), 0])
+        def hand_offset_m(t_us: int) -> Array:
+            elapsed_s = (t_us - start_us) / 1e6
+            swept_s = max(min(elapsed_s, _HAND_SWEEP_S, _HAND_GONE_S - elapsed_s), 0)
+            return np.array([0, -_HAND_SPEED_M_S * swept_s, 0])
 
-        still = len(rig.scene.boxes)
-        rig.scene.boxes += tabletop.hand(rng, np.median(rig.true_xy()[:, 0]), travel)
+        first_hand_box = len(scene.boxes)
+        scene.boxes += tabletop.hand(rng, np.median(rig.true_xy()[:, 0]), hand_offset_m)
         loop.servo.enable(loop.now)
-        errors_px, velocities, hidden = [], [], 0.0
-        for period in range(round(_HAND_S * 1e6 / PERIOD_US)):
+        errors_px = []
+        velocities = []
+        hidden_share = 0.0
+        for period in range(period_count(_HAND_TRIAL_S)):
             errors_px.append(loop.step())
             velocities.append(rig.arm.velocity)
-            if period % 20 == 0:
-                owners = rig.scene.marks_at(rig.true_xy(), rig.arm.pose, rig.now_us).owners
-                hidden = max(hidden, float(np.mean(owners >= still)))
-        return HandOutcome(np.array(errors_px), loop.servo.fault, hidden, np.array(velocities))
+            if period % _PERIODS_PER_OCCLUSION_CHECK == 0:
+                in_front = scene.back_project(rig.true_xy(), rig.arm.pose, rig.now_us)
+                is_hidden = in_front.box_indices >= first_hand_box
+                hidden_share = max(hidden_share, float(np.mean(is_hidden)))
+        return HandOutcome(
+            np.array(errors_px), loop.servo.fault, hidden_share, np.array(velocities)
+        )
 
-    def follow(self, seed: int, settings: ServoSettings, seconds: float) -> Outcome:
+    def follow_target(self, seed: int, settings: ServoSettings, seconds: float) -> Outcome:
         """Follow a small box that stops and goes over the still table."""
         rng = np.random.default_rng(seed)
-        scene, start_us = Tabletop(rng, box_count=0), round(2 * _FIRST_TRACKS_S * 1e6)
-        route_m = path(rng, _TARGET_GAIT, round(seconds * 1e6 / STEP_US) + 1)[:, :3] / 1000
-        points = _put_target(scene, rng)
-        scene.boxes[0] = dataclasses.replace(
-            scene.boxes[0], travel=lambda t_us: route_m[max(t_us - start_us, 0) // STEP_US]
-        )
-        loop = self._loop(scene, rng, settings, detect=False)
-        loop.run(_FIRST_TRACKS_S)
+        scene = Tabletop(rng, box_count=0)
+        steps = round(seconds * 1e6 / STEP_US) + 1
+        offsets_m = random_path(rng, _TARGET_MOTION_MM, steps)[:, :3] / 1000
+        start_us = round(2 * _SETTLING_S * 1e6)  # when the goal has been taught
+
+        def target_offset_m(t_us: int) -> Array:
+            return np.asarray(offsets_m[max(t_us - start_us, 0) // STEP_US])
+
+        points = _place_target(scene, rng)
+        scene.boxes[0] = dataclasses.replace(scene.boxes[0], trajectory=target_offset_m)
+        loop = self._new_loop(scene, rng, settings, detect=False)
+        loop.run(_SETTLING_S)
         assert loop.servo.frame
         for x, y in points:
-            loop.eyes.add(x, y, loop.servo.frame.t_us)
-        return _servoed(_taught(loop), seconds)
+            loop.source.add_point(x, y, loop.servo.frame.t_us)
+        _teach(loop)
+        return _servo_for(loop, seconds)
 
-    def _loop(
+    def _new_loop(
         self,
         scene: Tabletop,
         rng: np.random.Generator,
         settings: ServoSettings,
         detect: bool = True,
         start: Array = HOME,
-    ) -> Loop:
-        rig = Rig(scene, rng, start, events=self.parts is not None, model=self.sensor)
-        if not self.parts:  # its tracks are older, and come less often
+    ) -> ClosedLoop:
+        rig = Rig(scene, rng, start, with_events=self.components is not None, model=self.sensor)
+        source: TrackSource
+        if self.components:
+            source = EngineSource(self.components, detect)
+        else:
+            source = KltSource(detect)
             settings = dataclasses.replace(settings, timeout_ms=_KLT_TIMEOUT_MS)
-        eyes: TrackSource = EventEyes(self.parts, detect) if self.parts else KltEyes(detect)
-        return Loop(rig, eyes, settings, self.latency_us, self.readout_us)
+        return ClosedLoop(rig, source, settings, self.latency_us, self.readout_us)
 
 
-def _put_target(scene: Tabletop, rng: np.random.Generator) -> Array:
-    """Put a box with enough corners in the middle of the view, and return those."""
+def _place_target(scene: Tabletop, rng: np.random.Generator) -> Array:
+    """Put one box with enough corners in the middle of the view, and return those corners."""
     left, top = (np.array(SIZE) - _TARGET_CORE_PX) // 2
     detector = Detector(SIZE, f"{left},{top},{_TARGET_CORE_PX},{_TARGET_CORE_PX}")
     while True:
         scene.boxes = [tabletop.printed_box(rng, np.zeros(2), _TARGET_SIDE_M, _TARGET_HEIGHT_M)]
         grey = (255 * scene.light(HOME, 0)).astype(np.uint8)
-        if (
-            len(points := detector.corners(grey, np.empty((0, 2)), _TARGET_POINTS))
-            == _TARGET_POINTS
-        ):
-            return points
+        corners = detector.corners(grey, np.empty((0, 2)), _TARGET_POINT_COUNT)
+        if len(corners) == _TARGET_POINT_COUNT:
+            return corners
 
 
-def _taught(loop: Loop) -> Loop:
-    loop.run(_FIRST_TRACKS_S)
-    loop.rig.mark_goal(loop.servo.teach(loop.now).xy)
-    return loop
+def _teach(loop: ClosedLoop) -> Goal:
+    """Let the tracks start, teach the servo their positions, and return that goal."""
+    loop.run(_SETTLING_S)
+    goal = loop.servo.teach(loop.now)
+    loop.rig.set_goal(goal.xy)
+    return goal
 
 
-def _servoed(loop: Loop, seconds: float) -> Outcome:
+def _servo_for(loop: ClosedLoop, seconds: float) -> Outcome:
+    """Enable the servo and run. If it refuses, the present error counts for the whole duration."""
     try:
         loop.servo.enable(loop.now)
     except GostopError as refusal:
-        return Outcome(np.full(round(seconds * 1e6 / PERIOD_US), loop.rig.error_px()), str(refusal))
-    return Outcome(loop.run(seconds), loop.servo.fault)
+        return Outcome(np.full(period_count(seconds), loop.rig.error_px()), str(refusal))
+    errors_px = loop.run(seconds)
+    return Outcome(errors_px, loop.servo.fault)

@@ -1,4 +1,4 @@
-"""The `sim_arm` node: a simulated arm and its camera, which stand in for the driver too."""
+"""The `sim_arm` node: a simulated arm and its camera, which also replaces the driver."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ from gostop_ros.nodes.common.camera_publishers import CameraPublishers
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
 from gostop_ros.nodes.sim.operator import Operator
 from gostop_ros.settings import DriverSettings
-from gostop_ros.simulation.arm import CARRY_S, random_start
+from gostop_ros.simulation.arm import PLANNED_MOVE_S, random_start
 from gostop_ros.simulation.arm_settings import SimArmSettings
 from gostop_ros.simulation.rig import PERIOD_US, Rig
 from gostop_ros.simulation.tabletop import CALIBRATION, SIZE, Tabletop
@@ -27,85 +27,106 @@ from gostop_ros.streams.codecs import libcaer_cmp
 from gostop_ros.streams.packets import Packet
 
 _FRAME_ID = DriverSettings.frame_id
-_LEAD_US = 10_000  # how far the clock may run ahead of the tracks
-_LONGEST_WAIT_US = 200_000  # for them: a tracker may publish seldom, or be restarting
-_HEARTBEAT_US = 10_000  # of empty packets meanwhile, lest the tracker take the camera for silent
-_HOME_POINTS = np.mgrid[23:346:60, 30:260:50].reshape(2, -1).T
+_MAX_CLOCK_LEAD_US = 10_000  # how far the clock may run ahead of the tracks
+_MAX_TRACKER_WAIT_US = 200_000  # a tracker may publish seldom, or be restarting
+# While it waits, it sends empty packets, so that the tracker does not take the camera for silent.
+_HEARTBEAT_US = 10_000
+_ERROR_GRID_XY = np.mgrid[23:346:60, 30:260:50].reshape(2, -1).T  # where the true error is measured
 
 
 class SimArmNode(Node):  # type: ignore[misc]
-    """Drives /clock, and holds it back until the tracker has caught up."""
+    """Simulates a `Rig` and publishes /clock, which it holds back until the tracker catches up.
+
+    Attributes:
+        rig: The scene, the arm and the camera.
+        operator: The scripted operator. It acts only if the `operator` parameter is true.
+        real_time_us: The real time that the simulation has taken so far.
+    """
 
     def __init__(self, settings: SimArmSettings | None = None) -> None:
         super().__init__("sim_arm")
         self._settings = settings or SimArmSettings(**given_parameters(self, SimArmSettings))
         declare_settings(self, self._settings, lambda _: None)
         rng = np.random.default_rng(self._settings.seed)
-        scene, (self._starts,) = Tabletop(rng), rng.spawn(1)
+        scene = Tabletop(rng)
+        self._start_rng = rng.spawn(1)[0]
         self.rig = Rig(scene, rng)
-        self.rig.mark_goal(_HOME_POINTS)
-        libcaer_cmp.encode(self.rig.advance()[0], 0)  # compile before the clock runs
-        self._seq = self._tracked_to_us = self._sent_at_us = 0
+        self.rig.set_goal(_ERROR_GRID_XY)
+        self.real_time_us = 0
+        self._packet_seq = 0
+        self._last_packet_steady_us = 0
+        self._tracks_stamp_us = 0
 
-        self._clocks = self.create_publisher(Clock, "/clock", 1)
+        # Compile the simulator's and the encoder's kernels before the clock runs.
+        batch, _ = self.rig.advance()
+        libcaer_cmp.encode(batch, 0)
+
+        self._clock_publisher = self.create_publisher(Clock, "/clock", 1)
         self._camera = CameraPublishers(self, "davis", DriverSettings())
-        self._errors = self.create_publisher(Float64, "~/true_error_px", 10)
+        self._error_publisher = self.create_publisher(Float64, "~/true_error_px", 10)
         self.create_subscription(TwistStamped, "servo/twist", self._on_twist, 1)
         self.create_subscription(FeatureTracks, "tracker/tracks", self._on_tracks, 1)
         self.create_service(Trigger, "~/carry_away", self._carry_away)
-        self.operator = Operator(self, self.rig.arm, self._starts)
-        self.real_us = 0  # that its periods have taken
+        self.operator = Operator(self, self.rig.arm, self._start_rng)
 
-    def run(self, going: Callable[[], bool]) -> None:
-        """Simulate until a signal comes. Time stands still while nothing hears the events."""
+    def run(self, keep_running: Callable[[], bool]) -> None:
+        """Simulate until `keep_running` returns false, pausing while the events have no reader."""
         executor = SingleThreadedExecutor()
         executor.add_node(self)
-        while going():
+        while keep_running():
             if not self._camera.events.get_subscription_count():
                 executor.spin_once(timeout_sec=0.05)
                 continue
-            began_us = steady_us()
-            self._advance()
+            start_us = steady_us()
+            self._simulate_period()
             if self._settings.operator:
-                self.operator.act()
+                self.operator.step()
             for _ in range(3):  # tracks, a twist and a service, even when there is no time to spare
                 executor.spin_once(timeout_sec=0)
-            while (left_us := self._due_us(began_us) - steady_us()) > 0:
-                executor.spin_once(timeout_sec=min(left_us, _HEARTBEAT_US) / 1e6)
-                if steady_us() - self._sent_at_us >= _HEARTBEAT_US:
-                    self._send(self.rig.now_us, EventBatch(NO_EVENTS, self.rig.now_us))
-            self.real_us += steady_us() - began_us
+            self._wait_for_next_period(executor, start_us)
+            self.real_time_us += steady_us() - start_us
 
-    def _due_us(self, began_us: int) -> int:
-        behind = self.rig.now_us - self._tracked_to_us >= _LEAD_US
-        return began_us + max(
-            round(self._settings.slow_down * PERIOD_US), behind * _LONGEST_WAIT_US
-        )
-
-    def _advance(self) -> None:
-        start_us, (batch, frame) = self.rig.now_us, self.rig.advance()
-        self._clocks.publish(Clock(clock=messages.header(batch.t_us, "").stamp))
+    def _simulate_period(self) -> None:
+        start_us = self.rig.now_us
+        batch, frame = self.rig.advance()
+        self._clock_publisher.publish(Clock(clock=messages.header(batch.t_us, "").stamp))
         if frame:
             self._camera.publish(frame, SIZE, CALIBRATION)
-            self._errors.publish(Float64(data=self.rig.error_px()))
-        self._send(start_us, batch)
+            self._error_publisher.publish(Float64(data=self.rig.error_px()))
+        self._publish_events(start_us, batch)
 
-    def _send(self, start_us: int, batch: EventBatch) -> None:
-        self._camera.publish(Packet(self._seq, start_us, batch), SIZE, CALIBRATION)
-        self._seq, self._sent_at_us = self._seq + 1, steady_us()
+    def _wait_for_next_period(self, executor: Any, start_steady_us: int) -> None:
+        """Serve callbacks until the period has taken its real time and the tracks are near."""
+        while True:
+            duration_us = round(self._settings.slow_down * PERIOD_US)
+            if self.rig.now_us - self._tracks_stamp_us >= _MAX_CLOCK_LEAD_US:
+                duration_us = max(duration_us, _MAX_TRACKER_WAIT_US)
+            remaining_us = start_steady_us + duration_us - steady_us()
+            if remaining_us <= 0:
+                return
+            executor.spin_once(timeout_sec=min(remaining_us, _HEARTBEAT_US) / 1e6)
+            if steady_us() - self._last_packet_steady_us >= _HEARTBEAT_US:
+                self._publish_events(self.rig.now_us, EventBatch(NO_EVENTS, self.rig.now_us))
+
+    def _publish_events(self, start_us: int, batch: EventBatch) -> None:
+        self._camera.publish(Packet(self._packet_seq, start_us, batch), SIZE, CALIBRATION)
+        self._packet_seq += 1
+        self._last_packet_steady_us = steady_us()
 
     def _on_tracks(self, tracks: Any) -> None:
-        self._tracked_to_us = messages.stamp_us(tracks.header.stamp)
+        self._tracks_stamp_us = messages.stamp_us(tracks.header.stamp)
 
     def _on_twist(self, message: Any) -> None:
-        parts = (message.twist.linear, message.twist.angular)
-        twist = np.array([getattr(part, axis) for part in parts for axis in "xyz"])
+        linear = message.twist.linear
+        angular = message.twist.angular
+        twist = np.array([linear.x, linear.y, linear.z, angular.x, angular.y, angular.z])
         if message.header.frame_id == _FRAME_ID and np.isfinite(twist).all():
             self.rig.arm.command(twist, self.rig.now_us)
         else:
             self.get_logger().warning(f"twists must be finite, and in {_FRAME_ID}", once=True)
 
     def _carry_away(self, request: Any, response: Any) -> Any:
-        self.rig.arm.carry(random_start(self._starts), CARRY_S)
-        response.success, response.message = True, f"it takes {CARRY_S:g} simulated seconds"
+        self.rig.arm.move_to(random_start(self._start_rng), PLANNED_MOVE_S)
+        response.success = True
+        response.message = f"it takes {PLANNED_MOVE_S:g} simulated seconds"
         return response

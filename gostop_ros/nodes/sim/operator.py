@@ -1,4 +1,4 @@
-"""What a person would do beside the simulated arm, through the servo's own services."""
+"""A scripted operator for the simulated arm, who uses the servo's own services."""
 
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -8,71 +8,98 @@ from gostop.srv import Teach
 from std_srvs.srv import SetBool
 
 from gostop_ros.core.records import Array
-from gostop_ros.simulation.arm import CARRY_S, HOME, Arm, random_start
+from gostop_ros.simulation.arm import HOME, PLANNED_MOVE_S, Arm, random_start
 
-_PAUSE_S, _SERVO_S = 0.4, 5.0
+_PAUSE_S = 0.4
+_SERVO_S = 5.0
 
 
 class Operator:
-    """`doing` says what it is at, and `returns` holds the true error at the end of each return."""
+    """Teaches a goal, and then repeatedly moves the arm away and lets the servo bring it back.
+
+    The script is a generator. Each `yield` waits for one period of the simulation.
+
+    Attributes:
+        activity: What the operator is doing, in words.
+        goal_xy: (N, 2) the goal that was last taught.
+        completed_returns: How many times the servo has had its time to bring the arm back.
+    """
 
     def __init__(self, node: Any, arm: Arm, rng: np.random.Generator) -> None:
-        self._node, self._arm, self._rng = node, arm, rng
-        self._teach = node.create_client(Teach, "servo/teach")
-        self._enable = node.create_client(SetBool, "servo/enable")
-        self._routine = self._work()
-        self.doing, self.goal_xy = "teaching", np.empty((0, 2))
-        self.returns: list[float] = []
+        self.activity = "teaching"
+        self.goal_xy = np.empty((0, 2))
+        self.completed_returns = 0
+        self._node = node
+        self._arm = arm
+        self._rng = rng
+        self._teach_client = node.create_client(Teach, "servo/teach")
+        self._enable_client = node.create_client(SetBool, "servo/enable")
+        self._script = self._run_script()
 
-    def act(self) -> None:
-        """Call this in every period."""
-        next(self._routine)
+    def step(self) -> None:
+        """Run the script up to its next wait. Call this once in every period."""
+        next(self._script)
 
-    def _work(self) -> Iterator[None]:
+    def _run_script(self) -> Iterator[None]:
         while True:
-            self.doing = "teaching"
+            self.activity = "teaching"
             yield from self._wait(_PAUSE_S)
-            taught = yield from self._call(self._teach, Teach.Request())
+            taught = yield from self._call(self._teach_client, Teach.Request())
             self.goal_xy = np.column_stack([taught.x, taught.y])
-            while taught.success:
-                yield from self._carry(random_start(self._rng), "carried away")
-                if not (yield from self._call(self._enable, SetBool.Request(data=True))).success:
-                    yield from self._carry(HOME, "carried home")
-                    break
-                self.doing = "servoing"
-                for _ in range(round(_SERVO_S / _PAUSE_S)):  # a busy machine can cause a fault
-                    yield from self._wait(_PAUSE_S)
-                    yield from self._call(self._enable, SetBool.Request(data=True))
-                yield from self._call(self._enable, SetBool.Request(data=False))
-                self.returns.append(self._node.rig.error_px())
-                self._node.get_logger().info(
-                    f"from 10 cm and 20° away, back to {self.returns[-1]:.2f} px. A simulated"
-                    f" second takes {self._node.real_us / self._arm.now_us:.1f} s"
-                )
+            if taught.success:
+                yield from self._repeat_returns()
+                yield from self._move_to(HOME, "moving home")
 
-    def _carry(self, pose: Array, doing: str) -> Iterator[None]:
-        self.doing = doing
-        self._arm.carry(pose, CARRY_S)
-        yield from self._wait(CARRY_S + _PAUSE_S)
+    def _repeat_returns(self) -> Iterator[None]:
+        """Move away and servo back, until the servo refuses to start."""
+        while True:
+            yield from self._move_to(random_start(self._rng), "moving away")
+            response = yield from self._set_enabled(True)
+            if not response.success:
+                return
+            self.activity = "servoing"
+            for _ in range(round(_SERVO_S / _PAUSE_S)):
+                yield from self._wait(_PAUSE_S)
+                yield from self._set_enabled(True)  # again, in case a busy machine caused a fault
+            yield from self._set_enabled(False)
+            self.completed_returns += 1
+            self._node.get_logger().info(
+                f"from 10 cm and 20° away, back to {self._node.rig.error_px():.2f} px. A simulated"
+                f" second takes {self._node.real_time_us / self._arm.now_us:.1f} s"
+            )
+
+    def _move_to(self, pose: Array, activity: str) -> Iterator[None]:
+        self.activity = activity
+        self._arm.move_to(pose, PLANNED_MOVE_S)
+        yield from self._wait(PLANNED_MOVE_S + _PAUSE_S)
 
     def _wait(self, seconds: float) -> Iterator[None]:
         until_us = self._arm.now_us + seconds * 1e6
         while self._arm.now_us < until_us:
             yield
 
-    def _call(self, client: Any, request: Any) -> Generator[None, None, Any]:
-        while not (client.service_is_ready() and self._servo_is_ours()):
-            yield from self._wait(_PAUSE_S)
-        answer = client.call_async(request)
-        while not answer.done():
-            yield
-        if not answer.result().success:
-            self._node.get_logger().warning(f"the servo refuses: {answer.result().message}")
-        return answer.result()
+    def _set_enabled(self, enabled: bool) -> Generator[None, None, Any]:
+        return self._call(self._enable_client, SetBool.Request(data=enabled))
 
-    def _servo_is_ours(self) -> bool:
-        """A second node of its name would get the calls too, and might drive a real arm."""
+    def _call(self, client: Any, request: Any) -> Generator[None, None, Any]:
+        """Wait for one of the servo's services, call it, and return its response."""
+        while not (client.service_is_ready() and self._has_one_servo()):
+            yield from self._wait(_PAUSE_S)
+        call = client.call_async(request)
+        while not call.done():
+            yield
+        response = call.result()
+        if not response.success:
+            self._node.get_logger().warning(f"the servo refuses: {response.message}")
+        return response
+
+    def _has_one_servo(self) -> bool:
+        """Return whether exactly one servo node runs in this namespace.
+
+        A second one would get the calls too, and might drive a real arm.
+        """
         nodes = self._node.get_node_names_and_namespaces()
-        if (count := nodes.count(("servo", self._node.get_namespace()))) > 1:
+        count: int = nodes.count(("servo", self._node.get_namespace()))
+        if count > 1:
             self._node.get_logger().error("another servo runs here: use a namespace", once=True)
-        return bool(count == 1)
+        return count == 1

@@ -1,11 +1,9 @@
 """A replayed camera at real speed, the real tracker and the real servo, and then a fault."""
 
 import dataclasses
-import os
 import signal
 import threading
 import time
-from pathlib import Path
 
 import pytest
 from geometry_msgs.msg import TwistStamped
@@ -21,8 +19,10 @@ from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.tabletop import CALIBRATION
 from gostop_ros.streams.calibration.intrinsics import write_calibration
 
+pytestmark = pytest.mark.slow
+
 LIMIT_MS = 100
-LIGHT = {"max_tracks": 12, "publish_rate_hz": 100}
+LIGHT_LOAD = {"max_tracks": 12, "publish_rate_hz": 100}
 SIZE = (128, 96)
 LENS = dataclasses.replace(
     CALIBRATION, size=SIZE, k=(100.0, 0.0, 64.0, 0.0, 100.0, 48.0, 0.0, 0.0, 1.0)
@@ -37,14 +37,13 @@ def recording(tmp_path_factory):
     return path
 
 
-def pid_of(process):
-    """The node's own, which is the child of timeout(1)."""
-    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+class Pipeline:
+    """A driver, a tracker and a servo, and the twists that come out."""
 
-
-class Cell:
     def __init__(self, graph, recording, folder, **servo_parameters):
-        self.graph, self.twists, self.last = graph, [], None
+        self.graph = graph
+        self.twists = []
+        self.last = None
         write_calibration(folder / "lens.yaml", "sim", LENS)
         self._twists = subscribe(graph.node, TwistStamped, "arm/twist", None, 4000, reliable=True)
         self.driver = graph.start(
@@ -54,15 +53,15 @@ class Cell:
             packet_ms=5,
             calibration=str(folder / "lens.yaml"),
         )
-        self.tracker = graph.start("tracker", **LIGHT)
+        self.tracker = graph.start("tracker", **LIGHT_LOAD)
         # The recording does not obey, so a higher gain would be stopped as a runaway.
         self.servo = graph.start(
             "servo", twist_topic="arm/twist", gain_per_s=0.1, **servo_parameters
         )
         graph.until(self._twists.get_publisher_count)
 
-    def heard(self):
-        """When DDS received each twist, which a busy test cannot delay, and whether it moves."""
+    def received(self):
+        """Return each twist's DDS arrival time, which no busy test delays, and if it is nonzero."""
         for message, info in taken(self._twists):
             self.last = message
             self.twists.append(
@@ -78,8 +77,9 @@ class Cell:
 
         def moving():
             self.graph.call(SetBool, "servo/enable", data=False)
+            tracks = []
             listener = self.graph.node.create_subscription(
-                FeatureTracks, "tracker/tracks", (tracks := []).append, 1
+                FeatureTracks, "tracker/tracks", tracks.append, 1
             )
             self.graph.next(tracks, lambda message: 0.1 < max(message.age_s, default=0) < 0.6)
             self.graph.node.destroy_subscription(listener)
@@ -88,18 +88,18 @@ class Cell:
                 print(f"not yet: {self.taught.message}")
                 return False
             time.sleep(0.15)
-            return self.heard() and self.twists[-1][1]
+            return self.received() and self.twists[-1][1]
 
         self.graph.until(moving)
 
     def check_stops(self, fault, name):
-        """Return the reason. On a busy machine, stale tracks may come first."""
+        """Cause a fault, time the zero, and return the reason. If busy, that may be staleness."""
         self.start_moving()
-        self.heard().clear()
+        self.received().clear()
         fault_ns = time.time_ns()
         fault()
         time.sleep(3 * LIMIT_MS / 1000)  # leave the cores to the nodes
-        self.graph.until(lambda: not all(moves for _, moves in self.heard()))
+        self.graph.until(lambda: not all(moves for _, moves in self.received()))
         first = [moves for _, moves in self.twists].index(False)
         print(f"{name}: zero after {(self.twists[first][0] - fault_ns) / 1e6:.0f} ms")
         assert self.twists[first][0] - fault_ns <= LIMIT_MS * 1e6
@@ -108,57 +108,63 @@ class Cell:
         return self.servo.output.rpartition("stopped: ")[2]
 
     def check_still(self):
-        assert not any(moves for _, moves in self.heard())
+        assert not any(moves for _, moves in self.received())
 
 
 @pytest.fixture
-def cell(graph, recording, tmp_path):
-    return Cell(graph, recording, tmp_path)
+def pipeline(graph, recording, tmp_path):
+    return Pipeline(graph, recording, tmp_path)
 
 
-def test_it_stops_when_every_feature_is_lost_on_a_reset_and_when_the_driver_is_killed(graph, cell):
+def test_it_stops_when_every_feature_is_lost_on_a_reset_and_when_the_driver_is_killed(
+    graph, pipeline
+):
     assert "disabled" in graph.status("servo: control").message
-    assert not cell.heard()
+    assert not pipeline.received()
 
     remove = graph.node.create_client(RemoveFeatures, "tracker/remove_features")
     reset = graph.node.create_client(Trigger, "tracker/reset")
     graph.until(lambda: remove.service_is_ready() and reset.service_is_ready())
 
     def lose_all():
-        remove.call_async(RemoveFeatures.Request(id=cell.taught.id))
+        remove.call_async(RemoveFeatures.Request(id=pipeline.taught.id))
 
-    graph.until(lambda: "too few features" in cell.check_stops(lose_all, "every feature lost"))
+    graph.until(lambda: "too few features" in pipeline.check_stops(lose_all, "every feature lost"))
     status = graph.status("servo: control", lambda status: "too few" in status.message)
     assert status.level == status.ERROR
-    assert cell.last.header.frame_id == "davis_optical_frame"
+    assert pipeline.last.header.frame_id == "davis_optical_frame"
 
-    cell.check_stops(lambda: reset.call_async(Trigger.Request()), "reset")
-    graph.until(lambda: "new epoch" in cell.enable().message)
+    pipeline.check_stops(lambda: reset.call_async(Trigger.Request()), "reset")
+    graph.until(lambda: "new epoch" in pipeline.enable().message)
 
-    cell.check_stops(lambda: os.kill(pid_of(cell.driver), signal.SIGKILL), "driver killed")
-    assert not cell.enable().success
-    cell.check_still()
+    pipeline.check_stops(lambda: pipeline.driver.signal_program(signal.SIGKILL), "driver killed")
+    assert not pipeline.enable().success
+    pipeline.check_still()
 
 
-def test_it_stops_when_the_tracker_is_killed_stays_so_after_a_restart_and_ends_on_zero(graph, cell):
+def test_it_stops_when_the_tracker_is_killed_stays_so_after_a_restart_and_ends_on_zero(
+    graph, pipeline
+):
     def restart():
-        os.kill(pid_of(cell.tracker), signal.SIGKILL)
-        graph.start("tracker", **LIGHT)
+        pipeline.tracker.signal_program(signal.SIGKILL)
+        graph.start("tracker", **LIGHT_LOAD)
 
-    cell.check_stops(restart, "tracker killed")
-    graph.until(lambda: "new epoch" in cell.enable().message)
-    cell.check_still()
+    pipeline.check_stops(restart, "tracker killed")
+    graph.until(lambda: "new epoch" in pipeline.enable().message)
+    pipeline.check_still()
 
-    cell.check_stops(lambda: os.kill(pid_of(cell.servo), signal.SIGTERM), "shut down")
-    assert cell.servo.wait(20) == 0
+    pipeline.check_stops(lambda: pipeline.servo.signal_program(signal.SIGTERM), "shut down")
+    assert pipeline.servo.wait(20) == 0
 
 
 def test_it_stops_when_the_clock_freezes_whether_or_not_tracks_keep_coming(
     graph, recording, tmp_path
 ):
     tool = {"tool_frame": "tool0", "camera_in_tool": "0 0.05 0.1 0 0 0 1"}
-    cell = Cell(graph, recording, tmp_path, use_sim_time=True, **tool)
-    clock, frozen, done = graph.node.create_publisher(Clock, "/clock", 1), [], threading.Event()
+    pipeline = Pipeline(graph, recording, tmp_path, use_sim_time=True, **tool)
+    clock = graph.node.create_publisher(Clock, "/clock", 1)
+    frozen = []
+    done = threading.Event()
 
     def tick():
         while not done.wait(0.008):  # and half a tick ahead, so that it is right on average
@@ -168,16 +174,17 @@ def test_it_stops_when_the_clock_freezes_whether_or_not_tracks_keep_coming(
 
     def freeze_all():
         frozen.append(time.time_ns())
-        os.kill(pid_of(cell.tracker), signal.SIGSTOP)
+        pipeline.tracker.signal_program(signal.SIGSTOP)
 
-    (ticker := threading.Thread(target=tick)).start()
+    ticker = threading.Thread(target=tick)
+    ticker.start()
     try:
-        cell.check_stops(lambda: frozen.append(time.time_ns()), "clock")
-        assert cell.last.header.frame_id == "tool0"
-        graph.until(lambda: "clock is frozen" in cell.enable().message)
+        pipeline.check_stops(lambda: frozen.append(time.time_ns()), "clock")
+        assert pipeline.last.header.frame_id == "tool0"
+        graph.until(lambda: "clock is frozen" in pipeline.enable().message)
         frozen.clear()
-        cell.check_stops(freeze_all, "clock and tracker")
+        pipeline.check_stops(freeze_all, "clock and tracker")
     finally:
-        os.kill(pid_of(cell.tracker), signal.SIGCONT)
+        pipeline.tracker.signal_program(signal.SIGCONT)
         done.set()
         ticker.join()

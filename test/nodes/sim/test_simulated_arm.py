@@ -14,16 +14,18 @@ from support.commands import GOSTOP, PROJECT
 
 from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT
 
+pytestmark = pytest.mark.slow
+
 READINGS_PER_S = 25
 
 
 @pytest.fixture
 def errors(graph):
     """The true errors of an arm that is running, with a tracker."""
-    heard = graph.hear(Float64, "sim_arm/true_error_px")
+    received = graph.hear(Float64, "sim_arm/true_error_px")
     graph.start("sim_arm", operator=False)
     graph.start("tracker", **ON_SIMULATED_TIME)
-    return heard
+    return received
 
 
 def start_servo(graph):
@@ -75,10 +77,13 @@ def test_the_examples_read_the_overlay_and_steer_the_arm(graph, errors, tmp_path
         sys.executable, "-c", as_in_4, PROJECT / "examples/save_overlay.py", cwd=tmp_path
     )
     controller = graph.spawn(
-        sys.executable, PROJECT / "examples/own_controller.py",
-        "--ros-args", "-p", "use_sim_time:=true",
+        sys.executable,
+        PROJECT / "examples/own_controller.py",
+        "--ros-args",
+        "-p",
+        "use_sim_time:=true",
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )  # fmt: skip
+    )
     graph.until(lambda: "holding" in controller.output)
     carry_away(graph, errors)
     carried_px = errors[-1].data
