@@ -1,6 +1,7 @@
-"""Running exported networks."""
+"""Back ends that run exported networks on a CPU or a GPU."""
 
 import os
 
-# Or ONNX Runtime's official builds store a device id, and report to Microsoft, once imported.
+# Without this, importing an official build of ONNX Runtime stores a device id and sends
+# telemetry to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

@@ -1,4 +1,4 @@
-"""Open a back end by the name of its device. Only a GPU's imports torch or TensorRT."""
+"""Open a back end by the name of its device. Torch and TensorRT are imported only for a GPU."""
 
 import ctypes
 
@@ -9,12 +9,18 @@ GPU_DEVICES = ("tensorrt", "cuda")  # the faster first
 
 
 def require_gpu() -> None:
-    """Say why torch cannot use a GPU, unless it can."""
+    """Check that torch can use an NVIDIA GPU.
+
+    Raises:
+        BackEndError: It cannot. The message says what is missing.
+    """
+    # The driver is asked first, because that is much quicker than importing torch.
     try:
-        if status := ctypes.CDLL("libcuda.so.1").cuInit(0):
-            raise BackEndError(f"the NVIDIA driver finds no usable GPU (CUDA error {status})")
+        status = ctypes.CDLL("libcuda.so.1").cuInit(0)
     except OSError:
         raise BackEndError("no NVIDIA driver is installed") from None
+    if status != 0:
+        raise BackEndError(f"the NVIDIA driver finds no usable GPU (CUDA error {status})")
     try:
         import torch
     except ImportError as error:
@@ -24,7 +30,11 @@ def require_gpu() -> None:
 
 
 def open_back_end(device: str) -> BackEnd:
-    """Open `cpu`, `tensorrt` or `cuda`, or say why it cannot be used."""
+    """Return the back end of the device `cpu`, `tensorrt` or `cuda`.
+
+    Raises:
+        BackEndError: The device cannot be used on this machine.
+    """
     if device == "cpu":
         return OnnxRuntime()
     require_gpu()
@@ -34,4 +44,6 @@ def open_back_end(device: str) -> BackEnd:
     from gostop_ros.inference.tensorrt_engines import TensorRt, import_tensorrt
 
     gpu = torch.device("cuda")
-    return DeviceBackEnd(gpu) if device == "cuda" else TensorRt(gpu, import_tensorrt())
+    if device == "cuda":
+        return DeviceBackEnd(gpu)
+    return TensorRt(gpu, import_tensorrt())

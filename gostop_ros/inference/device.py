@@ -1,11 +1,13 @@
-"""What both GPU back ends share: state on the device, fixed pinned buffers, and CUDA graphs.
+"""The torch back end, and what TensorRT's shares with it.
 
-Torch holds the memory, so all of this but the pinning and the graphs also runs on a CPU.
+Both keep the state on the device, transfer through fixed pinned buffers, and replay CUDA graphs.
+Torch owns the memory, so everything but the pinning and the graphs also runs on a CPU.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,172 +15,223 @@ from torch import Tensor
 
 from gostop_ros.core.records import Array
 from gostop_ros.inference.network import (
-    LIGHT_GRAPH_BYTES,
-    PRESENT,
-    STATE_INPUT,
-    STATE_OUTPUT,
+    LARGE_GRAPH_BYTES,
+    PRESENT_INPUT,
+    STATE_INPUT_PREFIX,
+    STATE_OUTPUT_PREFIX,
     Feeds,
     Network,
     Sparse,
-    run_in_parts,
+    run_in_chunks,
 )
 from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.inference.runner import BackEndError, Runner, SlotState
 
 Tensors = dict[str, Tensor]
-# Given fixed input and output tensors, return what fills the outputs on the current stream.
+# A binder takes fixed input and output tensors. It returns a function that computes the outputs
+# from the inputs, on the current stream.
 Binder = Callable[[Tensors, Tensors], Callable[[], None]]
 
-SPARSE_INPUT = "surface"
-_TOLERANCE = 2e-3  # of the largest output, or absolute below 1
+_SPARSE_INPUT = "surface"  # the one input that is fed as a `Sparse`
+# Tolerances are relative to an output's largest magnitude, or absolute if that is below 1.
+_OUTPUT_TOLERANCE = 2e-3
 _STATE_TOLERANCE = 1e-2  # TF32 moves some of a state's many numbers by 0.4%
 
 
-class _DisagreementError(BackEndError):
-    """A network's outputs are not ONNX Runtime's."""
+class _MismatchError(BackEndError):
+    """A network's outputs differ from ONNX Runtime's."""
+
+
+class _Sample(NamedTuple):
+    """A batch of random inputs of a network, and ONNX Runtime's outputs for it."""
+
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]
+
+
+class _StagedBuffer(NamedTuple):
+    """A pinned buffer on the host, and the buffer on the device that it is uploaded to."""
+
+    host: Tensor
+    device: Tensor
+
+    def upload(self, values: Array) -> Tensor:
+        """Queue the upload of `values` into the buffer's start, and return that part of it."""
+        count = len(values)
+        self.host.numpy()[:count] = values
+        return self.device[:count].copy_(self.host[:count], non_blocking=True)
 
 
 class _DeviceState:
-    """Row 0 belongs to no slot: a batch's padding reads and writes it."""
+    """A `SlotState` on the device, with the CUDA stream of the runners that share it.
+
+    Slot `s` is in row `s + 1`. Row 0 is a scratch row, which a batch's padding reads and writes.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.tensors: Tensors = {}
         self.device = device
+        # A CUDA graph cannot be captured on the default stream.
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Queue work on our own stream, which graphs need, and wait for it at the end."""
+    def on_stream(self) -> Iterator[None]:
+        """Queue the block's work on this state's stream, and wait for it at the end."""
         with torch.no_grad(), torch.cuda.stream(self._stream):
             yield
-        if self._stream:
+        if self._stream is not None:
             self._stream.synchronize()
 
-    def recorded(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Run `work` once, so that libraries settle, and then capture it."""
-        with self.working():
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Return a function that replays `work` as a CUDA graph; on a CPU, `work` itself."""
+        # Libraries allocate memory and choose algorithms on their first call, which must
+        # therefore come before the capture.
+        with self.on_stream():
             work()
-        if not self._stream:
+        if self._stream is None:
             return work
         graph = torch.cuda.CUDAGraph()
         with torch.no_grad(), torch.cuda.graph(graph, stream=self._stream):
             work()
         return graph.replay
 
-    def pair(self, *shape: int, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
-        """A pinned buffer on the host, and its twin on the device."""
-        host = torch.zeros(shape, dtype=dtype, pin_memory=self._stream is not None)
-        return host, torch.zeros_like(host, device=self.device)
+    def host_buffer(self, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
+        """Return zeros on the host, in pinned memory if the device is a GPU."""
+        return torch.zeros(shape, dtype=dtype, pin_memory=self._stream is not None)
+
+    def staged_buffer(self, length: int, dtype: torch.dtype) -> _StagedBuffer:
+        """Return a vector of zeros on the host and another on the device."""
+        host = self.host_buffer((length,), dtype)
+        return _StagedBuffer(host, torch.zeros_like(host, device=self.device))
+
+    def allocate(self, inputs: dict[str, Array], slots: int) -> None:
+        """Add a zeroed tensor for each state input among a network's sample `inputs`."""
+        for name, batch in inputs.items():
+            if name.startswith(STATE_INPUT_PREFIX):
+                rows = torch.zeros(slots + 1, *batch.shape[1:], device=self.device)
+                self.tensors[name.removeprefix(STATE_INPUT_PREFIX)] = rows
 
     def write(self, name: str, slots: Array, values: Array) -> None:
-        with self.working():
+        with self.on_stream():
             self.tensors[name][slots + 1] = torch.from_numpy(values).to(self.device)
 
     def clear(self, slots: Array) -> None:
-        with self.working():
+        with self.on_stream():
             for tensor in self.tensors.values():
                 tensor[slots + 1] = 0
 
 
-class _Call:
-    """One batch size: upload, gather state, run, scatter state and download, as one graph."""
+class _FixedBatch:
+    """The buffers and the CUDA graph that run a network at one batch size."""
 
-    def __init__(
-        self,
-        size: int,
-        shapes: tuple[dict[str, Array], dict[str, Array]],
-        bind: Binder,
-        state: _DeviceState,
-    ) -> None:
+    def __init__(self, size: int, sample: _Sample, bind: Binder, state: _DeviceState) -> None:
         self._state = state
-        with state.working():
-            self._inputs, self._outputs = (
-                {
-                    name: torch.zeros(size, *sample.shape[1:], device=state.device)
-                    for name, sample in side.items()
-                }
-                for side in shapes
-            )
-            self._uploads = self._pinned(self._inputs, (STATE_INPUT, SPARSE_INPUT))
-            self._downloads = self._pinned(self._outputs, (STATE_OUTPUT,))
-            self._rows = state.pair(size, dtype=torch.int64)
-            cells = self._inputs[SPARSE_INPUT].numel() if SPARSE_INPUT in self._inputs else 0
-            self._cells, self._values = state.pair(cells, dtype=torch.int64), state.pair(cells)
+        with state.on_stream():
+            self._inputs = self._device_buffers(size, sample.inputs)
+            self._outputs = self._device_buffers(size, sample.outputs)
+            self._uploads = self._host_buffers(self._inputs, (STATE_INPUT_PREFIX, _SPARSE_INPUT))
+            self._downloads = self._host_buffers(self._outputs, (STATE_OUTPUT_PREFIX,))
+            self._state_rows = state.staged_buffer(size, torch.int64)
+            max_cells = self._inputs[_SPARSE_INPUT].numel() if _SPARSE_INPUT in self._inputs else 0
+            self._sparse_cells = state.staged_buffer(max_cells, torch.int64)
+            self._sparse_values = state.staged_buffer(max_cells, torch.float32)
             self._execute = bind(self._inputs, self._outputs)
-        self._replay = state.recorded(self._work)
-
-    def _pinned(self, tensors: Tensors, skipped: tuple[str, ...]) -> Tensors:
-        return {
-            n: self._state.pair(*t.shape)[0]
-            for n, t in tensors.items()
-            if not n.startswith(skipped)
-        }
-
-    def _work(self) -> None:
-        rows, state = self._rows[1].copy_(self._rows[0], non_blocking=True), self._state.tensors
-        for name, tensor in self._inputs.items():
-            if name in self._uploads:
-                tensor.copy_(self._uploads[name], non_blocking=True)
-            elif name.startswith(STATE_INPUT):
-                torch.index_select(state[name.removeprefix(STATE_INPUT)], 0, rows, out=tensor)
-        self._execute()
-        for name, tensor in self._outputs.items():
-            if name in self._downloads:
-                self._downloads[name].copy_(tensor, non_blocking=True)
-            else:
-                state[name.removeprefix(STATE_OUTPUT)].index_copy_(0, rows, tensor)
-
-    def _build_surface(self, sparse: Sparse) -> None:
-        """Only the events are uploaded. Their number varies, so this is outside the graph."""
-        count, uploaded = len(sparse.cells), []
-        for (host, device), array in ((self._cells, sparse.cells), (self._values, sparse.values)):
-            host.numpy()[:count] = array
-            uploaded.append(device[:count].copy_(host[:count], non_blocking=True))
-        self._inputs[SPARSE_INPUT].view(-1).zero_().index_copy_(0, uploaded[0], uploaded[1])
+        self._replay = state.capture(self._transfer_and_execute)
 
     def run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
-        count, rows = len(slots), self._rows[0].numpy()
-        rows[:count], rows[count:] = slots + 1, 0
-        if PRESENT in self._uploads:
-            self._uploads[PRESENT].numpy()[:, 0] = rows > 0
-        with self._state.working():
+        """Pad the feeds to this batch size, run them, and return the real rows' outputs."""
+        count = len(slots)
+        state_rows = self._state_rows.host.numpy()
+        state_rows[:count] = slots + 1
+        state_rows[count:] = 0
+        if PRESENT_INPUT in self._uploads:
+            self._uploads[PRESENT_INPUT].numpy()[:, 0] = state_rows > 0
+        with self._state.on_stream():
             for name, feed in feeds.items():
                 if isinstance(feed, Sparse):
-                    self._build_surface(feed)
+                    self._upload_sparse(feed)
                 else:
                     self._uploads[name].numpy()[:count] = feed
             self._replay()
         return {name: tensor.numpy()[:count].copy() for name, tensor in self._downloads.items()}
 
+    def _device_buffers(self, size: int, batches: dict[str, Array]) -> Tensors:
+        """Return a device tensor of `size` rows for each sample batch."""
+        return {
+            name: torch.zeros(size, *batch.shape[1:], device=self._state.device)
+            for name, batch in batches.items()
+        }
+
+    def _host_buffers(self, tensors: Tensors, skipped_prefixes: tuple[str, ...]) -> Tensors:
+        """Return a host buffer for each device tensor whose name has none of the prefixes."""
+        return {
+            name: self._state.host_buffer(tensor.shape)
+            for name, tensor in tensors.items()
+            if not name.startswith(skipped_prefixes)
+        }
+
+    def _transfer_and_execute(self) -> None:
+        """Upload, gather the state, execute, scatter the state and download: the CUDA graph."""
+        rows = self._state_rows.device.copy_(self._state_rows.host, non_blocking=True)
+        state = self._state.tensors
+        for name, tensor in self._inputs.items():
+            if name in self._uploads:
+                tensor.copy_(self._uploads[name], non_blocking=True)
+            elif name.startswith(STATE_INPUT_PREFIX):
+                key = name.removeprefix(STATE_INPUT_PREFIX)
+                torch.index_select(state[key], 0, rows, out=tensor)
+        self._execute()
+        for name, tensor in self._outputs.items():
+            if name in self._downloads:
+                self._downloads[name].copy_(tensor, non_blocking=True)
+            else:
+                key = name.removeprefix(STATE_OUTPUT_PREFIX)
+                state[key].index_copy_(0, rows, tensor)
+
+    def _upload_sparse(self, sparse: Sparse) -> None:
+        """Upload only the non-zero elements, and build the dense input on the device.
+
+        Their number varies from call to call, so this cannot be part of the CUDA graph.
+        """
+        cells = self._sparse_cells.upload(sparse.cells)
+        values = self._sparse_values.upload(sparse.values)
+        self._inputs[_SPARSE_INPUT].view(-1).zero_().index_copy_(0, cells, values)
+
 
 class _DeviceRunner:
-    def __init__(self, calls: dict[int, _Call]) -> None:
-        self._calls = calls
+    """A `Runner` that gives each batch to the smallest fixed size that holds it."""
+
+    def __init__(self, batches_by_size: dict[int, _FixedBatch]) -> None:
+        self._batches_by_size = batches_by_size
 
     def run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
-        return run_in_parts(self._run, feeds, slots, max(self._calls))
+        return run_in_chunks(self._run_chunk, feeds, slots, max(self._batches_by_size))
 
-    def _run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
-        return self._calls[min(size for size in self._calls if size >= len(slots))].run(
-            feeds, slots
-        )
+    def _run_chunk(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
+        size = min(size for size in self._batches_by_size if size >= len(slots))
+        return self._batches_by_size[size].run(feeds, slots)
 
 
-def _reference_run(network: Network) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Sample inputs, and ONNX Runtime's outputs for them."""
-    session, rng = Session(network.name, network.onnx), np.random.default_rng(0)
+def _make_sample(network: Network) -> _Sample:
+    """Run a network in ONNX Runtime on two rows of random inputs."""
+    session = Session(network.name, network.onnx)
+    rng = np.random.default_rng(0)
     inputs = {
         name: rng.random((2, *shape), np.float32) for name, shape in session.row_shapes.items()
     }
-    if SPARSE_INPUT in inputs:
-        inputs[SPARSE_INPUT] *= rng.random(inputs[SPARSE_INPUT].shape) < 0.05
-    if PRESENT in inputs:
-        inputs[PRESENT][:] = 1
-    return inputs, session.run(inputs)
+    if _SPARSE_INPUT in inputs:
+        inputs[_SPARSE_INPUT] *= rng.random(inputs[_SPARSE_INPUT].shape) < 0.05
+    if PRESENT_INPUT in inputs:
+        inputs[PRESENT_INPUT][:] = 1
+    return _Sample(inputs, session.run(inputs))
 
 
 class DeviceBackEnd:
-    """A `BackEnd`. Subclasses say how a network is executed; this one does it with torch."""
+    """The `BackEnd` that runs torch modules. A subclass overrides `binder` to use another engine.
+
+    Attributes:
+        tries_tf32: Whether a large network's convolutions are tried in TF32 before float32.
+    """
 
     tries_tf32 = True
 
@@ -186,33 +239,38 @@ class DeviceBackEnd:
         self.device = device
         self.hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU"
         self.description = f"torch {torch.__version__} on {self.hardware}"
-        torch.backends.cudnn.benchmark = True  # its first guess is 3 times as slow in float32
+        # Without benchmarking, cuDNN picks float32 algorithms that are 3 times as slow.
+        torch.backends.cudnn.benchmark = True
 
     def load(self, *networks: Network, slots: int) -> tuple[SlotState, list[Runner]]:
-        """Make runners that share one state. Each is first checked against ONNX Runtime."""
+        """Return a state with `slots` rows, and a runner for each network.
+
+        Raises:
+            BackEndError: The device failed, or a network's outputs differ from ONNX Runtime's.
+        """
         try:
-            state, runs = (
-                _DeviceState(self.device),
-                [_reference_run(network) for network in networks],
-            )
-            with state.working():
-                for name, sample in (item for inputs, _ in runs for item in inputs.items()):
-                    if name.startswith(STATE_INPUT):
-                        rows = torch.zeros(slots + 1, *sample.shape[1:], device=self.device)
-                        state.tensors[name.removeprefix(STATE_INPUT)] = rows
-            return state, [self._runner(*each, state) for each in zip(networks, runs, strict=True)]
+            state = _DeviceState(self.device)
+            samples = [_make_sample(network) for network in networks]
+            with state.on_stream():
+                for sample in samples:
+                    state.allocate(sample.inputs, slots)
+            return state, [
+                self._fastest_runner(network, sample, state)
+                for network, sample in zip(networks, samples, strict=True)
+            ]
         except RuntimeError as error:  # CUDA's errors, and running out of its memory
             raise BackEndError(f"{self.description} failed: {error}") from error
 
     @contextmanager
     def binder(self, network: Network) -> Iterator[Binder]:
-        """How to execute a network. The block ends without an error only if it passed its check."""
+        """Yield a network's `Binder`. The block raises if the network fails its check."""
         module = network.torch_module().to(self.device, memory_format=torch.channels_last).eval()
 
         def bind(inputs: Tensors, outputs: Tensors) -> Callable[[], None]:
             def execute() -> None:
                 results = module(*inputs.values())
-                results = (results,) if isinstance(results, Tensor) else results
+                if isinstance(results, Tensor):
+                    results = (results,)
                 for output, result in zip(outputs.values(), results, strict=True):
                     output.copy_(result)
 
@@ -220,37 +278,43 @@ class DeviceBackEnd:
 
         yield bind
 
-    def _runner(
-        self, network: Network, run: tuple[dict[str, Array], dict[str, Array]], state: _DeviceState
-    ) -> Runner:
-        """A large network's convolutions are in TF32, unless that fails the check."""
-        if self.tries_tf32 and len(network.onnx) >= LIGHT_GRAPH_BYTES:
+    def _fastest_runner(self, network: Network, sample: _Sample, state: _DeviceState) -> Runner:
+        """Return a runner in TF32 if the network is large and passes the check, else in float32."""
+        if self.tries_tf32 and len(network.onnx) >= LARGE_GRAPH_BYTES:
             torch.backends.cudnn.allow_tf32 = True
-            with suppress(_DisagreementError):
-                return self._checked_runner(network, run, state)
+            with suppress(_MismatchError):
+                return self._checked_runner(network, sample, state)
         torch.backends.cudnn.allow_tf32 = False
-        return self._checked_runner(network, run, state)
+        return self._checked_runner(network, sample, state)
 
-    def _checked_runner(
-        self, network: Network, run: tuple[dict[str, Array], dict[str, Array]], state: _DeviceState
-    ) -> Runner:
+    def _checked_runner(self, network: Network, sample: _Sample, state: _DeviceState) -> Runner:
+        """Check a network's outputs on the sample, then build its runner."""
         with self.binder(network) as bind:
-            with state.working():
-                inputs, outputs = (
-                    {n: torch.tensor(a, device=self.device) for n, a in side.items()}
-                    for side in run
-                )
+            with state.on_stream():
+                inputs = self._copy_to_device(sample.inputs)
+                outputs = self._copy_to_device(sample.outputs)
                 for output in outputs.values():
-                    output.fill_(math.nan)
+                    output.fill_(math.nan)  # so that an output that is never written fails
                 execute = bind(inputs, outputs)
                 execute()
-            for name, expected in run[1].items():
-                error = np.abs(outputs[name].cpu().numpy() - expected).max()
-                tolerance = _STATE_TOLERANCE if name.startswith(STATE_OUTPUT) else _TOLERANCE
-                if not error <= tolerance * max(np.abs(expected).max(), 1):
-                    raise _DisagreementError(
-                        f"{self.description} gets {network.name}'s {name} wrong by {error:.3g}"
-                    )
+            self._check_outputs(network, outputs, sample.outputs)
             return _DeviceRunner(
-                {size: _Call(size, run, bind, state) for size in network.batch_sizes}
+                {size: _FixedBatch(size, sample, bind, state) for size in network.batch_sizes}
             )
+
+    def _copy_to_device(self, arrays: dict[str, Array]) -> Tensors:
+        return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
+
+    def _check_outputs(
+        self, network: Network, outputs: Tensors, expected_outputs: dict[str, Array]
+    ) -> None:
+        """Raise `_MismatchError` unless every output is within its tolerance."""
+        for name, expected in expected_outputs.items():
+            error = np.abs(outputs[name].cpu().numpy() - expected).max()
+            is_state = name.startswith(STATE_OUTPUT_PREFIX)
+            tolerance = _STATE_TOLERANCE if is_state else _OUTPUT_TOLERANCE
+            # Written with `not`, so that NaN fails too.
+            if not error <= tolerance * max(np.abs(expected).max(), 1):
+                raise _MismatchError(
+                    f"{self.description} gets {network.name}'s {name} wrong by {error:.3g}"
+                )

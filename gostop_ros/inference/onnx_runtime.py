@@ -1,30 +1,39 @@
 """The CPU back end, which is also the reference that the others are checked against."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnxruntime
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.inference.network import (
-    LIGHT_GRAPH_BYTES,
-    PRESENT,
-    STATE_INPUT,
-    STATE_OUTPUT,
+    LARGE_GRAPH_BYTES,
+    PRESENT_INPUT,
+    STATE_INPUT_PREFIX,
+    STATE_OUTPUT_PREFIX,
     Feeds,
     Network,
     Sparse,
-    run_in_parts,
+    run_in_chunks,
 )
 from gostop_ros.inference.runner import Runner, SlotState
 
 
 class Session:
-    """A graph, with every input and output in the caller's hands."""
+    """An ONNX Runtime session that holds no state: the caller passes every input.
+
+    Attributes:
+        row_shapes: The shape of each input, without the batch axis.
+        output_names: The graph's outputs, in order.
+        metadata: The custom metadata of the ONNX file.
+    """
 
     def __init__(self, name: str, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        if len(graph) < LIGHT_GRAPH_BYTES:
-            options.intra_op_num_threads = 1  # waking a pool would cost more than the graph does
+        if len(graph) < LARGE_GRAPH_BYTES:
+            # Waking a thread pool would take longer than a small graph does.
+            options.intra_op_num_threads = 1
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -34,13 +43,14 @@ class Session:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        """The outputs, by name."""
-        return dict(
-            zip(self.output_names, self._session.run(self.output_names, inputs), strict=True)
-        )
+        """Run the graph, and return its outputs by name."""
+        outputs = self._session.run(self.output_names, inputs)
+        return dict(zip(self.output_names, outputs, strict=True))
 
 
 class _HostState:
+    """A `SlotState` in NumPy arrays."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
 
@@ -52,44 +62,46 @@ class _HostState:
             array[slots] = 0
 
 
+def _state_keys(names: Iterable[str], prefix: str) -> dict[str, str]:
+    """Map each name that starts with `prefix` to the key of its array in the state."""
+    return {name: name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
 class _HostRunner:
+    """A `Runner` that gathers its state inputs from a `_HostState`, and scatters them back."""
+
     def __init__(self, network: Network, state: _HostState, slots: int) -> None:
-        self._session = session = Session(network.name, network.onnx)
-        self._arrays, self._most_rows = state.arrays, network.batch_sizes[-1]
-        self._read = {
-            n: n.removeprefix(STATE_INPUT) for n in session.row_shapes if n.startswith(STATE_INPUT)
-        }
-        self._written = {
-            n: n.removeprefix(STATE_OUTPUT)
-            for n in session.output_names
-            if n.startswith(STATE_OUTPUT)
-        }
-        for name, key in self._read.items():
-            state.arrays[key] = np.zeros((slots, *session.row_shapes[name]), np.float32)
+        self._session = Session(network.name, network.onnx)
+        self._state = state.arrays
+        self._max_rows = network.batch_sizes[-1]
+        self._state_inputs = _state_keys(self._session.row_shapes, STATE_INPUT_PREFIX)
+        self._state_outputs = _state_keys(self._session.output_names, STATE_OUTPUT_PREFIX)
+        for name, key in self._state_inputs.items():
+            self._state[key] = np.zeros((slots, *self._session.row_shapes[name]), np.float32)
 
     def run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
-        return run_in_parts(self._run, feeds, slots, self._most_rows)
+        return run_in_chunks(self._run_chunk, feeds, slots, self._max_rows)
 
-    def _run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
+    def _run_chunk(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
         inputs = {
             name: feed.dense() if isinstance(feed, Sparse) else feed for name, feed in feeds.items()
         }
-        for name, key in self._read.items():
-            inputs[name] = self._arrays[key][slots]
-        if PRESENT in self._session.row_shapes:
-            inputs[PRESENT] = np.ones((len(slots), 1), np.float32)
+        for name, key in self._state_inputs.items():
+            inputs[name] = self._state[key][slots]
+        if PRESENT_INPUT in self._session.row_shapes:
+            inputs[PRESENT_INPUT] = np.ones((len(slots), 1), np.float32)
         outputs = self._session.run(inputs)
-        for name, key in self._written.items():
-            self._arrays[key][slots] = outputs.pop(name)
+        for name, key in self._state_outputs.items():
+            self._state[key][slots] = outputs.pop(name)
         return outputs
 
 
 class OnnxRuntime:
-    """A `BackEnd`."""
+    """The `BackEnd` that runs networks on the CPU."""
 
     description = "ONNX Runtime on the CPU"
 
     def load(self, *networks: Network, slots: int) -> tuple[SlotState, list[Runner]]:
-        """Make runners that share one state."""
+        """Return a state with `slots` rows, and a runner for each network."""
         state = _HostState()
         return state, [_HostRunner(network, state, slots) for network in networks]

@@ -1,4 +1,4 @@
-"""The one interface that every back end has."""
+"""The interface that every back end implements."""
 
 from typing import Protocol
 
@@ -8,24 +8,24 @@ from gostop_ros.inference.network import Feeds, Network
 
 
 class BackEndError(GostopError):
-    """A back end cannot be used here."""
+    """A back end cannot be used on this machine."""
 
 
 class SlotState(Protocol):
     """Named float32 arrays with one row for each track slot, kept where the networks run."""
 
     def write(self, name: str, slots: Array, values: Array) -> None:
-        """Set rows of one array."""
+        """Set the slots' rows of the named array."""
 
     def clear(self, slots: Array) -> None:
-        """Zero rows of every array."""
+        """Zero the slots' rows of every array."""
 
 
 class Runner(Protocol):
-    """A network, ready to run."""
+    """A loaded network."""
 
     def run(self, feeds: Feeds, slots: Array) -> dict[str, Array]:
-        """Run one row for each slot. Return the outputs that are not state."""
+        """Run a batch with one row for each slot, and return the outputs that are not state."""
 
 
 class BackEnd(Protocol):
@@ -34,4 +34,4 @@ class BackEnd(Protocol):
     description: str
 
     def load(self, *networks: Network, slots: int) -> tuple[SlotState, list[Runner]]:
-        """Make runners that share one state, with room for so many slots."""
+        """Return a state with `slots` rows, and a runner for each network. They share the state."""

@@ -1,4 +1,4 @@
-"""The TensorRT back end: TensorRT 10 or 11, or TensorRT for RTX, which all have these calls."""
+"""The TensorRT back end. It uses only calls that TensorRT 10, 11 and TensorRT for RTX all have."""
 
 import hashlib
 import importlib
@@ -19,14 +19,23 @@ from gostop_ros.inference.runner import BackEndError
 
 logger = logging.getLogger(__name__)
 
-
-_RTX_FLOAT32_FROM, _RTX_ALL_FROM = (8, 0), (12, 0)  # compute capabilities
+# TensorRT for RTX has float32 engines from the first of these compute capabilities. From the
+# second it supports every GPU, and below that only those in its `ComputeCapability` enum.
+_RTX_FLOAT32_FROM = (8, 0)
+_RTX_ALL_FROM = (12, 0)
 
 
 def import_tensorrt() -> Any:
-    """The system's TensorRT if there is one, as on a Jetson, or else TensorRT for RTX."""
-    name = next(filter(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx")), None)
-    if not name:
+    """Return the `tensorrt` module if it is installed, as on a Jetson, or else `tensorrt_rtx`.
+
+    Raises:
+        BackEndError: Neither is installed, or the one found is broken or too old.
+    """
+    if importlib.util.find_spec("tensorrt"):
+        name = "tensorrt"
+    elif importlib.util.find_spec("tensorrt_rtx"):
+        name = "tensorrt_rtx"
+    else:
         raise BackEndError("TensorRT is not installed: see the gpu extra in docs/gpu.md")
     try:
         trt = importlib.import_module(name)
@@ -38,6 +47,8 @@ def import_tensorrt() -> Any:
 
 
 def _progress_monitor(trt: Any, name: str) -> Any:
+    """Return a monitor that logs the steps of a build's top-level phases."""
+
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
@@ -59,7 +70,10 @@ def _progress_monitor(trt: Any, name: str) -> Any:
 
 
 def check_rtx_runs_on(trt: Any, capability: tuple[int, int]) -> None:
-    """TensorRT for RTX would build an engine for any GPU, and only then refuse to load it."""
+    """Raise `BackEndError` if TensorRT for RTX does not support a compute capability.
+
+    The library itself would build an engine for any GPU, and only then refuse to load it.
+    """
     major, minor = capability
     is_listed = hasattr(trt.ComputeCapability, f"SM{major}{minor}") or capability >= _RTX_ALL_FROM
     if not is_listed or capability < _RTX_FLOAT32_FROM:
@@ -70,28 +84,36 @@ def check_rtx_runs_on(trt: Any, capability: tuple[int, int]) -> None:
 
 
 def build_engine(trt: Any, trt_logger: Any, network: Network) -> bytes:
-    """Build a float32 engine for every batch up to the network's largest."""
+    """Build and serialise a float32 engine for any batch size up to the network's largest."""
     builder = trt.Builder(trt_logger)
     definition = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(definition, trt_logger)
     if not parser.parse(network.onnx):
         raise BackEndError(f"TensorRT cannot read {network.name}: {parser.get_error(0)}")
-    profile, config = builder.create_optimization_profile(), builder.create_builder_config()
-    for tensor in map(definition.get_input, range(definition.num_inputs)):
-        batches = (1, network.batch_sizes[-2], network.batch_sizes[-1])  # least, usual and most
-        profile.set_shape(tensor.name, *((batch, *tuple(tensor.shape)[1:]) for batch in batches))
+    profile = builder.create_optimization_profile()
+    config = builder.create_builder_config()
+    for index in range(definition.num_inputs):
+        tensor = definition.get_input(index)
+        row_shape = tuple(tensor.shape)[1:]
+        min_shape = (1, *row_shape)
+        optimal_shape = (network.batch_sizes[-2], *row_shape)
+        max_shape = (network.batch_sizes[-1], *row_shape)
+        profile.set_shape(tensor.name, min_shape, optimal_shape, max_shape)
     config.add_optimization_profile(profile)
     config.clear_flag(trt.BuilderFlag.TF32)  # its effect on these engines is unmeasured
     config.progress_monitor = _progress_monitor(trt, network.name)
     logger.info(f"building the TensorRT engine of {network.name}, once; a large one takes minutes")
-    plan = builder.build_serialized_network(definition, config)
-    if plan is None:
+    serialized = builder.build_serialized_network(definition, config)
+    if serialized is None:
         raise BackEndError(f"TensorRT could not build {network.name} for this GPU")
-    return bytes(plan)
+    return bytes(serialized)
 
 
 class TensorRt(DeviceBackEnd):
-    """Engines are cached by graph, TensorRT version and GPU, once they have passed their check."""
+    """The `BackEnd` that runs TensorRT engines.
+
+    An engine is cached by graph, TensorRT version and GPU, once it has passed its check.
+    """
 
     tries_tf32 = False
 
@@ -105,29 +127,35 @@ class TensorRt(DeviceBackEnd):
         self.description = f"{trt.__name__} {trt.__version__} on {self.hardware}"
 
     def engine_path(self, network: Network) -> Path:
-        """Where a network's engine is cached."""
+        """Return the path at which a network's engine is cached."""
         key = hashlib.sha256(network.onnx)
         key.update(f"{network.batch_sizes} {self.description}".encode())
         return cache_path(f"{Path(network.name).stem}-{key.hexdigest()[:16]}.engine")
 
     @contextmanager
     def binder(self, network: Network) -> Iterator[Binder]:
-        """Load the cached engine, or build one."""
-        path, built = self.engine_path(network), b""
-        engine = self._runtime.deserialize_cuda_engine(path.read_bytes()) if path.exists() else None
-        if engine is None:
+        """Yield the `Binder` of the cached engine, or of a newly built one."""
+        path = self.engine_path(network)
+        built = b""
+        engine = None
+        if path.exists():
+            engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
+        if engine is None:  # there is no cached engine, or its file is damaged
             path.unlink(missing_ok=True)
             built = build_engine(self._trt, self._trt_logger, network)
             engine = self._runtime.deserialize_cuda_engine(built)
         if engine is None:
             raise BackEndError(f"{self.description} cannot load its own engine of {network.name}")
         yield lambda inputs, outputs: self._bind(engine, inputs, outputs)
+        # This is reached only if the block did not raise, so the engine has passed its check.
         if built:
             with replacing(path) as scratch:
                 scratch.write_bytes(built)
 
     def _bind(self, engine: Any, inputs: Tensors, outputs: Tensors) -> Callable[[], None]:
-        context = engine.create_execution_context()  # one for each shape, as a CUDA graph needs
+        """Return a function that runs an engine on fixed tensors, on the current stream."""
+        # A CUDA graph needs an execution context of its own for each input shape.
+        context = engine.create_execution_context()
         if context is None:
             raise BackEndError(f"{self.description} has too little free memory")
         for name, tensor in inputs.items():
@@ -135,7 +163,8 @@ class TensorRt(DeviceBackEnd):
         for name, tensor in (inputs | outputs).items():
             context.set_tensor_address(name, tensor.data_ptr())
 
-        def execute(engine: Any = engine) -> None:  # the engine must outlive its context
+        # The default argument holds a reference to the engine, which must outlive its context.
+        def execute(engine: Any = engine) -> None:
             stream = torch.cuda.current_stream().cuda_stream if self.device.type == "cuda" else 0
             if not context.execute_async_v3(stream):
                 raise BackEndError(f"{self.description} failed to run an engine")

@@ -1,4 +1,4 @@
-"""Each back end against ONNX Runtime. With no GPU, torch's runs the same code on the CPU."""
+"""Each back end against ONNX Runtime. Without a GPU, the torch back end runs on the CPU."""
 
 import ctypes
 import dataclasses
@@ -11,7 +11,7 @@ import torch
 from gostop_ros.inference import tensorrt_engines
 from gostop_ros.inference.back_ends import open_back_end
 from gostop_ros.inference.device import DeviceBackEnd
-from gostop_ros.inference.network import PRESENT, STATE_INPUT, Sparse
+from gostop_ros.inference.network import PRESENT_INPUT, STATE_INPUT_PREFIX, Sparse
 from gostop_ros.inference.onnx_runtime import OnnxRuntime, Session
 from gostop_ros.inference.runner import BackEndError
 from gostop_ros.inference.tensorrt_engines import (
@@ -21,22 +21,26 @@ from gostop_ros.inference.tensorrt_engines import (
     import_tensorrt,
 )
 
+# The `networks` fixture exports every graph, which takes many seconds.
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 COMPACT = "blinktrack-compact"
 KINDS = ["policy", COMPACT, "deep-ev", "blinktrack"]
 STOPS = [[0, 2], [2], [4, 0, 2], [0]]  # tracks stop at different times, in any order
 
 
-def play(back_end, networks):
+def run_steps(back_end, networks):
     """Seed three slots, step them, and return all outputs."""
-    rng, slots = np.random.default_rng(1), np.array([0, 2, 4])
+    rng = np.random.default_rng(1)
+    slots = np.array([0, 2, 4])
 
     def feeds(network, count):
         shapes = Session(network.name, network.onnx).row_shapes
         made = {
-            n: rng.random((count, *s), np.float32)
-            for n, s in shapes.items()
-            if not n.startswith((STATE_INPUT, PRESENT))
+            name: rng.random((count, *shape), np.float32)
+            for name, shape in shapes.items()
+            if not name.startswith((STATE_INPUT_PREFIX, PRESENT_INPUT))
         }
         if "surface" in made:
             cells = np.flatnonzero(made["surface"] < 0.05)
@@ -65,7 +69,9 @@ def assert_same(results, expected, tolerance=2e-4):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_graph_matches_its_torch_module_over_recurrent_steps(networks, kind):
-    assert_same(play(DeviceBackEnd(CPU), networks[kind]), play(OnnxRuntime(), networks[kind]))
+    assert_same(
+        run_steps(DeviceBackEnd(CPU), networks[kind]), run_steps(OnnxRuntime(), networks[kind])
+    )
 
 
 @pytest.mark.parametrize("device", ["tensorrt", "cuda"])
@@ -76,29 +82,34 @@ def test_each_graph_matches_on_a_gpu(networks, kind, device):
     except BackEndError as reason:
         pytest.skip(f"needs a GPU: {reason}")
     in_tf32 = device == "cuda" and kind in ("deep-ev", "blinktrack")
-    expected = play(OnnxRuntime(), networks[kind])
-    assert_same(play(back_end, networks[kind]), expected, 2e-3 if in_tf32 else 2e-4)
+    expected = run_steps(OnnxRuntime(), networks[kind])
+    assert_same(run_steps(back_end, networks[kind]), expected, 2e-3 if in_tf32 else 2e-4)
 
 
-def test_a_large_network_that_tf32_upsets_runs_in_float32(networks):
-    class Upset(torch.nn.Module):
+def test_a_large_network_that_fails_its_check_in_tf32_runs_in_float32(networks):
+    class WrongInTf32(torch.nn.Module):
         def forward(self, *inputs):
             move, *state = real(*inputs)
-            return move + 0.05 * torch.backends.cudnn.allow_tf32, *state
+            error = 0.05 if torch.backends.cudnn.allow_tf32 else 0
+            return move + error, *state
 
     reference, step = networks["deep-ev"]
     real = step.torch_module()
-    upset = [reference, dataclasses.replace(step, torch_module=Upset)]
-    assert_same(play(DeviceBackEnd(CPU), upset), play(OnnxRuntime(), networks["deep-ev"]))
+    altered = [reference, dataclasses.replace(step, torch_module=WrongInTf32)]
+    assert_same(
+        run_steps(DeviceBackEnd(CPU), altered), run_steps(OnnxRuntime(), networks["deep-ev"])
+    )
 
 
 @pytest.mark.parametrize("back_end", [OnnxRuntime(), DeviceBackEnd(CPU)], ids=["host", "device"])
 def test_state_belongs_to_its_slot_however_a_call_is_split(networks, back_end):
-    (network,), rng = networks[COMPACT], np.random.default_rng(0)
+    (network,) = networks[COMPACT]
+    rng = np.random.default_rng(0)
     dense = rng.random((7, 10, 31, 31), np.float32) * (rng.random((7, 10, 31, 31)) < 0.03)
     surface = Sparse(dense.shape, np.flatnonzero(dense), dense[dense > 0])
     state, (runner,) = back_end.load(dataclasses.replace(network, batch_sizes=(1, 3)), slots=7)
-    slots, pose = np.arange(7), np.zeros((7, 4), np.float32)
+    slots = np.arange(7)
+    pose = np.zeros((7, 4), np.float32)
     first, second = (
         runner.run({"surface": surface, "pose": pose}, slots)["judgement"] for _ in range(2)
     )
@@ -118,7 +129,7 @@ def test_tensorrt_builds_a_real_engine_of_each_graph(networks, kind):
         assert len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network)) > len(network.onnx) / 2
 
 
-def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_way_out():
+def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_alternative():
     trt = pytest.importorskip("tensorrt_rtx")
     for capability in [(8, 6), (8, 9), (12, 0), (13, 0)]:
         check_rtx_runs_on(trt, capability)
@@ -127,11 +138,13 @@ def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_way_out():
             check_rtx_runs_on(trt, (major, minor))
 
 
-class Context:
+class FakeContext:
     """An execution context that reads and writes the same addresses, through ONNX Runtime."""
 
-    def __init__(self, plan):
-        self._session, self._shapes, self._addresses = Session("plan", plan), {}, {}
+    def __init__(self, serialized):
+        self._session = Session("engine", serialized)
+        self._shapes = {}
+        self._addresses = {}
 
     def set_input_shape(self, name, shape):
         self._shapes[name] = shape
@@ -150,46 +163,52 @@ class Context:
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def fake_tensorrt(monkeypatch):
     """The TensorRT back end, with engines that are the graphs themselves."""
 
-    def deserialize(plan):
-        return (
-            None
-            if plan == b"rubbish"
-            else types.SimpleNamespace(create_execution_context=lambda: Context(plan))
-        )
+    def deserialize(serialized):
+        if serialized == b"rubbish":
+            return None
+        return types.SimpleNamespace(create_execution_context=lambda: FakeContext(serialized))
 
-    real, built = import_tensorrt(), []
-    assert all(hasattr(real.IExecutionContext, name) for name in vars(Context) if name[0] != "_")
+    def build(trt, trt_logger, network):
+        built.append(network.name)
+        return network.onnx
+
+    built = []
+    real = import_tensorrt()
+    assert all(
+        hasattr(real.IExecutionContext, name) for name in vars(FakeContext) if name[0] != "_"
+    )
     runtime = types.SimpleNamespace(deserialize_cuda_engine=deserialize)
     trt = types.SimpleNamespace(
         __name__="stand-in", __version__="11", Logger=real.Logger, Runtime=lambda _: runtime
     )
-    monkeypatch.setattr(
-        tensorrt_engines,
-        "build_engine",
-        lambda *given: (built.append(given[2].name), given[2].onnx)[1],
-    )
+    monkeypatch.setattr(tensorrt_engines, "build_engine", build)
     return TensorRt(CPU, trt), built
 
 
-def test_an_engine_is_built_once_and_again_if_its_file_is_damaged(networks, stand_in):
-    (back_end, built), expected = stand_in, play(OnnxRuntime(), networks[COMPACT])
+def test_an_engine_is_built_once_and_again_if_its_file_is_damaged(networks, fake_tensorrt):
+    back_end, built = fake_tensorrt
+    expected = run_steps(OnnxRuntime(), networks[COMPACT])
     for _ in range(2):
-        assert_same(play(back_end, networks[COMPACT]), expected)
+        assert_same(run_steps(back_end, networks[COMPACT]), expected)
     assert len(built) == 1
     network = dataclasses.replace(networks[COMPACT][0], batch_sizes=(1, 2, 4))
-    (path := back_end.engine_path(network)).write_bytes(b"rubbish")
+    path = back_end.engine_path(network)
+    path.write_bytes(b"rubbish")
     back_end.load(network, slots=1)
     assert (len(built), path.read_bytes()) == (2, network.onnx)
     back_end.description += " on another GPU"
     assert back_end.engine_path(network) != path
 
 
-def test_an_engine_that_fails_its_check_is_neither_used_nor_cached(networks, stand_in, monkeypatch):
-    back_end, (network,) = stand_in[0], networks["policy"]
-    monkeypatch.setattr(Context, "execute_async_v3", lambda self, stream: True)
+def test_an_engine_that_fails_its_check_is_neither_used_nor_cached(
+    networks, fake_tensorrt, monkeypatch
+):
+    back_end, _ = fake_tensorrt
+    (network,) = networks["policy"]
+    monkeypatch.setattr(FakeContext, "execute_async_v3", lambda self, stream: True)
     with pytest.raises(BackEndError, match="wrong by"):
         back_end.load(network, slots=0)
     assert not back_end.engine_path(network).exists()
