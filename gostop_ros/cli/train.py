@@ -1,6 +1,6 @@
-"""`gostop train`."""
+"""`gostop train`: train the compact tracker or a policy, or run the ablations."""
 
-import dataclasses
+import logging
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,21 +12,25 @@ import typer
 from gostop_ros.cli.common import Jobs, print_table, progress_bar, with_flags
 from gostop_ros.core.errors import needing_extra
 from gostop_ros.core.outputs import check_outputs
+from gostop_ros.core.parameters import Parameter
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.training.policy.config import PolicyConfig, read_config
+from gostop_ros.training.tracker.config import TrackerConfig
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer(help="Train a network.", rich_markup_mode=None)
 
-Scenes = Annotated[
-    int, typer.Option(min=16, max=2000, help="Scenes to practise on: about 10 MB each.")
-]
-Seed = Annotated[
-    int, typer.Option(min=0, max=2**31, help="Picks the scenes and the first weights.")
-]
+
+def _policy_flags(*config_keys: str) -> dict[str, Parameter]:
+    """Return the parameters that select the frozen tracker, and some of `PolicyConfig`'s."""
+    declared = TrackingSettings.declared() | PolicyConfig.declared()
+    return {name: declared[name] for name in ("tracker", "weights", "device", *config_keys)}
 
 
 @contextmanager
 def _training(output: Path, inputs: Iterable[str] = ()) -> Iterator[None]:
+    """Check the output path before a run, explain a missing library, and report success."""
     import cv2
 
     check_outputs([output], inputs)
@@ -40,43 +44,59 @@ def _training(output: Path, inputs: Iterable[str] = ()) -> Iterator[None]:
 def tracker(
     output: Annotated[Path, typer.Option(help="The .safetensors file to write, for --weights.")],
     updates: Annotated[
-        int, typer.Option(min=1, help="Optimiser steps, of 3 windows of each track.")
-    ] = 32_000,
-    scenes: Scenes = 640,
-    seed: Seed = 0,
-    tracks: Annotated[int, typer.Option(min=1, max=8192, help="Tracks in a batch.")] = 48,
+        int,
+        typer.Option(
+            min=1,
+            help=f"The number of optimiser steps, each on {TrackerConfig.windows} windows of"
+            " every track.",
+        ),
+    ] = TrackerConfig.updates,
+    scenes: Annotated[
+        int,
+        typer.Option(
+            min=16,
+            max=2000,
+            help="The number of training scenes. Each takes about 6 MB of memory.",
+        ),
+    ] = TrackerConfig.scenes,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**31, help="Selects the scenes and the initial weights.")
+    ] = TrackerConfig.seed,
+    tracks: Annotated[
+        int, typer.Option(min=1, max=8192, help="The number of tracks in a batch.")
+    ] = TrackerConfig.tracks,
     workers: Annotated[
-        int, typer.Option(min=1, max=256, help="Processes that render scenes and cut windows.")
-    ] = 1,
+        int,
+        typer.Option(
+            min=1, max=256, help="The number of processes that render scenes and cut windows."
+        ),
+    ] = TrackerConfig.workers,
     gpu: Annotated[bool, typer.Option(help="Train on an NVIDIA GPU.")] = False,
     compiled: Annotated[
         bool, typer.Option(help="Use torch.compile, which needs a C++ compiler.")
     ] = True,
 ) -> None:
-    """Train blinktrack-compact. Run it again to resume after a stop."""
+    """Train blinktrack-compact. The same command resumes an interrupted run."""
     with _training(output):
-        print(f"Rendering {scenes} scenes", flush=True)
-        from gostop_ros.training.tracker.train import Progress, TrackerPlan, train_tracker
+        from gostop_ros.training.tracker.loss import INLIER_PX
+        from gostop_ros.training.tracker.train import Progress, train_tracker
 
-        def report(now: Progress) -> None:
+        def report(progress: Progress) -> None:
             print(
-                f"update {now.update}/{updates}: loss {now.loss:.3f}, median error"
-                f" {now.median_error_px:.3f} px, {now.wrong_share:.1%} over 3 px",
+                f"update {progress.update}/{updates}: loss {progress.loss:.3f},"
+                f" median error {progress.median_error_px:.3f} px,"
+                f" {progress.outlier_fraction:.1%} over {INLIER_PX:g} px",
                 flush=True,
             )
 
-        plan = TrackerPlan(updates, scenes, seed, tracks, workers)
-        train_tracker(output, plan, report, compiled, "cuda" if gpu else "cpu")
-
-
-_TRACKER_FLAGS = {k: TrackingSettings.declared()[k] for k in ("tracker", "weights", "device")}
+        config = TrackerConfig(
+            updates=updates, scenes=scenes, seed=seed, tracks=tracks, workers=workers
+        )
+        train_tracker(output, config, report, compiled, "cuda" if gpu else "cpu")
 
 
 @app.command()
-@with_flags(
-    _TRACKER_FLAGS
-    | {k: PolicyConfig.declared()[k] for k in ("rollouts", "scenes", "seed", "stop_cost")}
-)
+@with_flags(_policy_flags("rollouts", "scenes", "seed", "stop_cost"))
 def policy(
     output: Annotated[Path, typer.Option(help="The ONNX file to write, for --policy.")] = Path(
         "policy.onnx"
@@ -86,64 +106,78 @@ def policy(
     ] = "",
     data: Annotated[
         Path | None,
-        typer.Option(help="MultiTrack, or recordings with true tracks, in place of the simulator."),
+        typer.Option(
+            help="A folder of MultiTrack, or of other recordings with true tracks, to train on in"
+            " place of the simulator."
+        ),
     ] = None,
     photos: Annotated[
-        Path | None, typer.Option(help="Photographs for the simulator's surfaces.")
+        Path | None, typer.Option(help="A folder of photographs for the simulator's textures.")
     ] = None,
     **given: Any,
 ) -> None:
-    """Train the go/stop policy for a frozen tracker, with PPO. Run it again to resume."""
+    """Train the go/stop policy for a frozen tracker, with PPO. The same command resumes a run."""
     settings = TrackingSettings.picked_from(given)
-    plan = read_config(preset or ("align" if settings.tracker == "align" else "compact"), given)
+    default_preset = "align" if settings.tracker == "align" else "compact"
+    config = read_config(preset or default_preset, given)
     with _training(output, [settings.weights, preset]):
-        from gostop_ros.tracking.components import make_components
         from gostop_ros.training.policy.episodes import episodes_for
-        from gostop_ros.training.policy.train import Checkpoint, Validation, train_policy
+        from gostop_ros.training.policy.train import (
+            Checkpoint,
+            Validation,
+            check_tracker,
+            train_policy,
+        )
 
         def report(result: Validation) -> None:
             print(
-                f"rollout {result.rollout}/{plan.rollouts}: return {result.episode_return:.2f},"
-                f" error {result.error_px:.3f} px, {result.stops_per_s:.0f} stops a second a track",
+                f"rollout {result.rollout}/{config.rollouts}: return {result.episode_return:.2f},"
+                f" error {result.error_px:.3f} px, {result.stops_per_s:.0f} stops/s per track",
                 flush=True,
             )
 
-        sources = {
+        identity = {
             "tracker": settings.tracker,
             "weights": settings.weights,
-            "data": data,
-            "photos": photos,
+            "data": str(data),
+            "photos": str(photos),
+            **vars(config),
         }
-        checkpoint = Checkpoint(output, {k: str(v) for k, v in sources.items()} | vars(plan))
-        make_components(dataclasses.replace(settings, gate="count:1"))  # fail before the long part
-        episodes, count = [], plan.scenes + plan.validation_scenes
-        print(f"Preparing {count} scenes", flush=True)
-        with progress_bar("Scenes", count) as advance:
-            for episode in episodes_for(plan, data, photos):
+        checkpoint = Checkpoint(output, identity)
+        check_tracker(settings)
+
+        scenes = config.scenes + config.validation_scenes
+        logger.info(f"preparing {scenes} scenes")
+        episodes = []
+        with progress_bar("Scenes", scenes) as advance:
+            for episode in episodes_for(config, data, photos):
                 episodes.append(episode)
                 advance(len(episodes))
-        logs = output.with_name(f"{output.name}.logs")
-        print(f"Follow it with: tensorboard --logdir {shlex.quote(str(logs))}", flush=True)
-        train_policy(output, settings, plan, episodes, report, checkpoint, logs)
+
+        log_folder = output.with_name(f"{output.name}.logs")
+        logger.info(f"follow the run with: tensorboard --logdir {shlex.quote(str(log_folder))}")
+        train_policy(output, settings, config, episodes, report, checkpoint, log_folder)
 
 
 @app.command()
-@with_flags(_TRACKER_FLAGS | {k: PolicyConfig.declared()[k] for k in ("rollouts", "scenes")})
+@with_flags(_policy_flags("rollouts", "scenes"))
 def ablations(
-    output: Annotated[Path, typer.Option(help="Folder for the policies and results.")] = Path(
+    output: Annotated[Path, typer.Option(help="The folder for the policies and results.")] = Path(
         "ablations"
     ),
-    preset: Annotated[str, typer.Option(help="What each variant departs from.")] = "ablation",
-    seeds: Annotated[int, typer.Option(min=1, max=20, help="Runs of each variant.")] = 3,
+    preset: Annotated[str, typer.Option(help="The preset that the variants change.")] = "ablation",
+    seeds: Annotated[
+        int, typer.Option(min=1, max=20, help="The number of runs of each variant.")
+    ] = 3,
     jobs: Jobs = 0,
     **given: Any,
 ) -> None:
     """Repeat the paper's ablations, by default with blinktrack-compact. Run it again to resume."""
     settings = TrackingSettings.picked_from({"tracker": "blinktrack-compact"} | given)
-    plan = read_config(preset, given)
+    config = read_config(preset, given)
     check_outputs([output], folders=True)
     with needing_extra("train", "training"):
         from gostop_ros.training.policy.ablations import run_ablations
 
-        print_table(run_ablations(output, settings, plan, seeds, jobs))
+        print_table(run_ablations(output, settings, config, seeds, jobs))
     print(f"wrote {output / 'ablations.csv'}")

@@ -1,10 +1,13 @@
-"""`gostop weights`."""
+"""`gostop weights`: manage the weights of the learned trackers."""
 
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from gostop_ros.cli.common import print_table
+from gostop_ros.core.paths import cache_path
 
 app = typer.Typer(
     help="List, download, import and verify the learned trackers' weights.", rich_markup_mode=None
@@ -13,21 +16,26 @@ app = typer.Typer(
 
 @app.callback(invoke_without_command=True)
 def list_by_default(context: typer.Context) -> None:
-    """With no verb, list."""
+    """List the weights if no subcommand is given."""
     if not context.invoked_subcommand:
         list_weights()
 
 
 @app.command("list")
 def list_weights() -> None:
-    """Say which weights are installed, and where the others come from."""
+    """Show which weights are installed, and where the others come from."""
     from gostop_ros.networks.downloads import ORIGINS
     from gostop_ros.networks.weights import KINDS, installed_path
 
+    rows = []
     for kind in KINDS:
         path = installed_path(kind)
-        missing = f"not installed: `gostop weights download {kind}` fetches {ORIGINS.get(kind)}"
-        print(f"{kind:20}{path if path.exists() else missing}")
+        if path.exists():
+            status = str(path)
+        else:
+            status = f"not installed: `gostop weights download {kind}` fetches {ORIGINS.get(kind)}"
+        rows.append([kind, status])
+    print_table(rows)
 
 
 @app.command()
@@ -40,8 +48,7 @@ def download(
         ),
     ] = "",
 ) -> None:
-    """Fetch a tracker's official weights, and import them."""
-    from gostop_ros.core.paths import cache_path
+    """Download a tracker's official weights, and import them."""
     from gostop_ros.networks import downloads, weights
 
     kind = name.removesuffix("-kf")
@@ -62,10 +69,18 @@ def import_file(
 
 @app.command()
 def verify(
-    file: Annotated[Path | None, typer.Argument(help="By default, all that are installed.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="The file to check. By default, all installed weights.")
+    ] = None,
 ) -> None:
-    """Check that weights are whole."""
+    """Check that weights are complete and undamaged."""
     from gostop_ros.networks import weights
 
-    for path in [file] if file else filter(Path.exists, map(weights.installed_path, weights.KINDS)):
-        print(f"{path}: whole {weights.verify(path)} weights")
+    if file:
+        paths = [file]
+    else:
+        default_paths = [weights.installed_path(kind) for kind in weights.KINDS]
+        paths = [path for path in default_paths if path.exists()]
+    for path in paths:
+        kind = weights.verify(path)
+        print(f"{path}: valid {kind} weights")

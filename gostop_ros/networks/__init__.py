@@ -1,1 +1,1 @@
-"""Torch modules, and the checkpoints and graphs that they come from and go to."""
+"""The networks' torch modules, their weights files and their export to ONNX."""

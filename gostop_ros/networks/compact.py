@@ -1,8 +1,16 @@
-"""`blinktrack-compact`: a small network of BlinkTrack's kind. It is ours, not its authors'.
+"""`blinktrack-compact`: this project's own small network, modelled on BlinkTrack.
 
-It correlates a time surface with a reference patch that is warped to the predicted pose. Each
-cell of the result gives a flow and its certainty; weighted least squares makes a pose of them;
-and a recurrent head decides how much of that to believe.
+One step takes one window of events:
+
+1. Predict the move from the last step, and warp the reference patch to the predicted pose.
+2. Correlate the time surface's features with the warped reference's.
+3. For each of 7 x 7 cells, output the residual flow and its precision.
+4. Fit a similarity transform to the flows, by weighted least squares.
+5. A GRU blends the prediction with the fit, and estimates whether the track is still right.
+
+A pose or a move is (x, y, angle, log scale). Inside the network the last two are multiplied by
+`_LEVER_ARM_PX`, so that all four are in pixels; names for such values end in `_px`.
+B is the batch size.
 """
 
 from typing import NamedTuple
@@ -14,85 +22,139 @@ from torch.nn import functional
 from gostop_ros.networks.compact_layout import MEMORY_SIZE, PATCH_PX, REFERENCE_PX
 from gostop_ros.networks.inputs import CHANNELS
 
-_WIDTH, _FUSED, _DEEP = 16, 32, 48
-_HIDDEN = MEMORY_SIZE - 5  # the rest of the memory is the expected next move, and the log count
+_ENCODER_WIDTH = 16
+_FUSION_WIDTH = 32
+_CELL_WIDTH = 48
+# The memory is the GRU's hidden state, the expected next move (4), and the log event count (1).
+_HIDDEN_SIZE = MEMORY_SIZE - 5
 _CELLS_ACROSS = 7
+_CELL_PITCH_PX = 4
+# The 13 displacements of the feature maps at which they are correlated.
 _SHIFTS = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if abs(dx) + abs(dy) <= 2]
-_RIDGE = 8.0  # what no cell knows is left to the guess
-LEVER_PX = 10.0  # angles and log scales are weighed by how far they move a point at this radius
+# Regularises the fit, so that a direction that no cell constrains stays at the prediction.
+_RIDGE = 8.0
+# An angle or a log scale is weighted by how far it moves a point at this radius.
+_LEVER_ARM_PX = 10.0
 
 
-def _block(inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Module:
+def _conv_block(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0
+) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-def _grid(count: int, step_px: float) -> Tensor:
-    """The x and y of a centred square grid's points, as two rows."""
-    line = (torch.arange(count) - (count - 1) / 2) * step_px
+def _encoder(inputs: int) -> nn.Module:
+    """Return an encoder from (B, inputs, 31, 31) to (B, 16, 15, 15)."""
+    return nn.Sequential(
+        _conv_block(inputs, _ENCODER_WIDTH, kernel=5, stride=2, padding=1),
+        nn.Conv2d(_ENCODER_WIDTH, _ENCODER_WIDTH, 3, padding=1),
+    )
+
+
+def _grid(count: int, pitch_px: float) -> Tensor:
+    """Return the x and y of a centred square grid's points, in row-major order: (2, count²)."""
+    line = (torch.arange(count) - (count - 1) / 2) * pitch_px
     return torch.cartesian_prod(line, line).T.flip(0).contiguous()
 
 
-def whitened(certainties: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
-    """Scale each cell's vector so that its errors are of size 1 in every direction.
+def _flow_jacobian() -> Tensor:
+    """Return the derivative of each cell's flow by the move in pixels: (1, 2, 4, 49).
 
-    A certainty is a triangular matrix: its two log diagonals, and its slant. A cell on an edge
-    can thus be sure across the edge and unsure along it, whichever way the edge runs.
+    A move (tx, ty, a, s) gives the cell at (x, y) the flow (tx - a y + s x, ty + a x + s y),
+    with x and y in units of the lever arm.
     """
-    log_x, log_y, slant = certainties.split(1, 1)
-    return torch.cat([torch.exp(log_x) * along_x + slant * along_y, torch.exp(log_y) * along_y], 2)
+    x, y = _grid(_CELLS_ACROSS, _CELL_PITCH_PX) / _LEVER_ARM_PX
+    one = torch.ones_like(x)
+    zero = torch.zeros_like(x)
+    along_x = torch.stack([one, zero, -y, x])
+    along_y = torch.stack([zero, one, x, y])
+    return torch.stack([along_x, along_y])[None]
 
 
-class Step(NamedTuple):
-    """A move is x, y, angle and log scale. The last three fields are for training."""
+def whiten(precisions: Tensor, along_x: Tensor, along_y: Tensor) -> Tensor:
+    """Multiply each cell's vectors by U, so that their errors have unit variance.
+
+    U = [[exp(a), c], [0, exp(b)]] is the Cholesky factor of the cell's precision matrix, UᵀU.
+    A cell on an edge can thus be precise across the edge and vague along it, at any orientation.
+
+    Args:
+        precisions: Each cell's (a, b, c): (B, 3, 49).
+        along_x: The x components of K vectors for each cell: (B or 1, K, 49).
+        along_y: Their y components.
+
+    Returns:
+        The first components of all cells, then the second: (B, K, 98).
+    """
+    log_xx, log_yy, xy = precisions.split(1, 1)
+    first = torch.exp(log_xx) * along_x + xy * along_y
+    second = torch.exp(log_yy) * along_y
+    return torch.cat([first, second], 2)
+
+
+class StepOutput(NamedTuple):
+    """The results of one step. Only training uses the last three.
+
+    Attributes:
+        move: The change of pose: (B, 4).
+        confidence: The log odds that the track is right, and the log of its expected error in
+            pixels: (B, 2). The ONNX graph calls it `judgement`.
+        memory: The recurrent state for the next step: (B, MEMORY_SIZE).
+        predicted_move_px: The move by which the reference was warped: (B, 4).
+        flows: Each cell's flow from the predicted pose to the feature: (B, 2, 49).
+        precisions: The flows' precisions, as `whiten` takes them: (B, 3, 49).
+    """
 
     move: Tensor
-    judgement: Tensor  # the log odds that the track is right, and the log of its error in pixels
+    confidence: Tensor
     memory: Tensor
-    guess: Tensor  # the move that the last step foresaw, which the reference was warped by
-    flows: Tensor  # for each cell, from the guess to the feature
-    certainties: Tensor  # of the flows: see `whitened`
+    predicted_move_px: Tensor
+    flows: Tensor
+    precisions: Tensor
 
 
 class CompactNetwork(nn.Module):
-    """`pose` is the feature's offset from the patch's centre, its angle, and its log scale."""
+    """The network. The names of its layers are the keys in weights files."""
 
-    pixels: Tensor
-    slopes: Tensor
-    lever: Tensor
-    patterns: Tensor
-    identity: Tensor
+    sample_grid: Tensor
+    gradient_kernels: Tensor
+    pose_to_px: Tensor
+    flow_jacobian: Tensor
+    augmented_identity: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.events = nn.Sequential(
-            _block(CHANNELS, _WIDTH, 5, 2, 1), nn.Conv2d(_WIDTH, _WIDTH, 3, 1, 1)
-        )
-        self.reference = nn.Sequential(
-            _block(3, _WIDTH, 5, 2, 1), nn.Conv2d(_WIDTH, _WIDTH, 3, 1, 1)
-        )
-        self.modulation = nn.Linear(_HIDDEN + 2, 2 * _WIDTH)
+        self.input_shapes: dict[str, tuple[int, ...]] = {
+            "surface": (CHANNELS, PATCH_PX, PATCH_PX),
+            "pose": (4,),
+            "state_reference": (1, REFERENCE_PX, REFERENCE_PX),
+            "state_memory": (MEMORY_SIZE,),
+        }
+        self.output_names = ["move", "judgement", "next_memory"]
+
+        self.events = _encoder(CHANNELS)
+        self.reference = _encoder(3)
+        self.modulation = nn.Linear(_HIDDEN_SIZE + 2, 2 * _ENCODER_WIDTH)
         self.fusion = nn.Sequential(
-            _block(len(_SHIFTS) + 3 * _WIDTH, _FUSED, 1),
-            _block(_FUSED, _DEEP, 3, 2),
-            _block(_DEEP, _DEEP, 3, 1, 1),
+            _conv_block(len(_SHIFTS) + 3 * _ENCODER_WIDTH, _FUSION_WIDTH, kernel=1),
+            _conv_block(_FUSION_WIDTH, _CELL_WIDTH, kernel=3, stride=2),
+            _conv_block(_CELL_WIDTH, _CELL_WIDTH, kernel=3, padding=1),
         )
-        self.cell_head = nn.Conv2d(_DEEP, 5, 1)
-        self.summary = nn.Sequential(nn.Linear(_DEEP + 14, _HIDDEN), nn.ReLU())
-        self.from_input, self.from_hidden = (nn.Linear(_HIDDEN, 3 * _HIDDEN) for _ in range(2))
-        self.head = nn.Linear(_HIDDEN, 23)
+        self.cell_head = nn.Conv2d(_CELL_WIDTH, 5, 1)
+        self.summary = nn.Sequential(nn.Linear(_CELL_WIDTH + 14, _HIDDEN_SIZE), nn.ReLU())
+        self.from_input = nn.Linear(_HIDDEN_SIZE, 3 * _HIDDEN_SIZE)
+        self.from_hidden = nn.Linear(_HIDDEN_SIZE, 3 * _HIDDEN_SIZE)
+        self.head = nn.Linear(_HIDDEN_SIZE, 23)
         for layer in (self.modulation, self.cell_head, self.head):
             nn.init.normal_(layer.weight, std=0.01)
-        difference = torch.tensor([[0.0, 0, 0], [-2, 0, 2], [0, 0, 0]])
-        x, y = _grid(_CELLS_ACROSS, 4) / LEVER_PX
-        one, zero = torch.ones_like(x), torch.zeros_like(x)
-        patterns = ([one, zero, -y, x], [zero, one, x, y])  # each cell's flow for each unit move
+
+        x_difference = torch.tensor([[0.0, 0, 0], [-2, 0, 2], [0, 0, 0]])
         constants = {
-            "pixels": _grid(PATCH_PX + 2, 1),
-            "patterns": torch.stack([torch.stack(axis) for axis in patterns])[None],
-            "identity": torch.eye(4, 5),
-            "slopes": torch.stack([difference, difference.T])[:, None],
-            "lever": torch.tensor([1, 1, LEVER_PX, LEVER_PX]),
+            "sample_grid": _grid(PATCH_PX + 2, 1),  # with a border of 1 px, for the gradients
+            "flow_jacobian": _flow_jacobian(),
+            "augmented_identity": torch.eye(4, 5),
+            "gradient_kernels": torch.stack([x_difference, x_difference.T])[:, None],
+            "pose_to_px": torch.tensor([1, 1, _LEVER_ARM_PX, _LEVER_ARM_PX]),
         }
         for name, value in constants.items():
             self.register_buffer(name, value, persistent=False)
@@ -100,89 +162,133 @@ class CompactNetwork(nn.Module):
     def forward(
         self, surface: Tensor, pose: Tensor, reference: Tensor, memory: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The move, the judgement and the next memory."""
-        return self.step(surface, pose, reference, memory)[:3]
+        """Return the move, the confidence and the next memory of `step`."""
+        output = self.step(surface, pose, reference, memory)
+        return output.move, output.confidence, output.memory
 
-    def step(self, surface: Tensor, pose: Tensor, reference: Tensor, memory: Tensor) -> Step:
-        """One window."""
-        hidden, expected, last_log_count = memory.split([_HIDDEN, 4, 1], 1)
-        fired = torch.clamp(surface * 1e6, max=0.5)
-        log_count = torch.log(fired.flatten(1).sum(1, keepdim=True) + 2)
-        # Events come in proportion to the move, whatever the window's length.
-        foreseen = expected * torch.exp(torch.clamp(log_count - last_log_count, max=0.7))
-        guess = foreseen.detach()
-        seen = self._warped(reference, pose + guess / self.lever)
-        features = self._fused(
-            surface + fired, seen, torch.cat([hidden, torch.tanh(guess[:, :2])], 1)
-        )
-        flows, certainties = self.cell_head(features).flatten(2).split([2, 3], 1)
-        certainties = 4 * torch.tanh(certainties / 4)
-        fitted, log_certainty = self._fitted(flows, certainties)
+    def step(self, surface: Tensor, pose: Tensor, reference: Tensor, memory: Tensor) -> StepOutput:
+        """Track through one window of events.
 
-        pooled = features.flatten(2).mean(2)
-        count_cues = [log_count - 4, torch.tanh(log_count - last_log_count)]
-        cues = [pooled, torch.tanh(fitted), torch.tanh(guess), log_certainty / 3, *count_cues]
-        hidden = self._remembered(self.summary(torch.cat(cues, 1)), hidden)
+        Args:
+            surface: The window's time surface: (B, 10, 31, 31).
+            pose: The feature's offset from the patch's centre, its angle and its log scale: (B, 4).
+            reference: The log intensity around the feature in its first frame: (B, 1, 63, 63).
+            memory: The last step's memory, or zeros for a new track: (B, MEMORY_SIZE).
+        """
+        hidden, expected_px, last_log_count = memory.split([_HIDDEN_SIZE, 4, 1], 1)
+        has_event = torch.clamp(surface * 1e6, max=0.5)  # 0.5 where there is an event, else 0
+        log_count = torch.log(has_event.flatten(1).sum(1, keepdim=True) + 2)
+        # The number of events is proportional to the move, whatever the window's length.
+        predicted_px = expected_px * torch.exp(torch.clamp(log_count - last_log_count, max=0.7))
+        prior_px = predicted_px.detach()  # the prediction is trained by its own loss term alone
+
+        warped = self._warp_reference(reference, pose + prior_px / self.pose_to_px)
+        events = surface + has_event
+        context = torch.cat([hidden, torch.tanh(prior_px[:, :2])], 1)
+        cell_features = self._correlate(events, warped, context)
+        flows, precisions = self.cell_head(cell_features).flatten(2).split([2, 3], 1)
+        precisions = 4 * torch.tanh(precisions / 4)
+        fitted_px, log_fit_precision = self._fit_move(flows, precisions)
+
+        pooled = cell_features.flatten(2).mean(2)
+        centred_log_count = log_count - 4
+        count_change = torch.tanh(log_count - last_log_count)
+        cues = [
+            pooled,
+            torch.tanh(fitted_px),
+            torch.tanh(prior_px),
+            log_fit_precision / 3,
+            centred_log_count,
+            count_change,
+        ]
+        hidden = self._update_hidden(self.summary(torch.cat(cues, 1)), hidden)
+
         outputs = self.head(hidden).split([4, 4, 4, 4, 4, 1, 2], 1)
-        gain, correction, keep, carry, keep_expected, moving, judgement = outputs
-        # The gate reaches 0 exactly, so that no bias adds up while the scene is still.
+        fit_gain, correction, prior_gain, move_carry, prior_carry, moving, confidence = outputs
+        # This gate reaches exactly 0, so that no bias accumulates while the scene is still.
         moving = torch.clamp(1.1 * torch.sigmoid(moving + 2) - 0.05, 0, 1)
-        move = moving * (
-            2 * torch.sigmoid(keep) * guess + 2 * torch.sigmoid(gain) * fitted + 0.2 * correction
+        move_px = moving * (
+            2 * torch.sigmoid(prior_gain) * prior_px
+            + 2 * torch.sigmoid(fit_gain) * fitted_px
+            + 0.2 * correction
         )
-        expected = torch.sigmoid(carry) * move + torch.sigmoid(keep_expected - 1) * guess
-        memory = torch.cat([hidden, torch.clamp(expected, -10, 10), log_count], 1)
-        return Step(move / self.lever, judgement, memory, foreseen, flows, certainties)
+        next_px = torch.sigmoid(move_carry) * move_px + torch.sigmoid(prior_carry - 1) * prior_px
+        memory = torch.cat([hidden, torch.clamp(next_px, -10, 10), log_count], 1)
+        move = move_px / self.pose_to_px
+        return StepOutput(move, confidence, memory, predicted_px, flows, precisions)
 
-    def _warped(self, reference: Tensor, pose: Tensor) -> Tensor:
-        """The reference as the patch would see it: its two slopes, and its centred brightness."""
+    def _warp_reference(self, reference: Tensor, pose: Tensor) -> Tensor:
+        """Return the reference as it would appear in the patch at a pose: (B, 3, 31, 31).
+
+        The patch's pixel p shows the reference at R(-angle) (p - (x, y)) / scale. The channels
+        are the x and y gradients, and the log intensity less its mean.
+        """
         x, y, angle, log_scale = pose.split(1, 1)
-        unit = torch.exp(-log_scale) / (REFERENCE_PX // 2)
-        cos, sin = unit * torch.cos(angle), unit * torch.sin(angle)
-        dx, dy = self.pixels[:1] - x, self.pixels[1:] - y
+        unit = torch.exp(-log_scale) / (REFERENCE_PX // 2)  # grid_sample spans -1 to 1
+        cos = unit * torch.cos(angle)
+        sin = unit * torch.sin(angle)
+        dx = self.sample_grid[:1] - x
+        dy = self.sample_grid[1:] - y
         grid = torch.stack([cos * dx + sin * dy, cos * dy - sin * dx], 2)
         grid = grid.reshape(-1, PATCH_PX + 2, PATCH_PX + 2, 2)
-        seen = functional.grid_sample(reference, grid, padding_mode="border", align_corners=True)
-        inner = seen[:, :, 1:-1, 1:-1]
+        warped = functional.grid_sample(reference, grid, padding_mode="border", align_corners=True)
+        inner = warped[:, :, 1:-1, 1:-1]
         centred = inner - inner.mean((2, 3), keepdim=True)
-        return torch.cat([torch.tanh(functional.conv2d(seen, self.slopes)), centred], 1)
+        gradients = torch.tanh(functional.conv2d(warped, self.gradient_kernels))
+        return torch.cat([gradients, centred], 1)
 
-    def _fused(self, surface: Tensor, seen: Tensor, context: Tensor) -> Tensor:
-        if self.training:  # the layout that a CPU's convolutions prefer
-            surface, seen = (
-                x.contiguous(memory_format=torch.channels_last) for x in (surface, seen)
-            )
-        events, reference = self.events(surface), self.reference(seen)
-        scale, shift = self.modulation(context)[:, :, None, None].split(_WIDTH, 1)
+    def _correlate(self, surface: Tensor, warped: Tensor, context: Tensor) -> Tensor:
+        """Encode and correlate the two patches, and return the cells' features: (B, 48, 7, 7).
+
+        `context` scales and shifts the reference's channels, because the edges that fire events
+        depend on the direction of motion.
+        """
+        if self.training:  # convolutions on a CPU are faster in this layout
+            surface = surface.contiguous(memory_format=torch.channels_last)
+            warped = warped.contiguous(memory_format=torch.channels_last)
+        events = self.events(surface)
+        reference = self.reference(warped)
+        scale, shift = self.modulation(context)[:, :, None, None].split(_ENCODER_WIDTH, 1)
         reference = reference * (1 + scale) + shift
-        padded, side = functional.pad(reference, (2, 2, 2, 2)), PATCH_PX // 2
-        correlation = [
-            (events * padded[:, :, 2 + dy : 2 + dy + side, 2 + dx : 2 + dx + side]).sum(
-                1, keepdim=True
-            )
-            for dx, dy in _SHIFTS
-        ]
-        features: Tensor = self.fusion(
-            torch.cat([*correlation, events, reference, events * reference], 1)
-        )
-        return features
 
-    def _fitted(self, flows: Tensor, certainties: Tensor) -> tuple[Tensor, Tensor]:
-        """The shift, turn and zoom that the flows give, and the log of each one's certainty."""
-        design = whitened(certainties, self.patterns[:, 0], self.patterns[:, 1])
-        measured = whitened(certainties, *flows.split(1, 1))
-        system = design @ torch.cat([design, measured], 1).transpose(1, 2) + _RIDGE * self.identity
+        padded = functional.pad(reference, (2, 2, 2, 2))
+        side = PATCH_PX // 2
+        correlations = []
+        for dx, dy in _SHIFTS:
+            shifted = padded[:, :, 2 + dy : 2 + dy + side, 2 + dx : 2 + dx + side]
+            correlations.append((events * shifted).sum(1, keepdim=True))
+        stacked = torch.cat([*correlations, events, reference, events * reference], 1)
+        cell_features: Tensor = self.fusion(stacked)
+        return cell_features
+
+    def _fit_move(self, flows: Tensor, precisions: Tensor) -> tuple[Tensor, Tensor]:
+        """Fit a move m to the cells' flows, by solving (AᵀA + ridge I) m = Aᵀb.
+
+        A is the whitened flow Jacobian (98 x 4), and b the whitened flows (98).
+
+        Returns:
+            The move in pixels, (B, 4), and the centred logs of the elimination's pivots, (B, 4),
+            which measure how well each of its components is constrained.
+        """
+        design = whiten(precisions, self.flow_jacobian[:, 0], self.flow_jacobian[:, 1])  # Aᵀ
+        measured = whiten(precisions, *flows.split(1, 1))  # bᵀ
+        system = design @ torch.cat([design, measured], 1).transpose(1, 2)  # [AᵀA | Aᵀb]: (B, 4, 5)
+        system = system + _RIDGE * self.augmented_identity
+        # Gauss-Jordan elimination is written out, because ONNX has no linear solver.
         pivots = []
-        for k in range(4):  # Gauss-Jordan, because no back end exports a solver
-            row, column = system[:, k : k + 1], system[:, :, k : k + 1]
-            pivots.append(row[:, :, k : k + 1])
-            system = system - (column - self.identity[:, k : k + 1]) * (row / pivots[-1])
+        for k in range(4):
+            row = system[:, k : k + 1]
+            column = system[:, :, k : k + 1]
+            pivot = row[:, :, k : k + 1]
+            system = system - (column - self.augmented_identity[:, k : k + 1]) * (row / pivot)
+            pivots.append(pivot)
         return system[:, :, 4], torch.log(torch.cat(pivots, 1).flatten(1)) - 4
 
-    def _remembered(self, summary: Tensor, hidden: Tensor) -> Tensor:
-        """A GRU cell, written out so that every back end takes its export."""
-        new, old = (
-            x.split(_HIDDEN, 1) for x in (self.from_input(summary), self.from_hidden(hidden))
-        )
-        reset, update = torch.sigmoid(new[0] + old[0]), torch.sigmoid(new[1] + old[1])
-        return hidden + update * (torch.tanh(new[2] + reset * old[2]) - hidden)
+    def _update_hidden(self, summary: Tensor, hidden: Tensor) -> Tensor:
+        """Apply a GRU cell. It is written out so that every back end accepts its export."""
+        input_reset, input_update, input_new = self.from_input(summary).split(_HIDDEN_SIZE, 1)
+        hidden_reset, hidden_update, hidden_new = self.from_hidden(hidden).split(_HIDDEN_SIZE, 1)
+        reset = torch.sigmoid(input_reset + hidden_reset)
+        update = torch.sigmoid(input_update + hidden_update)
+        candidate = torch.tanh(input_new + reset * hidden_new)
+        return hidden + update * (candidate - hidden)

@@ -1,4 +1,4 @@
-"""The compact network's inputs, which its tracker, its module and its training share."""
+"""The compact network's inputs. Its tracker needs these without importing torch."""
 
 import cv2
 import numpy as np
@@ -6,11 +6,12 @@ import numpy as np
 from gostop_ros.core.records import Array
 
 KIND = "blinktrack-compact"
-PATCH_PX = 31
-REFERENCE_PX = 63
-MEMORY_SIZE = 69
+PATCH_PX = 31  # the side of the time surface
+REFERENCE_PX = 63  # the side of the reference patch
+MEMORY_SIZE = 69  # the length of a track's recurrent state
 
 
 def reference_image(grey: Array) -> Array:
-    """The lightly blurred log brightness that references are cut from."""
-    return cv2.GaussianBlur(np.log(grey + np.float32(10), dtype=np.float32), (0, 0), 0.6)
+    """Return the lightly blurred log intensity of a frame, from which references are cut."""
+    log_intensity = np.log(grey + np.float32(10), dtype=np.float32)
+    return cv2.GaussianBlur(log_intensity, (0, 0), 0.6)

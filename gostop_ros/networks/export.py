@@ -1,4 +1,4 @@
-"""From weights to torch modules, and from modules to ONNX."""
+"""Build torch modules from weights, and export modules to ONNX."""
 
 import io
 import warnings
@@ -11,28 +11,36 @@ from torch import nn
 from gostop_ros.core.records import Array
 from gostop_ros.networks import compact_layout
 from gostop_ros.networks.compact import CompactNetwork
-from gostop_ros.networks.inputs import CHANNELS
-from gostop_ros.networks.layouts import PATCH_PX
 from gostop_ros.networks.published import ReferenceEncoder, TrackerStep
+
+TrackerModule = CompactNetwork | ReferenceEncoder | TrackerStep
 
 
 def to_onnx(
     module: nn.Module,
-    inputs: Mapping[str, tuple[int, ...]],
-    outputs: Sequence[str],
+    input_shapes: Mapping[str, tuple[int, ...]],
+    output_names: Sequence[str],
     metadata: Mapping[str, str] | None = None,
 ) -> bytes:
-    """Export a module whose inputs have these shapes after a batch of any size."""
+    """Return a module as a serialised ONNX graph that takes any batch size.
+
+    Args:
+        module: The module to export.
+        input_shapes: Each input's name and its shape without the batch axis, in argument order.
+        output_names: The names of the module's results, in order.
+        metadata: Custom metadata to store in the file.
+    """
     exported = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # it is deprecated, but its successor needs onnxscript
+        # This exporter is deprecated, but its successor needs onnxscript.
+        warnings.simplefilter("ignore")
         torch.onnx.export(
             module.eval(),
-            tuple(torch.zeros(2, *shape) for shape in inputs.values()),
+            tuple(torch.zeros(2, *shape) for shape in input_shapes.values()),
             exported,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=list(outputs),
-            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
+            input_names=list(input_shapes),
+            output_names=list(output_names),
+            dynamic_axes={name: {0: "batch"} for name in (*input_shapes, *output_names)},
             opset_version=17,
             dynamo=False,
         )
@@ -41,36 +49,20 @@ def to_onnx(
     return bytes(model.SerializeToString())
 
 
-def tracker_module(kind: str, part: str, tensors: Mapping[str, Array]) -> nn.Module:
-    """The float32 module of a tracker's `reference` or `step`."""
+def tracker_module(kind: str, part: str, tensors: Mapping[str, Array]) -> TrackerModule:
+    """Return the float32 module of a tracker's `part`: its `reference` encoder or its `step`."""
+    module: TrackerModule
     if kind == compact_layout.KIND:
-        network = CompactNetwork()
-        network.load_state_dict({key: torch.tensor(value) for key, value in tensors.items()})
-        return network.eval()
-    return (ReferenceEncoder if part == "reference" else TrackerStep)(tensors, kind).float().eval()
+        module = CompactNetwork()
+        module.load_state_dict({key: torch.tensor(value) for key, value in tensors.items()})
+    elif part == "reference":
+        module = ReferenceEncoder(tensors, kind)
+    else:
+        module = TrackerStep(tensors, kind)
+    return module.float().eval()
 
 
 def tracker_graph(kind: str, part: str, tensors: Mapping[str, Array]) -> bytes:
-    """The same, in ONNX."""
+    """Return `tracker_module` as a serialised ONNX graph."""
     module = tracker_module(kind, part, tensors)
-    if isinstance(module, ReferenceEncoder):
-        return to_onnx(module, {"patch": (1, PATCH_PX[kind], PATCH_PX[kind])}, module.outputs)
-    if isinstance(module, TrackerStep):
-        side, views = PATCH_PX[kind], PATCH_PX[kind] // 31
-        shapes = [
-            (CHANNELS, side, side),
-            (9, 384),
-            (128 * views, 31, 31),
-            (128, 7, 7),
-            (128, 7, 7),
-            (256,),
-            (1,),
-        ]
-        return to_onnx(module, dict(zip(module.inputs, shapes, strict=False)), module.outputs)
-    inputs = {
-        "surface": (CHANNELS, compact_layout.PATCH_PX, compact_layout.PATCH_PX),
-        "pose": (4,),
-        "state_reference": (1, compact_layout.REFERENCE_PX, compact_layout.REFERENCE_PX),
-        "state_memory": (compact_layout.MEMORY_SIZE,),
-    }
-    return to_onnx(module, inputs, ("move", "judgement", "next_memory"))
+    return to_onnx(module, module.input_shapes, module.output_names)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-BINS = 5  # of a window's time surface
+BINS = 5  # the time bins of a window's time surface
 CHANNELS = 2 * BINS  # one for each bin and polarity
 
 
@@ -15,5 +15,5 @@ class PolicyInputs:
 
     @property
     def size(self) -> int:
-        """The number of values in all inputs together."""
+        """The total number of values in all inputs."""
         return sum(map(math.prod, self.inputs.values()))

@@ -1,4 +1,4 @@
-"""A learned tracker's weights: find them, check them, and convert them once."""
+"""Find, validate, install and convert the weights of the learned trackers."""
 
 import hashlib
 import logging
@@ -21,26 +21,40 @@ from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, Shapes, layout
 
 logger = logging.getLogger(__name__)
 
-
 COMPACT = compact_layout.KIND
-SHIPPED = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"
 KINDS = ("blinktrack", "deep-ev", COMPACT)
-# Deep-EV-Tracker's tracks attend to each other, so its largest batch holds a whole benchmark's.
+
+_SHIPPED_PATH = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"
+# For each kind, a tensor that the other kinds do not have.
+_IDENTIFYING_KEYS = {
+    "blinktrack": "target_encoder.conv_lateral_00.weight",
+    "deep-ev": "joint_encoder.ls_layer.gamma",
+    COMPACT: "cell_head.weight",
+}
+# Deep-EV-Tracker's tracks attend to each other, so its largest batch must hold all the tracks of
+# a benchmark sequence.
 _BATCH_SIZES = {"blinktrack": (1, 4, 16), "deep-ev": (1, 4, 16, 64), COMPACT: (4, 16, 64)}
-_UNUSED = ("num_batches_tracked", "target_encoder.conv_bottleneck_out")
+# The official checkpoints have tensors with these in their keys, which affect no result.
+_KNOWN_UNUSED = ("num_batches_tracked", "target_encoder.conv_bottleneck_out")
 
 
 def installed_path(kind: str) -> Path:
-    """Where a tracker's weights are when no file is named."""
-    return SHIPPED if kind == COMPACT else weights_folder() / f"{kind}.safetensors"
+    """Return the path of a tracker's default weights, whether or not the file exists."""
+    if kind == COMPACT:
+        return _SHIPPED_PATH
+    return weights_folder() / f"{kind}.safetensors"
 
 
-def _digest(path: Path) -> str:
+def _sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _read(path: Path) -> dict[str, Array]:
-    if path.suffix.lower() != ".safetensors":
+def _is_safetensors(path: Path) -> bool:
+    return path.suffix.lower() == ".safetensors"
+
+
+def _read_tensors(path: Path) -> dict[str, Array]:
+    if not _is_safetensors(path):
         return read_checkpoint(path)
     try:
         return safetensors.numpy.load(path.read_bytes())
@@ -50,141 +64,166 @@ def _read(path: Path) -> dict[str, Array]:
         ) from None
 
 
-def kind_of(tensors: dict[str, Array]) -> str | None:
-    """Which tracker some tensors are for."""
-    marks = (
-        "target_encoder.conv_lateral_00.weight",
-        "joint_encoder.ls_layer.gamma",
-        "cell_head.weight",
-    )
-    return next((kind for kind, mark in zip(KINDS, marks, strict=True) if mark in tensors), None)
+def _identify(path: Path, tensors: dict[str, Array], expected_kind: str | None) -> str:
+    """Return the kind of a file's tensors, or refuse them if it is unknown or unexpected."""
+    advice = "`gostop weights list` says which files are needed"
+    for kind, key in _IDENTIFYING_KEYS.items():
+        if key not in tensors:
+            continue
+        if expected_kind not in (None, kind):
+            raise GostopError(f"{path} holds {kind}'s weights: use it with that tracker. {advice}")
+        return kind
+    raise GostopError(f"{path} holds no event tracker that gostop knows. {advice}")
 
 
-def _expected(kind: str, tensors: dict[str, Array]) -> Shapes:
+def _required_shapes(kind: str, tensors: dict[str, Array]) -> Shapes:
+    """Return the tensors that a file must have. BlinkTrack's uncertainty branch is optional."""
     if kind == COMPACT:
-        return {key: value.shape for key, value in _read(SHIPPED).items()}
-    has_branch = any(key.startswith(UNCERTAINTY) for key in tensors)
-    return {
-        key: shape
-        for key, shape in layout(kind).items()
-        if has_branch or not key.startswith(UNCERTAINTY)
-    }
+        return {key: value.shape for key, value in _read_tensors(_SHIPPED_PATH).items()}
+    if any(key.startswith(UNCERTAINTY) for key in tensors):
+        return layout(kind)
+    return {key: shape for key, shape in layout(kind).items() if not key.startswith(UNCERTAINTY)}
 
 
-def read_checked(path: Path, kind: str | None) -> tuple[str, dict[str, Array]]:
-    """A file's kind and the tensors that it needs, if all are there, well-shaped and finite."""
-    tensors = _read(path)
-    if (found := kind_of(tensors)) is None or kind not in (None, found):
-        holds = (
-            f"{found}'s weights: use it with that tracker"
-            if found
-            else "no event tracker that gostop knows"
-        )
-        raise GostopError(
-            f"{path} holds {holds}. `gostop weights list` says which files are needed"
-        )
-    if found == "blinktrack":  # some of its checkpoints keep Deep-EV-Tracker's name for the head
+def read_weights(path: Path, expected_kind: str | None) -> tuple[str, dict[str, Array]]:
+    """Read and validate a safetensors file or a PyTorch checkpoint.
+
+    Args:
+        path: The file.
+        expected_kind: The one of `KINDS` that it must hold, or None for any.
+
+    Returns:
+        The file's kind, and the float32 tensors that this kind uses.
+
+    Raises:
+        GostopError: The file is of another kind, or a tensor is missing, misshapen or not finite.
+    """
+    tensors = _read_tensors(path)
+    kind = _identify(path, tensors, expected_kind)
+    if kind == "blinktrack":  # some of its checkpoints keep Deep-EV-Tracker's name for the head
         tensors = {
-            key.replace(HEAD["deep-ev"], HEAD[found]): value for key, value in tensors.items()
+            key.replace(HEAD["deep-ev"], HEAD["blinktrack"]): value
+            for key, value in tensors.items()
         }
-    expected = _expected(found, tensors)
-    for key, shape in expected.items():
+    required = _required_shapes(kind, tensors)
+    for key, shape in required.items():
         if key not in tensors or tensors[key].shape != shape or not np.isfinite(tensors[key]).all():
             raise GostopError(
-                f"{path} is not whole {found} weights: it has no finite {key} "
-                f"of shape {shape}. Download it again"
+                f"{path} does not hold complete {kind} weights: it has no finite {key}"
+                f" of shape {shape}. Download it again"
             )
-    if extra := [
-        key for key in tensors if key not in expected and not any(u in key for u in _UNUSED)
-    ]:
-        logger.info(
-            f"{path}: ignoring {len(extra)} tensors that {found} does not use, such as {extra[0]}"
+    unused = [key for key in tensors if key not in required]
+    unknown = [key for key in unused if not any(known in key for known in _KNOWN_UNUSED)]
+    if unknown:
+        logger.warning(
+            f"{path}: ignoring {len(unknown)} tensors that {kind} does not use,"
+            f" such as {unknown[0]}"
         )
-    return found, {key: np.asarray(tensors[key], np.float32) for key in expected}
+    return kind, {key: np.asarray(tensors[key], np.float32) for key in required}
 
 
 def save(tensors: dict[str, Array], path: Path) -> None:
-    """Write a safetensors file, whole or not at all."""
+    """Write a safetensors file atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(tensors))
 
 
-def install(path: Path, kind: str | None) -> Path:
-    """Make a checkpoint its tracker's default weights, and return where they now are."""
-    kind, tensors = read_checked(path, kind)
+def install(path: Path, expected_kind: str | None) -> Path:
+    """Make a checkpoint its tracker's default weights, and return their installed path.
+
+    The weights that it replaces are kept as a backup, and a checksum is stored for `verify`.
+    """
+    kind, tensors = read_weights(path, expected_kind)
     if kind == COMPACT:
         raise GostopError(f"{COMPACT} needs no import: pass --weights {path}")
-    if (target := installed_path(kind)).exists():
+    target = installed_path(kind)
+    if target.exists():
         target.with_suffix(".previous.safetensors").write_bytes(target.read_bytes())
     save(tensors, target)
-    target.with_suffix(".sha256").write_text(_digest(target))
+    target.with_suffix(".sha256").write_text(_sha256(target))
     return target
 
 
 def verify(path: Path) -> str:
-    """Check a file, and its checksum if one was stored with it. Return its kind."""
-    checksum = path.with_suffix(".sha256")
-    if (
-        path.parent == weights_folder()
-        and checksum.exists()
-        and checksum.read_text() != _digest(path)
-    ):
+    """Validate a weights file, and its checksum if `install` stored one. Return its kind."""
+    checksum_path = path.with_suffix(".sha256")
+    has_checksum = path.parent == weights_folder() and checksum_path.exists()
+    if has_checksum and checksum_path.read_text() != _sha256(path):
         raise GostopError(f"{path} has changed since it was imported. Download or import it again")
-    return read_checked(path, None)[0]
+    kind, _ = read_weights(path, None)
+    return kind
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A tracker's weights, and the networks that are made of them."""
+    """A tracker's weights file, from which its networks are built."""
 
     kind: str
     path: Path
 
     @classmethod
     def find(cls, kind: str, named: str) -> "Weights":
-        """The named file, or else the installed one. There is no other fallback."""
+        """Return the weights in the file `named`, or the installed ones if that is empty.
+
+        Raises:
+            GostopError: No file is named, and none is installed.
+        """
         if named:
             return cls(kind, Path(named).expanduser())
-        if not (path := installed_path(kind)).exists():
+        path = installed_path(kind)
+        if not path.exists():
             raise GostopError(
                 f"{kind}'s weights are not installed: run `gostop weights download {kind}`,"
                 " or set weights to their file"
             )
         return cls(kind, path)
 
+    def network(self, part: str) -> Network:
+        """Return one of the tracker's networks: its `reference` encoder or its `step`.
+
+        The first use of a file exports it to ONNX, which needs torch. Later uses do not.
+        """
+        if self.path == _SHIPPED_PATH:
+            graph_path = _SHIPPED_PATH.with_suffix(".onnx")
+        else:
+            graph_path = self._cached_graph(part)
+        return Network(
+            name=f"{self.kind}-{part}",
+            onnx=graph_path.read_bytes(),
+            torch_module=partial(self._torch_module, part),
+            batch_sizes=_BATCH_SIZES[self.kind],
+        )
+
     @cached_property
-    def _key(self) -> str:
-        return f"{self.kind}-{_digest(self.path)[:16]}"
+    def _cache_key(self) -> str:
+        return f"{self.kind}-{_sha256(self.path)[:16]}"
 
     @cached_property
     def _tensors(self) -> dict[str, Array]:
-        if self.path.suffix.lower() == ".safetensors":
-            return read_checked(self.path, self.kind)[1]
-        if not (converted := cache_path(f"{self._key}.safetensors")).exists():
-            save(read_checked(self.path, self.kind)[1], converted)
-        return read_checked(converted, self.kind)[1]
+        """The validated tensors. A PyTorch checkpoint is converted once, and cached."""
+        path = self.path
+        if not _is_safetensors(path):
+            path = cache_path(f"{self._cache_key}.safetensors")
+            if not path.exists():
+                _, tensors = read_weights(self.path, self.kind)
+                save(tensors, path)
+        _, tensors = read_weights(path, self.kind)
+        return tensors
 
-    def network(self, part: str) -> Network:
-        """The tracker's `reference` or `step`. Torch is needed only once, to export it."""
-        graph_path = SHIPPED.with_suffix(".onnx") if self.path == SHIPPED else self._exported(part)
-        return Network(
-            f"{self.kind}-{part}",
-            graph_path.read_bytes(),
-            partial(self._module, part),
-            _BATCH_SIZES[self.kind],
-        )
-
-    def _module(self, part: str) -> Any:
+    def _torch_module(self, part: str) -> Any:
         from gostop_ros.networks.export import tracker_module
 
         return tracker_module(self.kind, part, self._tensors)
 
-    def _exported(self, part: str) -> Path:
-        code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-        path = cache_path(f"{self._key}-{part}-{hashlib.sha256(code).hexdigest()[:8]}.onnx")
+    def _cached_graph(self, part: str) -> Path:
+        """Return the path of a part's ONNX graph in the cache, exporting it if it is not there."""
+        # The name includes a hash of this package's code, so a changed network is exported anew.
+        sources = sorted(Path(__file__).parent.glob("*.py"))
+        code_hash = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+        path = cache_path(f"{self._cache_key}-{part}-{code_hash.hexdigest()[:8]}.onnx")
         if not path.exists():
-            tensors = self._tensors
+            tensors = self._tensors  # a bad file is reported before a missing torch
             with needing_extra("gpu", f"the first use of {self.path.name}"):
                 from gostop_ros.networks.export import tracker_graph
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from support.commands import PROJECT
 
-from gostop_ros.networks.layouts import PATCH_PX, layout, pattern, pattern_weights
+from gostop_ros.networks.layouts import PATCH_PX, layout, pattern_weights, seeded_uniform
 from gostop_ros.networks.published import ReferenceEncoder, TrackerStep
 
 # From the authors' own classes, for three steps of two tracks: dx, dy, and BlinkTrack's logits.
@@ -30,15 +30,19 @@ EXPECTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EXPECTED)
 @torch.no_grad()
-def test_the_test_vectors_match_in_float64(kind):
-    weights, side = pattern_weights(kind), PATCH_PX[kind]
-    reference = ReferenceEncoder(weights, kind)(torch.tensor(pattern("ref", (2, 1, side, side))))
+def test_the_outputs_match_the_authors_code_in_float64(kind):
+    weights = pattern_weights(kind)
+    side = PATCH_PX[kind]
+    reference = ReferenceEncoder(weights, kind)(
+        torch.tensor(seeded_uniform("ref", (2, 1, side, side)))
+    )
     step = TrackerStep(weights, kind)
     state = [torch.zeros(2, *shape).double() for shape in ((128, 7, 7), (128, 7, 7), (256,))]
     for index, expected in enumerate(EXPECTED[kind]):
-        events = 5 * np.maximum(pattern(f"events{index}", (2, 10, side, side)) - 0.8, 0)
+        events = 5 * np.maximum(seeded_uniform(f"events{index}", (2, 10, side, side)) - 0.8, 0)
         move, *rest = step(torch.tensor(events), *reference, *state, torch.ones(2, 1).double())
         state = rest[:3]
         assert torch.cat([move, *rest[3:]], 1).numpy() == pytest.approx(
@@ -49,7 +53,7 @@ def test_the_test_vectors_match_in_float64(kind):
 @pytest.mark.parametrize(
     ("kind", "name"), [("blinktrack", "blinktrack_event"), ("deep-ev", "deep_ev_tracker")]
 )
-def test_the_layout_is_the_real_checkpoints(kind, name):
+def test_the_layout_matches_the_official_checkpoint(kind, name):
     path = PROJECT.parent / f"shared/reference/keys_{name}.txt"
     if not path.exists():
         pytest.skip("the list of the real checkpoint's keys is not part of the project")

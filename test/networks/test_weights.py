@@ -13,15 +13,16 @@ from support.commands import gostop, refusal
 from gostop_ros.core.errors import GostopError
 from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import pattern_weights
-from gostop_ros.networks.weights import installed_path, read_checked
+from gostop_ros.networks.weights import installed_path, read_weights
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_read_without_running_anything_in_it(look_alikes):
-    kind, tensors = read_checked(look_alikes["deep-ev"], None)
+    kind, tensors = read_weights(look_alikes["deep-ev"], None)
     assert kind == "deep-ev"
     for key, value in pattern_weights(kind).items():
         assert (tensors[key] == value.astype(np.float32)).all()
-    assert not look_alikes[kind].with_suffix(".sprung").exists()
+    assert not look_alikes[kind].with_suffix(".executed").exists()
 
 
 def test_views_parameters_and_half_floats(tmp_path):
@@ -37,14 +38,15 @@ def test_views_parameters_and_half_floats(tmp_path):
     }
 
 
-def test_a_mangled_index_gives_tensors_or_a_message(tmp_path):
+def test_a_corrupt_pickle_gives_tensors_or_an_error_message(tmp_path):
     torch.save(
         {"state_dict": {"a": torch.ones(3, 4), "b": torch.ones(2)}, "x": range(3)},
         tmp_path / "a.ckpt",
     )
     with zipfile.ZipFile(tmp_path / "a.ckpt") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
-    rng, refused = random.Random(0), 0
+    rng = random.Random(0)
+    refused = 0
     for _ in range(500):
         index = bytearray(members["a/data.pkl"])
         index[rng.randrange(len(index))] = rng.randrange(256)
@@ -60,7 +62,8 @@ def test_a_mangled_index_gives_tensors_or_a_message(tmp_path):
     assert refused > 250
 
 
-def test_blinktrack_may_have_the_other_head_name_extras_and_no_uncertainty(tmp_path):
+@pytest.mark.slow
+def test_blinktrack_may_have_the_other_head_name_extras_and_no_uncertainty(tmp_path, caplog):
     def edit(tensors):
         kept = {
             k.replace("lstm_predictor", "joint_encoder"): v
@@ -69,25 +72,25 @@ def test_blinktrack_may_have_the_other_head_name_extras_and_no_uncertainty(tmp_p
         }
         return kept | {"loss.weight": torch.ones(1)}
 
-    said = []
-    kind, tensors = read_checked(
-        write_look_alike("blinktrack", tmp_path / "e.ckpt", edit), None, said.append
-    )
+    kind, tensors = read_weights(write_look_alike("blinktrack", tmp_path / "e.ckpt", edit), None)
     assert (kind, "lstm_predictor.gates.weight" in tensors) == ("blinktrack", True)
-    assert "ignoring 1 tensors" in said[0]
+    assert "ignoring 1 tensors" in caplog.messages[0]
 
 
 @pytest.mark.parametrize("value", [None, torch.ones(2, 3), torch.full((2, 512), torch.nan)])
+@pytest.mark.slow
 def test_a_missing_misshapen_or_nan_tensor_is_named(tmp_path, value):
     path = write_look_alike(
         "deep-ev", tmp_path / "a.ckpt", lambda t: t | {"predictor.weight": value}
     )
     with pytest.raises(GostopError, match=r"no finite predictor\.weight"):
-        read_checked(path, "deep-ev")
+        read_weights(path, "deep-ev")
 
 
-def test_a_tracker_never_falls_back(recording, look_alikes, tmp_path):
-    (cut := tmp_path / "cut.ckpt").write_bytes(look_alikes["blinktrack"].read_bytes()[:5000])
+@pytest.mark.slow
+def test_missing_or_wrong_weights_are_an_error_with_no_fallback(recording, look_alikes, tmp_path):
+    cut = tmp_path / "cut.ckpt"
+    cut.write_bytes(look_alikes["blinktrack"].read_bytes()[:5000])
     track = ("track", recording, "--output", tmp_path / "t.txt", "--tracker", "blinktrack")
     assert "run `gostop weights download blinktrack`" in refusal(*track)
     assert "No such file" in refusal(*track, "--weights", tmp_path / "missing.ckpt")
@@ -106,7 +109,8 @@ def server(tmp_path):
             self.send_header("ETag", '"b"')
             super().end_headers()
 
-    (root := tmp_path / "served").mkdir()
+    root = tmp_path / "served"
+    root.mkdir()
     with http.server.ThreadingHTTPServer(
         ("127.0.0.1", 0), functools.partial(Handler, directory=root)
     ) as httpd:
@@ -115,6 +119,7 @@ def server(tmp_path):
         httpd.shutdown()
 
 
+@pytest.mark.slow
 def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -123,7 +128,8 @@ def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
     assert "gostop weights import FILE" in refusal(
         "weights", "download", "deep-ev", "--mirror", f"{url}/w.zip"
     )
-    (on_hub := root / "ColieShen/BlinkTrack/resolve/main/e.ckpt").parent.mkdir(parents=True)
+    on_hub = root / "ColieShen/BlinkTrack/resolve/main/e.ckpt"
+    on_hub.parent.mkdir(parents=True)
     on_hub.symlink_to(look_alikes["blinktrack"])
     with zipfile.ZipFile(root / "w.zip", "w") as archive:
         archive.write(look_alikes["deep-ev"], "pretrained_weights/weights_mf.ckpt")
@@ -131,7 +137,7 @@ def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
     gostop("weights", "download", "blinktrack", "--mirror", url)
     gostop("weights", "download", "deep-ev", "--mirror", f"{url}/w.zip")
     assert "not installed" not in gostop("weights", "list").stdout
-    assert gostop("weights", "verify").stdout.count("whole") == 3
+    assert gostop("weights", "verify").stdout.count(": valid ") == 3
 
     damaged = bytearray(installed_path("deep-ev").read_bytes())
     damaged[-4] ^= 1

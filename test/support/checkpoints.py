@@ -10,8 +10,8 @@ class Config(dict):
     """Like the OmegaConf objects that Lightning saves."""
 
 
-class Trap:
-    """Makes a folder if it is ever really unpickled."""
+class MakesFolder:
+    """Makes a folder when it is unpickled, which shows that a reader ran a checkpoint's code."""
 
     def __init__(self, path):
         self.path = str(path)
@@ -21,6 +21,7 @@ class Trap:
 
 
 def write_look_alike(kind, path, edit=lambda tensors: tensors):
+    """Write a checkpoint in the authors' format, with synthetic weights that `edit` may change."""
     tensors = collections.OrderedDict(
         (key, torch.tensor(value).float()) for key, value in pattern_weights(kind).items()
     )
@@ -32,7 +33,10 @@ def write_look_alike(kind, path, edit=lambda tensors: tensors):
         "epoch": 3,
         "state_dict": edit(tensors),
         "lr_schedulers": [{"anneal_func": optimizer.zero_grad}],  # a bound method needs getattr
-        "hyper_parameters": {"optimizer": config, "trap": Trap(path.with_suffix(".sprung"))},
+        "hyper_parameters": {
+            "optimizer": config,
+            "probe": MakesFolder(path.with_suffix(".executed")),
+        },
     }
     torch.save(contents, path)
     return path

@@ -1,4 +1,4 @@
-"""The GoStop paper's ablations: train variants of a plan, and score them beside fixed rules."""
+"""The GoStop paper's ablations: train variants of a preset, and score them beside fixed gates."""
 
 import dataclasses
 import functools
@@ -24,15 +24,16 @@ from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.offline import add_seeds
 from gostop_ros.training.policy.config import PolicyConfig
 from gostop_ros.training.policy.episodes import Episode, episodes_for, make_episodes
-from gostop_ros.training.policy.train import train_policy
+from gostop_ros.training.policy.train import check_tracker, train_policy
 
 logger = logging.getLogger(__name__)
 
-
-# A variant is a change to the plan, or a fixed gate.
-VARIANTS: dict[str, dict[str, Any] | str] = {
+# The variants that train a policy, and how each changes the preset.
+_CONFIG_CHANGES: dict[str, dict[str, Any]] = {
     "the preset": {},
-    **{f"λ {cost:g}": {"stop_cost": cost} for cost in (0.0, 0.1, 0.3)},
+    "λ 0": {"stop_cost": 0.0},
+    "λ 0.1": {"stop_cost": 0.1},
+    "λ 0.3": {"stop_cost": 0.3},
     "state: events": {"state": "pooled", "sees": "events"},
     "state: length": {"state": "pooled", "sees": "length"},
     "state: tracker": {"state": "pooled", "sees": "track"},
@@ -40,105 +41,138 @@ VARIANTS: dict[str, dict[str, Any] | str] = {
     "critic: no motion": {"privileged": "time"},
     "critic: no steps left": {"privileged": "motion"},
     "critic: neither": {"privileged": ""},
-    **{f"time:{ms}": f"time:{ms}" for ms in (5, 10, 20, 50)},
-    **{f"count:{n}": f"count:{n}" for n in (100, 250, 500, 1000)},
 }
-_FIGURES = ("fa", "efa", "live3", "stops_per_s")
-_TEST_SEEDS_FROM = 50_000  # after a run's first seed: far past the scenes that it trains on
+_TIME_GATES = ("time:5", "time:10", "time:20", "time:50")
+_COUNT_GATES = ("count:100", "count:250", "count:500", "count:1000")
+VARIANTS = (*_CONFIG_CHANGES, *_TIME_GATES, *_COUNT_GATES)
+
+# Each metric's heading in the summary, and its number of decimals.
+_METRICS = {
+    "fa": ("FA", 3),
+    "efa": ("EFA", 3),
+    "live3": ("live3", 3),
+    "stops_per_s": ("stops/s per track", 0),
+}
+_TEST_SEED_OFFSET = 50_000  # from a run's first scene seed: far past the scenes that it trains on
 _TEST_SCENES_PER_VALIDATION_SCENE = 2
 
 
 @dataclass(frozen=True)
 class _Job:
+    """One variant with one seed. Its files are `stem` with a suffix."""
+
     variant: str
     settings: TrackingSettings
-    plan: PolicyConfig
+    config: PolicyConfig
     stem: Path
 
 
-@functools.lru_cache(maxsize=1)
-def _scenes(plan: PolicyConfig) -> tuple[list[Episode], list[Episode]]:
-    count = _TEST_SCENES_PER_VALIDATION_SCENE * plan.validation_scenes
-    first_seed = plan.first_scene_seed + _TEST_SEEDS_FROM
-    tests = make_episodes(first_seed, count, plan.episode_s, plan.tracks_per_scene)
-    return list(episodes_for(plan, None, None)), list(tests)
+@functools.lru_cache(maxsize=1)  # consecutive jobs have the same seed, and so the same episodes
+def _training_and_test_episodes(config: PolicyConfig) -> tuple[list[Episode], list[Episode]]:
+    count = _TEST_SCENES_PER_VALIDATION_SCENE * config.validation_scenes
+    first_seed = config.first_scene_seed + _TEST_SEED_OFFSET
+    test_episodes = make_episodes(first_seed, count, config.episode_s, config.tracks_per_scene)
+    return list(episodes_for(config, None, None)), list(test_episodes)
 
 
-def _test(settings: TrackingSettings, episodes: list[Episode], tracks: int) -> dict[str, float]:
-    parts, results = make_components(settings), []
+def _evaluate(settings: TrackingSettings, episodes: list[Episode], tracks: int) -> dict[str, float]:
+    """Track the first `tracks` corners of each episode, and return the mean of each metric."""
+    components = make_components(settings)
+    results = []
     for episode in episodes:
         rows: list[Array] = []
-        engine = Engine(episode.size, settings, rows.append, parts=parts)
+        engine = Engine(episode.size, settings, rows.append, parts=components)
         truth = episode.truth.rows()
         truth = truth[truth["id"] < tracks]
         add_seeds(engine, truth[truth["t_us"] == episode.frame.t_us])
         engine.add_frame(episode.frame)
         engine.add_events(EventBatch(episode.events, 0))
-        engine.finish(int(max(truth["t_us"][-1], episode.events["t_us"].max(initial=0))) + 1)
-        scores, seconds = score(as_table(truth), as_table(*rows)), np.ptp(truth["t_us"]) / 1e6
-        results.append(
-            (scores.fa, scores.efa, scores.live3, engine.counters.stops / seconds / tracks)
-        )
-    return dict(zip(_FIGURES, np.mean(results, axis=0).tolist(), strict=True))
+        last_us = max(truth["t_us"][-1], episode.events["t_us"].max(initial=0))
+        engine.finish(int(last_us) + 1)
+        scores = score(as_table(truth), as_table(*rows))
+        seconds = np.ptp(truth["t_us"]) / 1e6
+        stops_per_s = engine.counters.stops / seconds / tracks
+        results.append((scores.fa, scores.efa, scores.live3, stops_per_s))
+    return dict(zip(_METRICS, np.mean(results, axis=0).tolist(), strict=True))
 
 
-def _run(job: _Job) -> dict[str, float]:
-    """A variant's figures for one seed. They are kept, so that a broken run can go on."""
-    path, run = job.stem.with_suffix(".json"), vars(job.settings) | vars(job.plan)
-    if path.exists():
-        if (kept := json.loads(path.read_text())).get("run") != run:
-            raise GostopError(f"{path} is from a run with other settings: choose another output")
-        return dict(kept["figures"])
-    practice, tests = _scenes(job.plan)
+def _train_and_evaluate(job: _Job) -> dict[str, float]:
+    training_episodes, test_episodes = _training_and_test_episodes(job.config)
     settings = dataclasses.replace(
-        job.settings, referee=job.plan.referee, tick_ms=job.plan.tick_ms,
-        detect=False, frames="first", frame_delay_ms=0, max_tracks=job.plan.tracks_per_scene,
-    )  # fmt: skip
-    if isinstance(change := VARIANTS[job.variant], str):
-        settings = dataclasses.replace(settings, gate=change)
+        job.settings,
+        referee=job.config.referee,
+        tick_ms=job.config.tick_ms,
+        detect=False,
+        frames="first",
+        frame_delay_ms=0,
+        max_tracks=job.config.tracks_per_scene,
+    )
+    if job.variant in _CONFIG_CHANGES:
+        config = dataclasses.replace(job.config, **_CONFIG_CHANGES[job.variant])
+        policy_path = job.stem.with_suffix(".onnx")
+        train_policy(policy_path, settings, config, training_episodes, report=lambda _: None)
+        settings = dataclasses.replace(settings, policy=str(policy_path))
     else:
-        policy = job.stem.with_suffix(".onnx")
-        train_policy(
-            policy, settings, dataclasses.replace(job.plan, **change), practice, lambda _: None
-        )
-        settings = dataclasses.replace(settings, policy=str(policy))
-    figures = _test(settings, tests, job.plan.tracks_per_scene)
+        settings = dataclasses.replace(settings, gate=job.variant)
+    return _evaluate(settings, test_episodes, job.config.tracks_per_scene)
+
+
+def _run_job(job: _Job) -> dict[str, float]:
+    """Return a job's metrics. They are saved, so that an interrupted run can resume."""
+    path = job.stem.with_suffix(".json")
+    identity = vars(job.settings) | vars(job.config)
+    if path.exists():
+        saved = json.loads(path.read_text())
+        if saved.get("run") != identity:
+            raise GostopError(f"{path} is from a run with other settings: choose another output")
+        return dict(saved["figures"])
+    metrics = _train_and_evaluate(job)
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps({"variant": job.variant, "figures": figures, "run": run}))
-    return figures
+        scratch.write_text(
+            json.dumps({"variant": job.variant, "figures": metrics, "run": identity})
+        )
+    return metrics
+
+
+def _summary_table(results: list[dict[str, Any]]) -> list[list[str]]:
+    """Return a header, then each variant's means and standard deviations over its seeds."""
+    table = [["variant", *(heading for heading, _ in _METRICS.values())]]
+    for variant in VARIANTS:
+        runs = [result for result in results if result["variant"] == variant]
+        row = [variant]
+        for metric, (_, decimals) in _METRICS.items():
+            values = [run[metric] for run in runs]
+            deviation = np.std(values, ddof=1) if len(values) > 1 else 0
+            row.append(f"{np.mean(values):.{decimals}f} ± {deviation:.{decimals}f}")
+        table.append(row)
+    return table
 
 
 def run_ablations(
-    folder: Path,
-    settings: TrackingSettings,
-    plan: PolicyConfig,
-    seeds: int,
-    processes: int,
+    folder: Path, settings: TrackingSettings, config: PolicyConfig, seeds: int, processes: int
 ) -> list[list[str]]:
-    """Write every run's figures as CSV. Return a table of their means and standard deviations."""
-    make_components(dataclasses.replace(settings, gate="count:1"))  # compile once, and fail early
+    """Run every variant with each seed, and return a table that summarises them.
+
+    Args:
+        folder: Receives each run's policy and metrics, and `ablations.csv` with all the metrics.
+        settings: Selects the tracker and its device.
+        config: The preset that the variants change.
+        seeds: The number of seeds, counted up from the config's.
+        processes: The number of runs at once; 0 is one for each core.
+    """
+    check_tracker(settings)  # this also compiles the kernels once, for all the processes
     folder.mkdir(exist_ok=True)
-    jobs = [
-        _Job(
-            variant,
-            settings,
-            dataclasses.replace(plan, seed=seed),
-            folder / f"{index:02}_seed{seed}",
-        )
-        for seed in range(plan.seed, plan.seed + seeds)
-        for index, variant in enumerate(VARIANTS)
-    ]
-    rows, started_s = [], time.monotonic()
-    for job, figures in zip(jobs, in_parallel(_run, jobs, processes), strict=True):
-        rows.append({"variant": job.variant, "seed": job.plan.seed, **figures})
-        logger.info(
-            f"{len(rows)}/{len(jobs)} after {time.monotonic() - started_s:.0f} s: {job.variant}"
-        )
-    write_csv(folder / "ablations.csv", rows)
-    table = [["variant", "FA", "EFA", "live3", "stops a second a track"]]
-    for variant in VARIANTS:
-        runs = np.array([[row[k] for k in _FIGURES] for row in rows if row["variant"] == variant])
-        spreads = runs.std(axis=0, ddof=min(seeds - 1, 1))
-        cells = zip(runs.mean(axis=0), spreads, (3, 3, 3, 0), strict=True)
-        table.append([variant, *(f"{mean:.{n}f} ± {spread:.{n}f}" for mean, spread, n in cells)])
-    return table
+    jobs = []
+    for seed in range(config.seed, config.seed + seeds):
+        seeded_config = dataclasses.replace(config, seed=seed)
+        for index, variant in enumerate(VARIANTS):
+            jobs.append(_Job(variant, settings, seeded_config, folder / f"{index:02}_seed{seed}"))
+
+    results = []
+    started_s = time.monotonic()
+    for job, metrics in zip(jobs, in_parallel(_run_job, jobs, processes), strict=True):
+        results.append({"variant": job.variant, "seed": job.config.seed, **metrics})
+        elapsed_s = time.monotonic() - started_s
+        logger.info(f"{len(results)}/{len(jobs)} after {elapsed_s:.0f} s: {job.variant}")
+    write_csv(folder / "ablations.csv", results)
+    return _summary_table(results)

@@ -1,4 +1,4 @@
-"""Short clips for the policy to practise on: simulated, or cut from recordings with true tracks."""
+"""Short training clips with ground truth: simulated, or cut from recordings."""
 
 import itertools
 import math
@@ -18,18 +18,18 @@ from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.recording import Recording
 from gostop_ros.training.policy.config import PolicyConfig
 
-_SIZE = (224, 168)
-_CORNERS = 40
-_EXPOSURE_ALLOWANCE_S = 0.01
+_SIMULATED_SIZE = (224, 168)
+_MAX_TRACKS = 40
+_EXPOSURE_ALLOWANCE_S = 0.01  # an episode starts only at its scene's first frame
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_LEAST_RECORDED_SHARE = 0.5  # of an episode's length
-_KEPT_AROUND_PX = 48  # events further than this from every track are left out
-_TIME_SLACK_S = 0.001
+_MIN_IN_VIEW_FRACTION = 0.5  # of an episode, for a recorded track to be used
+_KEPT_RADIUS_PX = 48  # recorded events further than this from every track are dropped
+_START_TOLERANCE_S = 0.001  # a true track may start this long after the episode's frame
 
 
 @dataclass(frozen=True)
 class Episode:
-    """A first frame, the events after it, and its corners' exact tracks."""
+    """A first frame, the events after it, and the true tracks of its corners."""
 
     size: tuple[int, int]
     frame: Frame
@@ -38,94 +38,136 @@ class Episode:
 
 
 def make_episode(seed: int, seconds: float, photos: Sequence[Path] = ()) -> Episode:
-    """Film the `random` scene of a seed."""
-    scene = Scene("random", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIZE, photos)
-    events, (frame, *_) = render_all(scene)
-    # Not our detector's corners: users also choose weaker ones, and points on curved edges.
-    found = cv2.goodFeaturesToTrack(frame.image, 2 * _CORNERS, 0.01, 8, blockSize=7)
+    """Render the simulator's `random` scene for a seed."""
+    scene = Scene("random", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIMULATED_SIZE, photos)
+    events, frames = render_all(scene)
+    frame = frames[0]
+    # The engine's detector would be too strict: users also choose weak corners, and points on
+    # curved edges.
+    found = cv2.goodFeaturesToTrack(frame.image, 2 * _MAX_TRACKS, 0.01, 8, blockSize=7)
     corners = np.empty((0, 2)) if found is None else found.reshape(-1, 2)
-    truth = true_tracks(scene, frame, _CORNERS, corners)
-    return Episode(_SIZE, frame, events[events["t_us"] >= frame.t_us], truth)
+    truth = true_tracks(scene, frame, _MAX_TRACKS, corners)
+    return Episode(_SIMULATED_SIZE, frame, events[events["t_us"] >= frame.t_us], truth)
 
 
 def make_episodes(
-    first_seed: int, count: int, seconds: float, least_tracks: int, photos: Sequence[Path] = ()
+    first_seed: int, count: int, seconds: float, min_tracks: int, photos: Sequence[Path] = ()
 ) -> Iterator[Episode]:
-    """Film seeds from `first_seed` up, passing over scenes with too few corners."""
-    episodes = (make_episode(seed, seconds, photos) for seed in itertools.count(first_seed))
-    return itertools.islice((e for e in episodes if len(e.truth.xy) >= least_tracks), count)
+    """Render `count` episodes from `first_seed` up, skipping scenes with too few corners."""
+    rendered = (make_episode(seed, seconds, photos) for seed in itertools.count(first_seed))
+    usable = (episode for episode in rendered if len(episode.truth.xy) >= min_tracks)
+    return itertools.islice(usable, count)
 
 
-def _truth_from(table: Array, start_us: int, seconds: float, size: tuple[int, int]) -> Truth | None:
-    """The tracks that can be seen at a time, interpolated to every step."""
-    times_s = (start_us + STEP_US * np.arange(math.ceil(seconds * 1e6 / STEP_US) + 1)) / 1e6
-    tracks = []
+def _interpolate_truth(
+    table: Array, start_us: int, seconds: float, size: tuple[int, int]
+) -> Truth | None:
+    """Interpolate the tracks that are visible at `start_us` to every step of an episode.
+
+    Args:
+        table: Rows of id, seconds, x, y and visibility.
+        start_us: The episode's start.
+        seconds: The episode's length.
+        size: The sensor's width and height.
+
+    Returns:
+        The truth, without angles and scales, or None if no track is usable.
+    """
+    width, height = size
+    steps = math.ceil(seconds * 1e6 / STEP_US) + 1
+    times_s = (start_us + STEP_US * np.arange(steps)) / 1e6
+    all_xy = []
+    all_visible = []
+    all_in_view = []
     for track_id in np.unique(table[:, 0]):
-        own = table[table[:, 0] == track_id]
-        own = own[np.argsort(own[:, 1], kind="stable")]
-        x, y, visible = (np.interp(times_s, own[:, 1], own[:, column]) for column in (2, 3, 4))
-        known = (own[0, 1] - _TIME_SLACK_S <= times_s) & (times_s <= own[-1, 1])
-        inside = (x >= 0) & (x <= size[0] - 1) & (y >= 0) & (y <= size[1] - 1)
-        in_view = np.logical_and.accumulate(known & inside)
-        if visible[0] > 0.5 and in_view.mean() >= _LEAST_RECORDED_SHARE:
-            tracks.append((np.column_stack([x, y]), visible > 0.5, in_view))
-    if not tracks:
+        rows = table[table[:, 0] == track_id]
+        rows = rows[np.argsort(rows[:, 1], kind="stable")]
+        row_times_s = rows[:, 1]
+        x = np.interp(times_s, row_times_s, rows[:, 2])
+        y = np.interp(times_s, row_times_s, rows[:, 3])
+        visible = np.interp(times_s, row_times_s, rows[:, 4]) > 0.5
+        is_known = (row_times_s[0] - _START_TOLERANCE_S <= times_s) & (times_s <= row_times_s[-1])
+        is_inside = (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
+        in_view = np.logical_and.accumulate(is_known & is_inside)
+        if visible[0] and in_view.mean() >= _MIN_IN_VIEW_FRACTION:
+            all_xy.append(np.column_stack([x, y]))
+            all_visible.append(visible)
+            all_in_view.append(in_view)
+        if len(all_xy) == _MAX_TRACKS:
+            break
+    if not all_xy:
         return None
-    xy, visible, in_view = (np.array(part[:_CORNERS]) for part in zip(*tracks, strict=True))
-    return Truth(start_us, xy.astype(np.float32), np.zeros(0), visible, in_view)
+    xy = np.array(all_xy, np.float32)
+    return Truth(start_us, xy, np.zeros(0), np.array(all_visible), np.array(all_in_view))
 
 
-def _near_tracks(truth: Truth, size: tuple[int, int]) -> Array:
-    far = np.ones(size[::-1], np.uint8)
+def _near_tracks_mask(truth: Truth, size: tuple[int, int]) -> Array:
+    """Return a mask, (height, width), of the pixels within `_KEPT_RADIUS_PX` of any track."""
+    width, height = size
+    off_track = np.ones((height, width), np.uint8)
     x, y = np.rint(truth.xy[truth.in_view]).astype(int).T
-    far[y, x] = 0
-    return np.asarray(cv2.distanceTransform(far, cv2.DIST_C, 3) <= _KEPT_AROUND_PX)
+    off_track[y, x] = 0
+    return np.asarray(cv2.distanceTransform(off_track, cv2.DIST_C, 3) <= _KEPT_RADIUS_PX)
 
 
-def cut_episodes(recording: Recording, table: Array, seconds: float) -> Iterator[Episode]:
-    """Episodes one after another, each from a frame at which some true track can be seen."""
+def _cut_episodes(recording: Recording, table: Array, seconds: float) -> Iterator[Episode]:
+    """Yield consecutive episodes, each from a frame at which some true track is visible."""
     items = recording.items()
     for frame in items:
         if not isinstance(frame, Frame):
             continue
-        if truth := _truth_from(table, frame.t_us, seconds, recording.size):
-            near, parts = _near_tracks(truth, recording.size), []
-            for item in items:
-                if isinstance(item, EventBatch):
-                    events = item.events[item.events["t_us"] >= frame.t_us]
-                    parts.append(events[near[events["y"], events["x"]]])
-                    if item.t_us > frame.t_us + seconds * 1e6:
-                        break
-            grey = Frame(frame.grey(), frame.t_us, frame.exposure_us)
-            yield Episode(recording.size, grey, joined(parts), truth)
+        truth = _interpolate_truth(table, frame.t_us, seconds, recording.size)
+        if truth is None:
+            continue
+        is_near = _near_tracks_mask(truth, recording.size)
+        batches = []
+        for item in items:  # the same iterator, so the next episode starts after this one
+            if isinstance(item, EventBatch):
+                events = item.events[item.events["t_us"] >= frame.t_us]
+                batches.append(events[is_near[events["y"], events["x"]]])
+                if item.t_us > frame.t_us + seconds * 1e6:
+                    break
+        grey_frame = Frame(frame.grey(), frame.t_us, frame.exposure_us)
+        yield Episode(recording.size, grey_frame, joined(batches), truth)
 
 
-def _recorded(plan: PolicyConfig, folder: Path) -> Iterator[Episode]:
-    """From `train` alone, if the folder has it beside `test`. No one recording gives them all."""
-    sequences = find_sequences(folder / "train" if (folder / "train").is_dir() else folder)
-    each = math.ceil((plan.scenes + plan.validation_scenes) / len(sequences))
-    for index in np.random.default_rng(plan.seed).permutation(len(sequences)):
+def _recorded_episodes(config: PolicyConfig, folder: Path) -> Iterator[Episode]:
+    """Yield episodes from a folder's recordings, in a seeded order and at most a share of each."""
+    if (folder / "train").is_dir():  # a data set's test split must stay unseen
+        folder = folder / "train"
+    sequences = find_sequences(folder)
+    per_sequence = math.ceil((config.scenes + config.validation_scenes) / len(sequences))
+    for index in np.random.default_rng(config.seed).permutation(len(sequences)):
         recording, table = sequences[index].open()
         if table is not None:
-            yield from itertools.islice(cut_episodes(recording, table, plan.episode_s), each)
+            episodes = _cut_episodes(recording, table, config.episode_s)
+            yield from itertools.islice(episodes, per_sequence)
 
 
-def find_photos(folder: Path) -> list[Path]:
-    """The pictures in and under a folder."""
-    photos = sorted(p for p in folder.rglob("[!.]*") if p.suffix.lower() in _PHOTO_SUFFIXES)
+def _find_photos(folder: Path) -> list[Path]:
+    """Return the pictures in a folder and its subfolders, without hidden files."""
+    paths = folder.rglob("[!.]*")
+    photos = sorted(path for path in paths if path.suffix.lower() in _PHOTO_SUFFIXES)
     if not photos:
         raise GostopError(f"{folder} has no photographs ({', '.join(_PHOTO_SUFFIXES)})")
     return photos
 
 
-def episodes_for(plan: PolicyConfig, data: Path | None, photos: Path | None) -> Iterator[Episode]:
-    """As many episodes as a plan wants, or as `data` has. Validation takes the last ones."""
-    count = plan.scenes + plan.validation_scenes
+def episodes_for(config: PolicyConfig, data: Path | None, photos: Path | None) -> Iterator[Episode]:
+    """Return a run's training episodes, followed by its validation episodes.
+
+    Args:
+        config: Gives their number and length.
+        data: A folder of recordings with true tracks, in place of the simulator. It may give
+            fewer episodes than the config asks for.
+        photos: A folder of photographs for the simulator's textures.
+    """
     if data and photos:
         raise GostopError("photographs are for the simulator: give --data or --photos, not both")
+    count = config.scenes + config.validation_scenes
     if data:
-        return itertools.islice(_recorded(plan, data), count)
-    pictures = find_photos(photos) if photos else ()
+        return itertools.islice(_recorded_episodes(config, data), count)
+    photo_paths = _find_photos(photos) if photos else []
     return make_episodes(
-        plan.first_scene_seed, count, plan.episode_s, plan.tracks_per_scene, pictures
+        config.first_scene_seed, count, config.episode_s, config.tracks_per_scene, photo_paths
     )

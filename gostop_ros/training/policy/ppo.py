@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO, fitted to a gate that is not asked at every tick."""
+"""Stable-Baselines3's PPO, adapted to a gate that does not make a decision at every tick."""
 
 import warnings
 from collections.abc import Generator
@@ -19,7 +19,7 @@ from gostop_ros.training.policy.environment import ASKED, GoStopEnv
 
 
 class PrivilegedPolicy(ActorCriticPolicy):
-    """An actor-critic whose critic alone sees the simulator's truth."""
+    """An actor-critic in which only the critic reads the ground truth."""
 
     def __init__(self, *args: Any, state: PolicyState, **kwargs: Any) -> None:
         self._state = state
@@ -30,35 +30,45 @@ class PrivilegedPolicy(ActorCriticPolicy):
 
 
 class DecisionBuffer(RolloutBuffer):
-    """Holds one whole episode, and learns only from the ticks at which the gate was asked.
+    """A buffer of one whole episode, which yields only the ticks at which the gate decided.
 
-    Rewards are still discounted at every tick, so a long wait is priced by its time.
+    Rewards are still discounted at every tick, so the discount depends on time and not on the
+    number of decisions.
     """
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
-        """The λ-return, with the critic's estimate mixed in at decisions only."""
-        mixing = (1 - self.gae_lambda) * self.observations[:, :, ASKED]
-        later = np.zeros(self.n_envs)
+        """Compute the λ-return G, bootstrapping from the critic's value V at decisions only.
+
+        G[t] = reward[t] + discount (G[t + 1] + w[t + 1] (V[t + 1] - G[t + 1]))
+
+        w is 1 - λ at a decision, and 0 at other ticks. All arrays are (ticks, environments).
+        The episode ends with the buffer, so `last_values` and `dones` are not needed.
+        """
+        value_weights = (1 - self.gae_lambda) * self.observations[:, :, ASKED]
+        next_return = np.zeros(self.n_envs)
         for tick in reversed(range(self.buffer_size)):
-            self.returns[tick] = self.rewards[tick] + self.gamma * later
-            later = self.returns[tick] + mixing[tick] * (self.values[tick] - self.returns[tick])
+            self.returns[tick] = self.rewards[tick] + self.gamma * next_return
+            correction = value_weights[tick] * (self.values[tick] - self.returns[tick])
+            next_return = self.returns[tick] + correction
         self.advantages = self.returns - self.values
 
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
-        """The decisions, shuffled, in batches of about `batch_size`."""
+        """Yield the shuffled decisions, in minibatches of about `batch_size`."""
         if not self.generator_ready:
             next(super().get(1))  # flattens the arrays
-        decisions = np.random.permutation(np.flatnonzero(self.observations[:, ASKED]))  # noqa: NPY002 - seeded by PPO
+        decisions = np.flatnonzero(self.observations[:, ASKED])
+        decisions = np.random.permutation(decisions)  # noqa: NPY002 - seeded by PPO
         batches = max(len(decisions) // (batch_size or len(decisions)), 1)
         for indices in np.array_split(decisions, batches):
             yield self._get_samples(indices)
 
 
-class _Adapter(VecEnv):
-    """Stable-Baselines3 has a vector interface of its own, and no adapter for Gymnasium's."""
+class _VecEnvAdapter(VecEnv):
+    """Presents a Gymnasium vector environment as Stable-Baselines3's, which has no such adapter."""
 
     def __init__(self, env: GoStopEnv) -> None:
-        self._env, self._actions = env, np.empty(0)
+        self._env = env
+        self._actions = np.empty(0)
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
     def reset(self) -> Array:
@@ -71,7 +81,9 @@ class _Adapter(VecEnv):
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
         observations, rewards, ended, _, _ = self._env.step(self._actions)
-        return self.reset() if ended[0] else observations, rewards, ended, [{}] * self.num_envs
+        if ended[0]:  # all tracks end together
+            observations = self.reset()
+        return observations, rewards, ended, [{}] * self.num_envs
 
     def close(self) -> None:
         self._env.close()
@@ -92,31 +104,33 @@ class _Adapter(VecEnv):
 
 
 def make_ppo(env: GoStopEnv, device: str) -> PPO:
-    """A new learner. Each of its rollouts is one episode of every track."""
-    plan = env.plan
+    """Return an untrained PPO learner. Each of its rollouts is one episode of every track."""
+    config = env.plan
+    total_steps = config.rollouts * config.ticks * env.num_envs
 
     def learning_rate(_: float) -> float:
-        done = learner.num_timesteps / (plan.rollouts * plan.ticks * env.num_envs)
-        return plan.first_learning_rate + done * (
-            plan.last_learning_rate - plan.first_learning_rate
-        )
+        # The argument is the progress of one call of `learn`, but a run makes several.
+        progress = learner.num_timesteps / total_steps
+        change = config.last_learning_rate - config.first_learning_rate
+        return config.first_learning_rate + progress * change
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You have specified a mini-batch")  # ours are uneven
+        # `DecisionBuffer` makes its own minibatches, so their size need not divide the rollout.
+        warnings.filterwarnings("ignore", "You have specified a mini-batch")
         learner: PPO = PPO(
             PrivilegedPolicy,
-            _Adapter(env),
+            _VecEnvAdapter(env),
             learning_rate=learning_rate,
-            n_steps=plan.ticks,
-            batch_size=plan.batch_size,
-            n_epochs=plan.epochs,
-            gamma=plan.discount,
-            gae_lambda=plan.gae_lambda,
+            n_steps=config.ticks,
+            batch_size=config.batch_size,
+            n_epochs=config.epochs,
+            gamma=config.discount,
+            gae_lambda=config.gae_lambda,
             rollout_buffer_class=DecisionBuffer,
             policy_kwargs={"state": env.state},
-            seed=plan.seed,
-            device="cpu" if device == "cpu" or plan.state == "pooled" else "auto",
+            seed=config.seed,
+            device="cpu" if device == "cpu" or config.state == "pooled" else "auto",
             _init_setup_model=False,
         )
-    learner._setup_model()  # only now can it ask for the learning rate
+    learner._setup_model()  # it calls `learning_rate`, which needs `learner` to be assigned
     return learner

@@ -1,4 +1,4 @@
-"""What one step earns each track."""
+"""The reward that each track earns in one step."""
 
 from typing import NamedTuple
 
@@ -7,33 +7,40 @@ import numpy as np
 from gostop_ros.core.records import Array
 from gostop_ros.training.policy.config import PolicyConfig
 
-LOST_COST_PX = 4.0  # and no error costs a robot more
+LOST_COST_PX = 4.0  # the error that a lost track is charged, and the cap on any other error
 _REWARD_PER_PX_MS = 0.02
-_PAPERS_PATCH_PX = 31
+_PAPER_PATCH_PX = 31
 
 
 class Outcome(NamedTuple):
-    """Each track after a step's action."""
+    """The state of each track after a step's action."""
 
     error_px: Array  # of the position that is now published; infinite for a lost track
-    stopped: Array
-    window_ticks: Array  # of the window that was stopped
-    scored: Array  # the truth is in view
+    stopped: Array  # whether the tracker ran
+    window_ticks: Array  # the length of the window that it ran on
+    scored: Array  # whether the true position is in view; if not, the reward is 0
 
 
-def robots_reward(outcome: Outcome, plan: PolicyConfig) -> Array:
-    """Price what a robot sees, in pixels of error held for a millisecond."""
-    cost = np.minimum(outcome.error_px, LOST_COST_PX) * plan.tick_ms
-    return np.asarray(
-        -_REWARD_PER_PX_MS * (cost + plan.stop_cost * outcome.stopped) * outcome.scored
-    )
+def robot_reward(outcome: Outcome, config: PolicyConfig) -> Array:
+    """Penalise the error that a robot would see during the step, and each stop.
+
+    reward = -0.02 (min(error_px, 4) tick_ms + stop_cost stopped)
+    """
+    error_cost = np.minimum(outcome.error_px, LOST_COST_PX) * config.tick_ms
+    cost = error_cost + config.stop_cost * outcome.stopped
+    return np.asarray(-_REWARD_PER_PX_MS * cost * outcome.scored)
 
 
-def papers_reward(outcome: Outcome, plan: PolicyConfig) -> Array:
-    """Equation 2, with L = 2l. A lost track stops no more, so it pays the worst at every step."""
-    accuracy = np.maximum(-1, 0.6 - outcome.error_px / _PAPERS_PATCH_PX)
-    on_stop = (2 * outcome.window_ticks * accuracy - plan.stop_cost) * outcome.stopped
-    return np.asarray(np.where(np.isinf(outcome.error_px), -2.0, on_stop) * outcome.scored)
+def paper_reward(outcome: Outcome, config: PolicyConfig) -> Array:
+    """Return the GoStop paper's equation 2: 0 on go, and on stop L max(-1, 0.6 - error / P) - λ.
+
+    L is twice the window's length in steps, and P the patch's side. A lost track never stops
+    again, so it gets the worst reward, -2, at every step.
+    """
+    accuracy = np.maximum(-1, 0.6 - outcome.error_px / _PAPER_PATCH_PX)
+    reward = (2 * outcome.window_ticks * accuracy - config.stop_cost) * outcome.stopped
+    is_lost = np.isinf(outcome.error_px)
+    return np.asarray(np.where(is_lost, -2.0, reward) * outcome.scored)
 
 
-REWARDS = {"robot": robots_reward, "paper": papers_reward}
+REWARDS = {"robot": robot_reward, "paper": paper_reward}

@@ -1,4 +1,4 @@
-"""Train the go/stop policy, keeping the one that does best on scenes that it never trained on."""
+"""Train the go/stop policy, and keep the one with the best return on the validation scenes."""
 
 import dataclasses
 import json
@@ -10,12 +10,13 @@ from typing import Any, cast
 import numpy as np
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common import logger
+from stable_baselines3.common import logger as sb3_logger
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import replacing
 from gostop_ros.networks.policy import ActorAndCritic, export_actor
 from gostop_ros.settings import TrackingSettings
+from gostop_ros.tracking.components import make_components
 from gostop_ros.training.policy.config import PolicyConfig
 from gostop_ros.training.policy.environment import GoStopEnv
 from gostop_ros.training.policy.episodes import Episode
@@ -25,32 +26,44 @@ from gostop_ros.training.policy.rewards import LOST_COST_PX
 
 @dataclass(frozen=True)
 class Validation:
-    """How the policy does, for one track, when it always takes its likelier action."""
+    """The metrics of the deterministic policy, as means for one track."""
 
     rollout: int
     episode_return: float
-    error_px: float  # the mean of the published position's, up to 4
+    error_px: float  # of the published position, capped at `LOST_COST_PX`
     stops_per_s: float
 
 
+def check_tracker(settings: TrackingSettings) -> None:
+    """Build the tracker once, so that bad weights or a bad device fail before a long run."""
+    make_components(dataclasses.replace(settings, gate="count:1"))  # this gate needs no policy
+
+
 def validate(learner: PPO, env: GoStopEnv, rollout: int) -> Validation:
-    """Play the same episode of `env` as every time."""
+    """Run the deterministic policy through one episode of `env`, which is the same every time."""
     observations, _ = env.reset(seed=0)
-    totals = np.zeros(4)
+    episode_return = 0.0
+    error_sum_px = 0.0
+    stops = 0
+    scored_steps = 0
     for _ in range(env.plan.ticks):
         actions, _ = learner.predict(observations, deterministic=True)
         observations, rewards, _, _, info = env.step(actions)
         scored = info["scored"]
-        error_px = np.minimum(info["error_px"][scored], LOST_COST_PX).sum()
-        totals += rewards.mean(), error_px, info["stopped"][scored].sum(), scored.sum()
-    episode_return, error_px, stops, steps = totals.tolist()
+        episode_return += float(rewards.mean())
+        error_sum_px += float(np.minimum(info["error_px"][scored], LOST_COST_PX).sum())
+        stops += int(info["stopped"][scored].sum())
+        scored_steps += int(scored.sum())
     return Validation(
-        rollout, episode_return, error_px / steps, 1000 * stops / steps / env.plan.tick_ms
+        rollout=rollout,
+        episode_return=episode_return,
+        error_px=error_sum_px / scored_steps,
+        stops_per_s=1000 * stops / scored_steps / env.plan.tick_ms,
     )
 
 
-def export(learner: PPO, env: GoStopEnv, tracker: str) -> bytes:
-    """The policy's file, which says what it reads and how it was trained."""
+def export_policy(learner: PPO, env: GoStopEnv, tracker: str) -> bytes:
+    """Return the policy as an ONNX file, whose metadata records its input and its training."""
     metadata = {
         "state": env.plan.state_name(tracker),
         "tracker": tracker,
@@ -63,99 +76,131 @@ def export(learner: PPO, env: GoStopEnv, tracker: str) -> bytes:
 
 
 class Checkpoint:
-    """A run's progress, beside its output. `identity` is all that the result depends on."""
+    """A run's progress, kept in a file beside its output. An existing file is loaded.
+
+    Args:
+        output: The policy file that the run writes.
+        identity: Everything that the run's result depends on, by name.
+
+    Raises:
+        GostopError: The file is unreadable, or is from a run with another identity.
+    """
 
     def __init__(self, output: Path, identity: dict[str, Any]) -> None:
-        self.path, self._identity = output.with_name(f"{output.name}.checkpoint"), identity
-        self._saved: dict[str, Any] = {}
-        if self.path.exists():
-            try:
-                self._saved = torch.load(self.path, "cpu", weights_only=True)
-                other = [k for k, v in identity.items() if self._saved["identity"].get(k) != v]
-            except Exception as error:  # torch.load's errors share no narrower base
-                raise GostopError(f"{self.path} is not a checkpoint: delete it") from error
-            if other:
-                raise GostopError(
-                    f"{self.path} is from a run with another {other[0]}: repeat that run's"
-                    " command to resume it, or delete the file to start again"
-                )
+        self.path = output.with_name(f"{output.name}.checkpoint")
+        self._identity = identity
+        self._saved = self._load() if self.path.exists() else {}
         self.rollout: int = self._saved.get("rollout", 0)
         self.best_return: float = self._saved.get("best_return", -np.inf)
         self.best_policy: bytes = self._saved.get("best_policy", b"")
 
+    def _load(self) -> dict[str, Any]:
+        try:
+            saved: dict[str, Any] = torch.load(self.path, "cpu", weights_only=True)
+            differing = [
+                name
+                for name, value in self._identity.items()
+                if saved["identity"].get(name) != value
+            ]
+        except Exception as error:  # torch.load's errors share no narrower base
+            raise GostopError(f"{self.path} is not a checkpoint: delete it") from error
+        if differing:
+            raise GostopError(
+                f"{self.path} is from a run with another {differing[0]}: repeat that run's"
+                " command to resume it, or delete the file to start again"
+            )
+        return saved
+
     def restore(self, learner: PPO) -> None:
-        """Put back what was saved, if anything was."""
+        """Load the saved networks, optimiser and step count into a learner, if there are any."""
         if self._saved:
             learner.policy.load_state_dict(self._saved["policy"])
             learner.policy.optimizer.load_state_dict(self._saved["optimizer"])
             learner.num_timesteps = self._saved["steps"]
 
     def save(self, learner: PPO) -> None:
-        """Replace the file."""
-        progress = {name: getattr(self, name) for name in ("rollout", "best_return", "best_policy")}
-        networks = {"policy": learner.policy, "optimizer": learner.policy.optimizer}
+        """Write the file atomically."""
+        contents = {
+            "identity": self._identity,
+            "steps": learner.num_timesteps,
+            "rollout": self.rollout,
+            "best_return": self.best_return,
+            "best_policy": self.best_policy,
+            "policy": learner.policy.state_dict(),
+            "optimizer": learner.policy.optimizer.state_dict(),
+        }
         with replacing(self.path) as scratch:
-            states = {name: part.state_dict() for name, part in networks.items()}  # type: ignore[attr-defined]
-            torch.save(
-                {"identity": self._identity, "steps": learner.num_timesteps, **progress, **states},
-                scratch,
-            )
+            torch.save(contents, scratch)
 
 
 def _split(
-    episodes: Sequence[Episode], plan: PolicyConfig
+    episodes: Sequence[Episode], config: PolicyConfig
 ) -> tuple[Sequence[Episode], Sequence[Episode]]:
+    """Split episodes into training and validation, in the config's ratio and at least one each."""
     if len(episodes) < 2:
         raise GostopError(
-            f"training needs two episodes of {plan.episode_s:.2f} s, each from a frame at which"
+            f"training needs two episodes of {config.episode_s:.2f} s, each from a frame at which"
             f" true tracks are known, but the data gives {len(episodes)}"
         )
-    share = plan.validation_scenes / (plan.scenes + plan.validation_scenes)
-    count = min(max(round(share * len(episodes)), 1), len(episodes) - 1)
+    fraction = config.validation_scenes / (config.scenes + config.validation_scenes)
+    count = min(max(round(fraction * len(episodes)), 1), len(episodes) - 1)
     return episodes[:-count], episodes[-count:]
 
 
 def train_policy(
     output: Path,
     settings: TrackingSettings,
-    plan: PolicyConfig,
+    config: PolicyConfig,
     episodes: Sequence[Episode],
     report: Callable[[Validation], None],
     checkpoint: Checkpoint | None = None,
     log_folder: Path | None = None,
 ) -> None:
-    """Write each best policy so far to `output`, so that a run that is cut short leaves one."""
-    if plan.state == "pooled":
-        torch.set_num_threads(1)  # the networks are too small to share out
-    practice, held_out = _split(episodes, plan)
-    env = GoStopEnv(practice, plan.scenes_per_rollout, plan, settings)
-    unseen = GoStopEnv(held_out, len(held_out), plan, settings)
-    learner, checkpoint = make_ppo(env, settings.device), checkpoint or Checkpoint(output, {})
-    learner.set_logger(
-        logger.configure(str(log_folder), ["tensorboard"])
-        if log_folder
-        else logger.Logger(None, [])
-    )
+    """Train a policy with PPO.
+
+    Args:
+        output: The ONNX file. The best policy so far is written to it after every validation,
+            so that an interrupted run leaves one.
+        settings: Selects the frozen tracker and its device.
+        config: The training settings.
+        episodes: The training episodes, followed by the validation episodes.
+        report: Called with each validation's result, the first before any training.
+        checkpoint: The progress to resume from. Its file is deleted when the run ends.
+        log_folder: Where to write TensorBoard logs, if anywhere.
+    """
+    if config.state == "pooled":
+        torch.set_num_threads(1)  # the networks are too small to gain from more
+    training_episodes, validation_episodes = _split(episodes, config)
+    env = GoStopEnv(training_episodes, config.scenes_per_rollout, config, settings)
+    validation_env = GoStopEnv(validation_episodes, len(validation_episodes), config, settings)
+    learner = make_ppo(env, settings.device)
+    checkpoint = checkpoint or Checkpoint(output, {})
+    if log_folder:
+        learner.set_logger(sb3_logger.configure(str(log_folder), ["tensorboard"]))
+    else:
+        learner.set_logger(sb3_logger.Logger(None, []))
     checkpoint.restore(learner)
 
-    def validated() -> float:
-        report(result := validate(learner, unseen, checkpoint.rollout))
+    def validate_and_report() -> Validation:
+        result = validate(learner, validation_env, checkpoint.rollout)
+        report(result)
         for name, value in dataclasses.asdict(result).items():
             learner.logger.record(f"validation/{name}", value)
         learner.logger.dump(learner.num_timesteps)
-        return result.episode_return
+        return result
 
-    validated()
-    while checkpoint.rollout < plan.rollouts:
-        rollouts = min(plan.rollouts_per_validation, plan.rollouts - checkpoint.rollout)
-        # Seeded afresh, so that a resumed run goes on exactly as an unbroken one does.
-        learner.set_random_seed((plan.seed * 1_000_003 + checkpoint.rollout) % 2**31)
+    validate_and_report()
+    while checkpoint.rollout < config.rollouts:
+        rollouts = min(config.rollouts_per_validation, config.rollouts - checkpoint.rollout)
+        # Reseeding at each checkpoint makes a resumed run identical to an uninterrupted one.
+        learner.set_random_seed((config.seed * 1_000_003 + checkpoint.rollout) % 2**31)
         learner.set_env(cast(Any, learner.env), force_reset=True)
-        learner.learn(rollouts * plan.ticks * env.num_envs, reset_num_timesteps=False)
+        learner.learn(rollouts * config.ticks * env.num_envs, reset_num_timesteps=False)
         checkpoint.rollout += rollouts
-        if (episode_return := validated()) > checkpoint.best_return:
-            checkpoint.best_return = episode_return
-            checkpoint.best_policy = export(learner, env, settings.tracker)
+        result = validate_and_report()
+        if result.episode_return > checkpoint.best_return:
+            checkpoint.best_return = result.episode_return
+            checkpoint.best_policy = export_policy(learner, env, settings.tracker)
         with replacing(output) as scratch:
             scratch.write_bytes(checkpoint.best_policy)
         checkpoint.save(learner)

@@ -1,4 +1,4 @@
-# The paper's problem, with a pooled state and a run short enough to repeat on two cores.
+# The paper's reward and episodes, with a pooled state and a run short enough for two cores.
 sees: events, length
 reward: paper
 stop_cost: 0.2

@@ -1,4 +1,4 @@
-# The GoStop paper. What it leaves open is at Stable-Baselines3's defaults.
+# The GoStop paper's settings. Those that it does not give are Stable-Baselines3's defaults.
 state: whole
 sees: events, length
 privileged: motion, time
@@ -11,7 +11,7 @@ discount: 0.9
 gae_lambda: 0.95
 scenes_per_rollout: 16
 tracks_per_scene: 1
-rollouts: 3290  # of 16 x 95 steps: the first number that reaches 5e6
+rollouts: 3290  # each has 16 x 95 steps, so this is the fewest that reach 5e6 steps
 first_learning_rate: 1e-4
 last_learning_rate: 1e-5
 batch_size: 64

@@ -1,5 +1,6 @@
 """Train the compact network, on a CPU or a GPU."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -15,181 +16,195 @@ from gostop_ros.inference.back_ends import require_gpu
 from gostop_ros.networks.compact import CompactNetwork
 from gostop_ros.networks.compact_layout import KIND, MEMORY_SIZE
 from gostop_ros.networks.export import tracker_graph
-from gostop_ros.networks.weights import read_checked
-from gostop_ros.training.tracker.loss import RIGHT_PX, TrackerLoss
-from gostop_ros.training.tracker.workers import RolloutWorkers, Squad
+from gostop_ros.networks.weights import read_weights
+from gostop_ros.training.tracker.config import TrackerConfig
+from gostop_ros.training.tracker.loss import INLIER_PX, TrackerLoss
+from gostop_ros.training.tracker.workers import RolloutWorkers
 
-_FIRST_SCENE_SEED = 50_000  # clear of the policy's
-_SEEDS_PER_RUN = 100_000
-_LIFELIKE_FROM = 0.7  # of the run
+logger = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class TrackerPlan:
-    """The size of a training run. An update takes `windows` steps of each of `tracks`."""
-
-    updates: int = 32_000
-    scenes: int = 640
-    seed: int = 0
-    tracks: int = 48
-    workers: int = 1
-    windows: int = 3
-    scene_s: float = 0.5
-    updates_per_checkpoint: int = 250
-
-    def __post_init__(self) -> None:
-        if self.workers > min(self.scenes, self.tracks):
-            raise GostopError(f"{self.workers} workers need as many scenes and tracks, or more")
-
-    def squads(self, update: int) -> list[Squad]:
-        """Share out the scenes and the tracks, for a run that starts or resumes at an update."""
-
-        def share(total: int, worker: int) -> range:
-            return range(total * worker // self.workers, total * (worker + 1) // self.workers)
-
-        first_seed = _FIRST_SCENE_SEED + self.seed * _SEEDS_PER_RUN
-        return [
-            Squad(
-                first_seed + share(_SEEDS_PER_RUN, worker).start,
-                len(share(self.scenes, worker)),
-                self.scene_s,
-                share(self.tracks, worker),
-                (self.seed, update, worker),
-            )
-            for worker in range(self.workers)
-        ]
+_FINE_TUNE_FROM = 0.7  # as a fraction of the run
+_WARM_UP_UPDATES = 50
+_DECAY_FRACTION = 0.6  # the learning rate falls linearly over this last part of the run
+_MAX_GRADIENT_NORM = 2.0
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Figures of the practice tracks since the last checkpoint, kicks and occluders included."""
+    """Metrics of the training tracks since the last checkpoint, perturbed ones included."""
 
     update: int
     loss: float
     median_error_px: float
-    wrong_share: float
+    outlier_fraction: float  # of the errors that are over `INLIER_PX`
 
 
 class _Learner:
-    """Muon on the hidden matrices, and AdamW on the rest."""
+    """The network and its optimisers: Muon for the hidden layers' matrices, AdamW for the rest."""
 
-    def __init__(self, plan: TrackerPlan, device: torch.device) -> None:
-        torch.manual_seed(plan.seed)
-        self.network = network = CompactNetwork().to(device)
-        ends = {network.head.weight, network.cell_head.weight, network.modulation.weight}
-        self._hidden = [p for p in network.parameters() if p.ndim > 1 and p not in ends]
-        rest = [p for p in network.parameters() if p not in set(self._hidden)]
-        self._flat = [p.detach().flatten(1) for p in self._hidden]  # Muon takes only matrices
+    def __init__(self, config: TrackerConfig, device: torch.device) -> None:
+        self.config = config
+        self.update = 0
+        torch.manual_seed(config.seed)
+        network = CompactNetwork().to(device)
+        self.network = network
+
+        output_weights = {network.head.weight, network.cell_head.weight, network.modulation.weight}
+        self._hidden_weights = []
+        other_parameters = []
+        for parameter in network.parameters():
+            if parameter.ndim > 1 and parameter not in output_weights:
+                self._hidden_weights.append(parameter)
+            else:
+                other_parameters.append(parameter)
+        # Muon takes only matrices, so it is given two-dimensional views of the weights.
+        self._hidden_matrices = [weight.detach().flatten(1) for weight in self._hidden_weights]
         self._optimizers = (
-            torch.optim.Muon(self._flat, lr=0.01, weight_decay=0.02),
-            torch.optim.AdamW(rest, lr=0.003, weight_decay=0),
+            torch.optim.Muon(self._hidden_matrices, lr=0.01, weight_decay=0.02),
+            torch.optim.AdamW(other_parameters, lr=0.003, weight_decay=0),
         )
-        self.plan, self.update = plan, 0
 
     def learn(self, loss: Tensor) -> None:
+        """Take one optimiser step."""
         self.network.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
-        for flat, weight in zip(self._flat, self._hidden, strict=True):
-            flat.grad = None if weight.grad is None else weight.grad.flatten(1)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM)
+        for matrix, weight in zip(self._hidden_matrices, self._hidden_weights, strict=True):
+            matrix.grad = None if weight.grad is None else weight.grad.flatten(1)
         self.update += 1
-        share = min(self.update / 50, 1, (1.01 - self.update / self.plan.updates) / 0.6)
+        warm_up = self.update / _WARM_UP_UPDATES
+        decay = (1.01 - self.update / self.config.updates) / _DECAY_FRACTION
         for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
+            optimizer.param_groups[0]["lr"] = min(warm_up, 1, decay) * optimizer.defaults["lr"]
             optimizer.step()  # type: ignore[no-untyped-call]
 
     def save(self, path: Path) -> None:
-        parts = [part.state_dict() for part in (self.network, *self._optimizers)]
+        """Write a checkpoint that `resume` can read."""
+        states = [component.state_dict() for component in (self.network, *self._optimizers)]
+        checkpoint = {"plan": asdict(self.config), "update": self.update, "parts": states}
         with replacing(path) as scratch:
-            torch.save({"plan": asdict(self.plan), "update": self.update, "parts": parts}, scratch)
+            torch.save(checkpoint, scratch)
 
     def resume(self, path: Path) -> None:
-        saved = torch.load(path, "cpu", weights_only=True)
-        if TrackerPlan(**saved["plan"]) != self.plan:
+        """Load a checkpoint, unless it is from a run with another config."""
+        checkpoint = torch.load(path, "cpu", weights_only=True)
+        if TrackerConfig(**checkpoint["plan"]) != self.config:
             raise GostopError(
                 f"{path} is from a run with other settings: repeat them, or delete it"
             )
-        for part, state in zip((self.network, *self._optimizers), saved["parts"], strict=True):
-            part.load_state_dict(state)  # type: ignore[attr-defined]
-        self.update = saved["update"]
+        network_state, *optimizer_states = checkpoint["parts"]
+        self.network.load_state_dict(network_state)
+        for optimizer, state in zip(self._optimizers, optimizer_states, strict=True):
+            optimizer.load_state_dict(state)
+        self.update = checkpoint["update"]
 
 
-class _Practice:
-    """Steers the squads' tracks with the network."""
+class _ClosedLoop:
+    """Runs the network on the workers' tracks, for truncated backpropagation through time."""
 
     def __init__(
-        self, network: CompactNetwork, squads: RolloutWorkers, windows: int, compiled: bool
+        self, network: CompactNetwork, workers: RolloutWorkers, windows: int, compiled: bool
     ) -> None:
-        self._squads, device = squads, network.lever.device
-        self._memory = torch.zeros(len(squads.rows), MEMORY_SIZE, device=device)
-        self._lessons = tuple(TrackerLoss(network) for _ in range(windows))
+        device = network.pose_to_px.device
+        self._workers = workers
+        self._memory = torch.zeros(len(workers.samples), MEMORY_SIZE, device=device)
+        # One module for each window, because a CUDA graph holds the activations of only one call.
+        self._window_losses = tuple(TrackerLoss(network) for _ in range(windows))
         if compiled:
-            for lesson in self._lessons:
-                lesson.forward = torch.compile(lesson.forward)  # type: ignore[method-assign]
+            for module in self._window_losses:
+                module.forward = torch.compile(module.forward)  # type: ignore[method-assign]
         if device.type == "cuda":
-            self._record_graphs()
+            self._capture_graphs()
 
-    def _record_graphs(self) -> None:
-        """Launching the network's many small kernels would take far longer than running them."""
+    def _capture_graphs(self) -> None:
+        """Capture each window's forward and backward pass as CUDA graphs.
+
+        Launching the network's many small kernels would take far longer than running them.
+        """
         torch.backends.cudnn.benchmark = True
-        rows = self._squads.rows
-        torch.cuda.cudart().cudaHostRegister(rows.ctypes.data, rows.nbytes, 0)  # pin them
-        samples = tuple(
-            (self._memory.new_empty(rows.shape).uniform_(), self._memory.clone().requires_grad_())
-            for _ in self._lessons
-        )
-        torch.cuda.make_graphed_callables(self._lessons, samples)
+        samples = self._workers.samples
+        torch.cuda.cudart().cudaHostRegister(samples.ctypes.data, samples.nbytes, 0)  # pins them
+        example_arguments = []
+        for _ in self._window_losses:
+            random_samples = self._memory.new_empty(samples.shape).uniform_()
+            example_arguments.append((random_samples, self._memory.clone().requires_grad_()))
+        torch.cuda.make_graphed_callables(self._window_losses, tuple(example_arguments))
 
-    def play(self, lifelike: bool) -> tuple[Tensor, Tensor]:
-        """The loss of one update's windows, and their errors in pixels."""
-        losses, errors_px, memory = [], [], self._memory.requires_grad_()
-        for lesson in self._lessons:
-            rows = torch.from_numpy(self._squads.next_rows()).to(memory.device, copy=True)
-            loss, memory, move, error_px = lesson(rows, memory)
-            self._squads.follow(move.detach().cpu().numpy(), lifelike)
+    def run_windows(self, fine_tune: bool) -> tuple[Tensor, Tensor]:
+        """Run one update's windows. Return their mean loss, and all their errors in pixels."""
+        losses = []
+        errors_px = []
+        memory = self._memory.requires_grad_()
+        for window_loss in self._window_losses:
+            samples = torch.from_numpy(self._workers.next_samples()).to(memory.device, copy=True)
+            loss, memory, move, error_px = window_loss(samples, memory)
+            self._workers.apply_moves(move.detach().cpu().numpy(), fine_tune)
             losses.append(loss)
             errors_px.append(error_px.detach())
         self._memory = memory.detach().clone()
         return torch.stack(losses).mean(), torch.cat(errors_px)
 
 
-def _progress(update: int, losses: list[Tensor], errors_px: list[Tensor]) -> Progress:
-    seen_px = (all_px := torch.cat(errors_px))[~all_px.isnan()]
-    figures = torch.stack(losses).mean(), seen_px.median(), (seen_px > RIGHT_PX).float().mean()
-    return Progress(update, *map(float, figures))
+def _summarise(update: int, losses: list[Tensor], errors_px: list[Tensor]) -> Progress:
+    all_errors_px = torch.cat(errors_px)
+    visible_errors_px = all_errors_px[~all_errors_px.isnan()]
+    return Progress(
+        update=update,
+        loss=float(torch.stack(losses).mean()),
+        median_error_px=float(visible_errors_px.median()),
+        outlier_fraction=float((visible_errors_px > INLIER_PX).float().mean()),
+    )
 
 
 def train_tracker(
     output: Path,
-    plan: TrackerPlan,
+    config: TrackerConfig,
     report: Callable[[Progress], None],
     compiled: bool,
     device: str = "cpu",
 ) -> None:
-    """Write weights to `output` at every checkpoint. A stopped run goes on from the last."""
+    """Train the network, resuming from the checkpoint beside `output` if there is one.
+
+    Args:
+        output: The safetensors file, which is written at every checkpoint. At the end the
+            network's ONNX graph is written beside it, as it is for the shipped weights.
+        config: The size of the run.
+        report: Called at every checkpoint.
+        compiled: Whether to use `torch.compile`.
+        device: `cpu` or `cuda`.
+    """
     torch.set_num_threads(1)
     if output.suffix != ".safetensors":
         raise GostopError(f"the output {output} must be named .safetensors")
     if device != "cpu":
         require_gpu()
-    learner, checkpoint = _Learner(plan, torch.device(device)), output.with_suffix(".checkpoint")
-    if checkpoint.exists():
-        learner.resume(checkpoint)
-    with closing(RolloutWorkers(plan.squads(learner.update))) as squads:
-        practice = _Practice(learner.network, squads, plan.windows, compiled)
-        losses, errors_px = [], []
-        while learner.update < plan.updates:
-            loss, error_px = practice.play(learner.update >= _LIFELIKE_FROM * plan.updates)
+    learner = _Learner(config, torch.device(device))
+    checkpoint_path = output.with_suffix(".checkpoint")
+    if checkpoint_path.exists():
+        learner.resume(checkpoint_path)
+
+    logger.info(f"rendering {config.scenes} scenes")
+    with closing(RolloutWorkers(config.shards(learner.update))) as workers:
+        loop = _ClosedLoop(learner.network, workers, config.windows, compiled)
+        losses = []
+        errors_px = []
+        while learner.update < config.updates:
+            fine_tune = learner.update >= _FINE_TUNE_FROM * config.updates
+            loss, error_px = loop.run_windows(fine_tune)
             learner.learn(loss)
             losses.append(loss.detach())
             errors_px.append(error_px)
-            if learner.update % plan.updates_per_checkpoint == 0 or learner.update == plan.updates:
-                learner.save(checkpoint)
+            is_last = learner.update == config.updates
+            if is_last or learner.update % config.updates_per_checkpoint == 0:
+                learner.save(checkpoint_path)
                 with replacing(output) as scratch:
                     scratch.write_bytes(safetensors.torch.save(learner.network.state_dict()))
-                report(_progress(learner.update, losses, errors_px))
-                losses, errors_px = [], []
-    graph = tracker_graph(KIND, "step", read_checked(output, KIND)[1])
-    with replacing(output.with_suffix(".onnx")) as scratch:  # shipped beside the weights
+                report(_summarise(learner.update, losses, errors_px))
+                losses.clear()
+                errors_px.clear()
+
+    _, tensors = read_weights(output, KIND)
+    graph = tracker_graph(KIND, "step", tensors)
+    with replacing(output.with_suffix(".onnx")) as scratch:
         scratch.write_bytes(graph)
-    checkpoint.unlink()
+    checkpoint_path.unlink()
