@@ -12,14 +12,15 @@ def log_intensity(grey: Array, offset: float) -> Array:
     """Return log(grey + offset) as float32.
 
     Args:
-        grey: An 8-bit image.
+        grey: An image with grey levels from 0 to 255.
         offset: Grey levels. It stands for the sensor's dark current, and a larger one damps the
             noise of dark pixels more.
     """
-    return cv2.LUT(grey, _lookup_table(offset))
+    if grey.dtype == np.uint8:
+        return cv2.LUT(grey, _lookup_table(offset))  # the same values, but quicker
+    return np.asarray(np.log(grey + np.float32(offset), dtype=np.float32))
 
 
 @functools.cache
 def _lookup_table(offset: float) -> Array:
-    levels = np.arange(256, dtype=np.float32)
-    return np.asarray(np.log(levels + np.float32(offset)))
+    return log_intensity(np.arange(256, dtype=np.float32), offset)
