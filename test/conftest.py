@@ -12,7 +12,7 @@ os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 30)
 os.environ.pop("ROS_STATIC_PEERS", None)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
-announce_often()  # or a node may miss the tests' own for longer than a recording lasts
+announce_often()  # or a node may not discover the tests' nodes before a recording ends
 
 settings.register_profile(
     "seeded",
@@ -48,7 +48,7 @@ def recording(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def look_alikes(tmp_path_factory):
-    """Checkpoints in the authors' form, with patterned weights."""
+    """Checkpoints in the authors' format, whose weights are a fixed pattern and not trained."""
     from support.checkpoints import write_look_alike
 
     folder = tmp_path_factory.mktemp("checkpoints")

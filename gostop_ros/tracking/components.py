@@ -1,7 +1,12 @@
-"""Build the gate and the tracker that settings name, on the device that they name."""
+"""Build the gate and the tracker that the settings name, on the device that they name.
+
+A new tracker needs an entry in `TRACKERS`, and its name among the choices of the `tracker`
+parameter. A new gate needs an entry in `GATES`, and its syntax in `settings.parse_gate`.
+"""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
@@ -10,12 +15,12 @@ from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEnd, BackEndError
 from gostop_ros.networks.weights import COMPACT, Weights
 from gostop_ros.settings import TrackingSettings, parse_gate
+from gostop_ros.tracking import tick
 from gostop_ros.tracking.event_ring import resident_ring
 from gostop_ros.tracking.frames import relocalizer
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
-from gostop_ros.tracking.tick import warm_up
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
@@ -25,84 +30,118 @@ from gostop_ros.tracking.trackers.refereed import RefereedTracker
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class TrackerKind:
+    """How to build a tracker from the `weights` parameter and a back end.
+
+    A learned tracker takes weights, gains from a GPU, and is checked by the referee.
+    """
+
+    build: Callable[[str, BackEnd], Tracker]
+    is_learned: bool = True
+
+
+def _align(weights: str, back_end: BackEnd) -> Tracker:
+    return AlignTracker()
+
+
+def _compact(weights: str, back_end: BackEnd) -> Tracker:
+    return CompactTracker(Weights.find(COMPACT, weights), back_end)
+
+
+def _published(network: str, filtered: bool) -> Callable[[str, BackEnd], Tracker]:
+    def build(weights: str, back_end: BackEnd) -> Tracker:
+        return PublishedTracker(Weights.find(network, weights), back_end, filtered)
+
+    return build
+
+
+TRACKERS = {
+    "align": TrackerKind(_align, is_learned=False),
+    COMPACT: TrackerKind(_compact),
+    "blinktrack": TrackerKind(_published("blinktrack", filtered=False)),
+    "blinktrack-kf": TrackerKind(_published("blinktrack", filtered=True)),
+    "deep-ev": TrackerKind(_published("deep-ev", filtered=False)),
+}
+
+
+def _policy_gate(number: float, settings: TrackingSettings, back_end: BackEnd) -> Gate:
+    path = Path(settings.policy or shipped_policy(settings.tracker)).expanduser()
+    return PolicyGate(path, back_end, settings.tracker)
+
+
+# Each is given the number after the colon in the `gate` parameter, the settings and a back end.
+GATES: dict[str, Callable[[float, TrackingSettings, BackEnd], Gate]] = {
+    "policy": _policy_gate,
+    "time": lambda length_ms, *_: FixedGate.by_time(length_ms),
+    "count": lambda events, *_: FixedGate.by_count(int(events)),
+}
+
+
 @dataclass
 class Components:
-    """Slow to build, so one set may serve one engine after another."""
+    """The parts of an engine that are slow to build. They may serve one engine after another."""
 
     gate: Gate
     tracker: Tracker
     back_end: BackEnd
-    gate_setting: str
-    ring: Array = field(default_factory=resident_ring)
+    gate_setting: str = ""  # the `gate` parameter that `gate` was built from
+    ring_memory: Array | None = None  # with none, each engine allocates its own
 
     def check_capacity(self, settings: TrackingSettings) -> None:
         """Refuse more tracks than the tracker has slots for."""
-        if settings.max_tracks > self.tracker.most_tracks:
+        if settings.max_tracks > self.tracker.capacity:
             raise GostopError(
-                f"max_tracks must be at most {self.tracker.most_tracks} with {settings.tracker}"
+                f"max_tracks must be at most {self.tracker.capacity} with {settings.tracker}"
             )
 
     def configure(self, settings: TrackingSettings) -> None:
-        """Follow a change of the gate, or refuse settings that cannot be followed."""
+        """Rebuild the gate if its parameter has changed. Refuse settings that cannot be met."""
         self.check_capacity(settings)
         if settings.gate != self.gate_setting:
-            self.gate, self.gate_setting = make_gate(settings, self.back_end), settings.gate
+            self.gate = make_gate(settings, self.back_end)
+            self.gate_setting = settings.gate
 
 
 def make_gate(settings: TrackingSettings, back_end: BackEnd) -> Gate:
-    """The gate of `settings.gate`."""
-    kind, number = parse_gate(settings.gate)
-    if kind == "time":
-        return FixedGate.by_time(number)
-    if kind == "count":
-        return FixedGate.by_count(int(number))
-    return PolicyGate(
-        Path(settings.policy or shipped_policy(settings.tracker)).expanduser(),
-        back_end,
-        settings.tracker,
-    )
+    """Build the gate that `settings.gate` names."""
+    name, number = parse_gate(settings.gate)
+    return GATES[name](number, settings, back_end)
 
 
 def make_tracker(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
-    """The tracker of `settings.tracker`, and never another."""
-    if settings.tracker == "align":
-        if settings.weights:
-            raise GostopError(
-                f"tracker align takes no weights, but weights is {settings.weights!r}"
-            )
-        return AlignTracker()
-    weights = Weights.find(settings.tracker.removesuffix("-kf"), settings.weights)
-    network: Tracker = (
-        CompactTracker(weights, back_end)
-        if weights.kind == COMPACT
-        else PublishedTracker(weights, back_end, filtered=settings.tracker.endswith("-kf"))
-    )
-    return RefereedTracker(network) if settings.referee else network
+    """Build the tracker that `settings.tracker` names. There is no fallback to another."""
+    kind = TRACKERS[settings.tracker]
+    if settings.weights and not kind.is_learned:
+        raise GostopError(
+            f"tracker {settings.tracker} takes no weights, but weights is {settings.weights!r}"
+        )
+    tracker = kind.build(settings.weights, back_end)
+    return RefereedTracker(tracker) if kind.is_learned and settings.referee else tracker
 
 
 def make_components(settings: TrackingSettings) -> Components:
-    """Build on `settings.device`. `auto` takes the fastest that works, and says why not others."""
-
-    def on(device: str) -> Components:
-        try:
-            back_end = open_back_end(device)
-            tracker = make_tracker(settings, back_end)
-            parts = Components(make_gate(settings, back_end), tracker, back_end, settings.gate)
-            warm_up(parts.gate, parts.tracker)
-            relocalizer.warm_up()
-        except BackEndError as error:
-            raise BackEndError(f"device {device} cannot be used: {error}") from error
-        logger.info(
-            f"device {device}: tracker {parts.tracker.description}; gate {parts.gate.description}"
-        )
-        return parts
-
+    """Build on `settings.device`. `auto` takes the fastest that works, and logs why others fail."""
     if settings.device != "auto":
-        return on(settings.device)
-    # With align the only network is the policy, which takes less time than a trip to a GPU.
-    for device in GPU_DEVICES if settings.tracker != "align" else ():
-        try:
-            return on(device)
-        except BackEndError as error:
-            logger.info(str(error))
-    return on("cpu")
+        return _make_on(settings.device, settings)
+    # Otherwise the only network is the policy, which takes less time than a trip to a GPU.
+    if TRACKERS[settings.tracker].is_learned:
+        for device in GPU_DEVICES:
+            try:
+                return _make_on(device, settings)
+            except BackEndError as error:
+                logger.info(str(error))
+    return _make_on("cpu", settings)
+
+
+def _make_on(device: str, settings: TrackingSettings) -> Components:
+    try:
+        back_end = open_back_end(device)
+        tracker = make_tracker(settings, back_end)
+        gate = make_gate(settings, back_end)
+        tick.warm_up(gate, tracker)
+        relocalizer.warm_up()
+    except BackEndError as error:
+        raise BackEndError(f"device {device} cannot be used: {error}") from error
+    logger.info(f"device {device}: tracker {tracker.description}; gate {gate.description}")
+    return Components(gate, tracker, back_end, settings.gate, resident_ring())

@@ -18,16 +18,17 @@ from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import misplaced_seed, read_seeds
 from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.event_ring import NEVER_US
 from gostop_ros.tracking.seeding.seeder import RefusalSink
 from gostop_ros.tracking.tracks import Sink
 
 
 @dataclass(frozen=True)
 class Watcher:
-    """Looks at the engine at every multiple of `interval_us` of event time."""
+    """A function to call with the engine at every multiple of `interval_us` of event time."""
 
     interval_us: int
-    look: Callable[[Engine], None]
+    callback: Callable[[Engine], None]
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class Stats:
     refused_events: int
 
 
-class _Run:
+class _TimedEngine:
+    """An engine whose CPU time is measured apart from that of its watchers and its output."""
+
     def __init__(
         self,
         recording: Recording,
@@ -51,50 +54,55 @@ class _Run:
         on_refusal: RefusalSink | None,
         watchers: Sequence[Watcher],
     ) -> None:
-        self._rows: list[Array] = []
+        self._new_rows: list[Array] = []
         self.engine = Engine(
-            recording.size, settings, self._rows.append, on_refusal, make_components(settings)
+            recording.size, settings, self._new_rows.append, on_refusal, make_components(settings)
         )
         self.engine.advance(recording.start_us)  # the same start, however the events are batched
-        self.cpu_s, self.ids = 0.0, set[int]()
-        self._on_rows, self._watchers = on_rows, watchers
-        self._look_us = math.gcd(*(watcher.interval_us for watcher in watchers))
-        self._next_look_us = (
-            (recording.start_us // self._look_us + 1) * self._look_us if watchers else math.inf
-        )
+        self.cpu_s = 0.0
+        self.track_ids: set[int] = set()
+        self._on_rows = on_rows
+        self._watchers = watchers
+        self._pause_interval_us = math.gcd(*(watcher.interval_us for watcher in watchers))
+        self._next_pause_us = self._pause_after(recording.start_us)
 
     @contextmanager
-    def timed(self) -> Iterator[Engine]:
+    def timed(self) -> Iterator[None]:
+        """Add the block's CPU time to `cpu_s`, and then pass on the rows that it made."""
         started_s = time.process_time()
-        yield self.engine
+        yield
         self.cpu_s += time.process_time() - started_s
-        if self._rows:
-            rows = joined(self._rows, ROW)
-            self._rows.clear()
-            self.ids.update(rows["id"].tolist())
+        if self._new_rows:
+            rows = joined(self._new_rows, ROW)
+            self._new_rows.clear()
+            self.track_ids.update(rows["id"].tolist())
             self._on_rows(rows)
 
     def add_events(self, batch: EventBatch) -> None:
+        """Feed a batch to the engine, pausing whenever a watcher may be due."""
         events = batch.events
         if batch.after_gap:
-            with self.timed() as engine:
-                engine.skip(resumed_us := start_of(batch))
-            if self._watchers:
-                self._next_look_us = (resumed_us // self._look_us + 1) * self._look_us
-        while self._next_look_us <= batch.t_us:
-            look_us, self._next_look_us = (
-                int(self._next_look_us),
-                self._next_look_us + self._look_us,
-            )
-            count = np.searchsorted(events["t_us"], look_us)
-            with self.timed() as engine:
-                engine.add_events(EventBatch(events[:count], look_us))
+            resumed_us = start_of(batch)
+            with self.timed():
+                self.engine.skip(resumed_us)
+            self._next_pause_us = self._pause_after(resumed_us)
+        while self._next_pause_us <= batch.t_us:
+            pause_us = self._next_pause_us
+            self._next_pause_us = self._pause_after(pause_us)
+            count = np.searchsorted(events["t_us"], pause_us)
+            with self.timed():
+                self.engine.add_events(EventBatch(events[:count], pause_us))
             events = events[count:]
             for watcher in self._watchers:
-                if look_us % watcher.interval_us == 0:
-                    watcher.look(self.engine)
-        with self.timed() as engine:
-            engine.add_events(EventBatch(events, batch.t_us))
+                if pause_us % watcher.interval_us == 0:
+                    watcher.callback(self.engine)
+        with self.timed():
+            self.engine.add_events(EventBatch(events, batch.t_us))
+
+    def _pause_after(self, t_us: int) -> int:
+        if not self._watchers:
+            return NEVER_US
+        return int(t_us // self._pause_interval_us + 1) * self._pause_interval_us
 
 
 def track_recording(
@@ -105,13 +113,26 @@ def track_recording(
     on_refusal: RefusalSink | None = None,
     watchers: Sequence[Watcher] = (),
 ) -> Stats:
-    """Send a recording's track `ROW`s to `on_rows`. With `seeds`, only those points are tracked."""
+    """Track a whole recording, and return what that cost.
+
+    Args:
+        recording: An open recording.
+        settings: The tracking parameters.
+        on_rows: Gets the tracks' `ROW`s as they are made.
+        seeds: `ROW`s of points to track. If given, nothing else is detected.
+        on_refusal: Gets each seed that could not be started, and why.
+        watchers: Functions to call at regular times.
+
+    Raises:
+        GostopError: A seed lies outside the recording.
+    """
     if seeds is not None:
         settings = dataclasses.replace(settings, detect=False)
-    run = _Run(recording, settings, on_rows, on_refusal, watchers)
+    run = _TimedEngine(recording, settings, on_rows, on_refusal, watchers)
     if seeds is not None:
         if misplaced := misplaced_seed(seeds, recording):
-            raise GostopError(misplaced[1])
+            _, reason = misplaced
+            raise GostopError(reason)
         add_seeds(run.engine, seeds)
     end_us = recording.start_us
     for item in recording.items():
@@ -119,19 +140,19 @@ def track_recording(
         if isinstance(item, EventBatch):
             run.add_events(item)
         elif isinstance(item, Frame):
-            with run.timed() as engine:
-                engine.add_frame(item)
+            with run.timed():
+                run.engine.add_frame(item)
     run.add_events(EventBatch(NO_EVENTS, end_us))
-    with run.timed() as engine:
-        engine.finish(end_us)
-    stepper, recording_s = engine.stepper, (end_us - recording.start_us) / 1e6
+    with run.timed():
+        run.engine.finish(end_us)
+    counters = run.engine.counters
     return Stats(
-        recording_s,
-        run.cpu_s,
-        stepper.decisions,
-        stepper.stops,
-        len(run.ids),
-        stepper.history.refused,
+        recording_s=(end_us - recording.start_us) / 1e6,
+        tracking_cpu_s=run.cpu_s,
+        decisions=counters.decisions,
+        stops=counters.stops,
+        tracks=len(run.track_ids),
+        refused_events=counters.refused_events,
     )
 
 
@@ -144,11 +165,12 @@ def add_seeds(engine: Engine, seeds: Array) -> None:
 def seeds_for(recording: Recording, path: Path, given: dict[str, Any]) -> Array:
     """Read a recording's seeds. Unless `given` has `max_tracks`, it is set to their number."""
     seeds = read_seeds(path, recording)
-    if len(seeds) > (most := given.setdefault("max_tracks", min(len(seeds), MAX_TRACKS))):
-        raise GostopError(f"{path} has {len(seeds)} points, but max_tracks is {most}")
+    max_tracks = given.setdefault("max_tracks", min(len(seeds), MAX_TRACKS))
+    if len(seeds) > max_tracks:
+        raise GostopError(f"{path} has {len(seeds)} points, but max_tracks is {max_tracks}")
     return seeds
 
 
 def files_read(given: Mapping[str, Any]) -> list[str]:
-    """The files that the given parameters name."""
+    """Return the input files that the given parameters name."""
     return [given.get(name, "") for name in ("policy", "weights", "detect_mask", "calibration")]

@@ -1,4 +1,4 @@
-"""What the tracker node would publish, as CSV."""
+"""Write what the tracker node would publish, as CSV."""
 
 from typing import TextIO
 
@@ -7,36 +7,27 @@ from gostop_ros.tracking.tracks import Loss, State, figures
 
 
 class StatesFile:
-    """One row for each track at each look."""
+    """A CSV file that gains one row for each track at each call of `write`."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file, self._has_header = file, False
+        self._file = file
+        self._has_header = False
 
     def write(self, engine: Engine) -> None:
-        """Add the engine's report of now."""
-        tracks, seconds = engine.report(), f"{engine.now_us / 1e6:.6f}"
+        """Append the engine's present report."""
+        tracks = engine.report()
         numbers = figures(tracks, engine.now_us)
         if not self._has_header:
-            print(
-                "seconds",
-                "id",
-                *numbers,
-                "chosen",
-                "state",
-                "loss_reason",
-                sep=",",
-                file=self._file,
-            )
+            names = ["seconds", "id", *numbers, "chosen", "state", "loss_reason"]
+            self._file.write(",".join(names) + "\n")
             self._has_header = True
-        row = f"{seconds},%d," + "%.4f," * len(numbers) + "%d,%s,%s\n"
+        formats = [f"{engine.now_us / 1e6:.6f}", "%d", *["%.4f"] * len(numbers), "%d", "%s", "%s"]
+        row_format = ",".join(formats) + "\n"
         columns = [
-            tracks["id"],
-            *numbers.values(),
-            tracks["chosen"],
-            tracks["state"],
-            tracks["loss"],
+            tracks["id"].tolist(),
+            *(column.tolist() for column in numbers.values()),
+            tracks["chosen"].tolist(),
+            [State(state).name for state in tracks["state"].tolist()],
+            [Loss(loss).name for loss in tracks["loss"].tolist()],
         ]
-        self._file.writelines(
-            row % (*values, State(state).name, Loss(loss).name)
-            for *values, state, loss in zip(*(column.tolist() for column in columns), strict=True)
-        )
+        self._file.writelines(row_format % row for row in zip(*columns, strict=True))

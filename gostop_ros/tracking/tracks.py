@@ -1,4 +1,4 @@
-"""A track, as the engine holds it and as users are told of it."""
+"""The record of a track, its states, and the forms in which users get it."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -7,11 +7,11 @@ import numpy as np
 
 from gostop_ros.core.records import ROW, Array
 
-Sink = Callable[[Array], None]
+Sink = Callable[[Array], None]  # receives an array of records
 
 
 class State(IntEnum):
-    """As in the FeatureTracks message."""
+    """A track's state, as in the FeatureTracks message."""
 
     TRACKING = 0
     COASTING = 1
@@ -35,54 +35,53 @@ TRACK = np.dtype(
         ("id", "i8"),
         ("state", "u1"),
         ("loss", "u1"),
-        ("chosen", "?"),
+        ("chosen", "?"),  # by the user, and not detected
         ("x", "f8"),
         ("y", "f8"),
         ("vx_px_s", "f8"),
         ("vy_px_s", "f8"),
         ("sigma_px", "f8"),  # standard deviation along the worst direction, at the last stop
         ("born_us", "i8"),
-        ("measured_us", "i8"),  # the last stop that was trusted
-        ("known_us", "i8"),  # the last stop at which that, or its neighbours, gave its position
-        ("spared_us", "i8"),  # the last stop at which it was in no danger of being given up
-        ("broken_us", "i8"),  # the last stop whose events were against it
-        ("watched_us", "i8"),  # the last stop that was set against its neighbours
-        ("anchor_us", "i8"),  # when it was right, as later stops have borne out
-        ("candidate_us", "i8"),  # the next anchor, if they go on doing so
-        ("window_us", "i8"),
+        ("measured_us", "i8"),  # the last stop whose measurement was accepted
+        ("last_update_us", "i8"),  # the last stop that gave a position, measured or predicted
+        ("timeout_from_us", "i8"),  # a coasting track is given up a fixed time after this
+        ("last_rejected_us", "i8"),  # the last stop whose events contradicted the track
+        ("last_checked_us", "i8"),  # the last stop that was checked against the neighbours
+        ("anchor_us", "i8"),  # a time at which it was right, as later stops have confirmed
+        ("candidate_us", "i8"),  # the next anchor, if later stops confirm it too
+        ("window_us", "i8"),  # the length of the last window
         ("stops", "i8"),
     ],
     align=True,
 )
 
 
-def fresh_tracks(seeds: Array, chosen: bool) -> Array:
-    """`TRACK`s that stand at their seeds."""
-    tracks = np.zeros(len(seeds), TRACK)
-    tracks["id"], tracks["x"], tracks["y"] = seeds["id"], seeds["x"], seeds["y"]
-    for field in ("born_us", "measured_us", "known_us", "spared_us", "anchor_us", "candidate_us"):
-        tracks[field] = seeds["t_us"]
-    tracks["broken_us"] = tracks["watched_us"] = seeds["t_us"] - 1
-    tracks["chosen"], tracks["sigma_px"] = chosen, 0.1
-    return tracks
-
-
 def positions(records: Array) -> Array:
-    """The x and y fields as the two columns of a float64 array."""
+    """Return the records' x and y fields as a float64 array of shape (n, 2)."""
     return np.column_stack([records["x"], records["y"]]).astype(float, copy=False)
 
 
-def as_rows(tracks: Array, t_us: int) -> Array:
-    """The tracks' positions as `ROW`s of one time."""
-    rows = np.empty(len(tracks), ROW)
-    rows["id"], rows["t_us"], rows["x"], rows["y"] = tracks["id"], t_us, tracks["x"], tracks["y"]
+def make_rows(ids: Array, t_us: int, xy: Array) -> Array:
+    """Return `ROW`s of one time. `xy` has shape (n, 2)."""
+    rows = np.empty(len(ids), ROW)
+    rows["id"] = ids
+    rows["t_us"] = t_us
+    rows["x"], rows["y"] = xy.T
     return rows
 
 
+def as_rows(tracks: Array, t_us: int) -> Array:
+    """Return the positions of `TRACK`s as `ROW`s of one time."""
+    return make_rows(tracks["id"], t_us, positions(tracks))
+
+
 def figures(tracks: Array, t_us: int) -> dict[str, Array]:
-    """What users are told of `TRACK`s at a time, under the FeatureTracks message's names."""
+    """Return the real-valued fields of the FeatureTracks message, for `TRACK`s at a time."""
     return {
-        **{name: tracks[name] for name in ("x", "y", "vx_px_s", "vy_px_s")},
+        "x": tracks["x"],
+        "y": tracks["y"],
+        "vx_px_s": tracks["vx_px_s"],
+        "vy_px_s": tracks["vy_px_s"],
         "uncertainty_px": tracks["sigma_px"],
         "age_s": (t_us - tracks["born_us"]) / 1e6,
         "since_measurement_s": (t_us - tracks["measured_us"]) / 1e6,

@@ -1,4 +1,7 @@
-"""Where each track was at its last stops, in a ring whose newest point is at `track.stops`."""
+"""Trails: each track's poses at its last stops.
+
+A trail is a ring of `TRAIL_POINT`s, whose newest is at `track.stops % TRAIL_LENGTH`.
+"""
 
 import numpy as np
 
@@ -7,45 +10,70 @@ from gostop_ros.core.records import Array
 
 TRAIL_LENGTH = 256
 TRAIL_POINT = np.dtype(
-    [("t_us", "i8"), ("x", "f4"), ("y", "f4"), ("warp", "f4", (2, 2)), ("weight", "f4")], align=True
-)  # the weight is what the point is worth to a neighbour: 0 unless it was TRACKING
-_LONGEST_GLIDE_US = 10_000
+    [
+        ("t_us", "i8"),
+        ("x", "f4"),
+        ("y", "f4"),
+        ("warp", "f4", (2, 2)),
+        ("weight", "f4"),  # its weight in a neighbour's prediction: 0 unless it was TRACKING
+    ],
+    align=True,
+)
+_LONGEST_EXTRAPOLATION_US = 10_000
 
 
 @kernel
 def oldest_us(trail: Array, stops: int) -> int:
-    """How far back a trail goes."""
+    """Return the time of a trail's oldest point."""
     return int(trail[(stops + 1) % TRAIL_LENGTH].t_us)
 
 
 @kernel
 def position_at(track: Record, trail: Array, t_us: int) -> tuple[float, float, int]:
-    """Where a track was at a time, and the index of its last trail point by then."""
-    after = trail[track.stops % TRAIL_LENGTH]
-    if t_us >= after.t_us:
-        glide_s = min(t_us - after.t_us, track.window_us, _LONGEST_GLIDE_US) / 1e6
+    """Return a track's x and y at a time, and the index of its last trail point by then.
+
+    Positions between two points are interpolated. After the newest point they are extrapolated
+    with the track's velocity, for at most the length of its last window.
+    """
+    newest = trail[track.stops % TRAIL_LENGTH]
+    if t_us >= newest.t_us:
+        ahead_s = min(t_us - newest.t_us, track.window_us, _LONGEST_EXTRAPOLATION_US) / 1e6
         return (
-            after.x + glide_s * track.vx_px_s,
-            after.y + glide_s * track.vy_px_s,
+            newest.x + ahead_s * track.vx_px_s,
+            newest.y + ahead_s * track.vy_px_s,
             track.stops % TRAIL_LENGTH,
         )
-    low, high = track.stops + 1, track.stops + TRAIL_LENGTH
+    low = track.stops + 1
+    high = track.stops + TRAIL_LENGTH
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if trail[middle % TRAIL_LENGTH].t_us <= t_us else (low, middle)
-    before, after = trail[low % TRAIL_LENGTH], trail[high % TRAIL_LENGTH]
-    share = max(t_us - before.t_us, 0) / max(after.t_us - before.t_us, 1)
+        if trail[middle % TRAIL_LENGTH].t_us <= t_us:
+            low = middle
+        else:
+            high = middle
+    before = trail[low % TRAIL_LENGTH]
+    after = trail[high % TRAIL_LENGTH]
+    fraction = max(t_us - before.t_us, 0) / max(after.t_us - before.t_us, 1)
     return (
-        before.x + share * (after.x - before.x),
-        before.y + share * (after.y - before.y),
+        before.x + fraction * (after.x - before.x),
+        before.y + fraction * (after.y - before.y),
         low % TRAIL_LENGTH,
     )
 
 
 @kernel
 def positions_at(tracks: Array, trails: Array, slots: Array, t_us: int) -> Array:
-    """Where the slots' tracks were at a recent time."""
+    """Return the positions of the slots' tracks at a recent time, with shape (n, 2)."""
     xy = np.empty((len(slots), 2))
     for index, slot in enumerate(slots):
         xy[index, 0], xy[index, 1], _ = position_at(tracks[slot], trails[slot], t_us)
     return xy
+
+
+@kernel
+def write_poses_at(tracks: Array, trails: Array, slots: Array, t_us: int, estimates: Array) -> None:
+    """Write the positions and warps of the slots' tracks at a recent time into `ESTIMATE`s."""
+    for index, slot in enumerate(slots):
+        estimate = estimates[index]
+        estimate.x, estimate.y, point = position_at(tracks[slot], trails[slot], t_us)
+        estimate.warp[:] = trails[slot, point].warp

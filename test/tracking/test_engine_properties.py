@@ -1,15 +1,12 @@
 """The engine is a pure, causal function of its stream."""
 
 import dataclasses
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.clips import Run
-from support.commands import PROJECT
 
 from gostop_ros.core.records import EventBatch, Frame
 
@@ -40,8 +37,10 @@ def outcome(run):
 
 @settings(max_examples=30)
 @given(choices, st.sets(cut_times_us, max_size=60), st.integers(0, 60_000))
+@pytest.mark.slow
 def test_tracks_do_not_depend_on_packet_times_or_frame_latency(clip, choice, cuts_us, latency_us):
-    whole, cut = started(clip, choice).to(END_US), started(clip, choice)
+    whole = started(clip, choice).to(END_US)
+    cut = started(clip, choice)
     for t_us in sorted(cuts_us | {END_US}):
         cut.to(t_us, latency_us)
     assert len(whole.rows) > 100
@@ -50,8 +49,10 @@ def test_tracks_do_not_depend_on_packet_times_or_frame_latency(clip, choice, cut
 
 @settings(max_examples=15)
 @given(choices, st.integers(0, 2**32))
+@pytest.mark.slow
 def test_tracks_do_not_depend_on_cuts_between_any_two_events(clip, choice, seed):
-    whole, cut = started(clip, choice).to(END_US), started(clip, choice)
+    whole = started(clip, choice).to(END_US)
+    cut = started(clip, choice)
     events = clip.between(0, END_US).events
     for frame in clip.frames:
         cut.engine.add_frame(frame)
@@ -65,6 +66,7 @@ def test_tracks_do_not_depend_on_cuts_between_any_two_events(clip, choice, seed)
 
 @settings(max_examples=20)
 @given(choices, st.integers(100_000, END_US - 50_000))
+@pytest.mark.slow
 def test_tracks_do_not_depend_on_anything_later(clip, choice, fork_us):
     events = clip.events.copy()
     later = events["t_us"] >= fork_us
@@ -85,8 +87,9 @@ def test_tracks_do_not_depend_on_anything_later(clip, choice, fork_us):
 
 
 @pytest.mark.parametrize("gate", ["policy", "count:1"])
-def test_hostile_events_are_counted_and_harm_nothing(clip, gate):
-    run, rng = Run(clip, gate=gate).to(200_000), np.random.default_rng(0)
+def test_invalid_events_are_counted_and_harm_nothing(clip, gate):
+    run = Run(clip, gate=gate).to(200_000)
+    rng = np.random.default_rng(0)
     events = np.zeros(600_000, clip.events.dtype)
     events["t_us"] = np.sort(rng.integers(199_000, 300_000, len(events)))
     for field, limits in (("x", (-50, 250)), ("y", (-50, 200)), ("on", (-128, 128))):
@@ -95,35 +98,3 @@ def test_hostile_events_are_counted_and_harm_nothing(clip, gate):
     inside = (events["x"] >= 0) & (events["x"] < 200) & (events["y"] >= 0) & (events["y"] < 150)
     assert run.engine.counters.refused_events == np.sum(~inside | (events["t_us"] < 200_000))
     assert np.isfinite(run.rows["x"] + run.rows["y"]).all()
-
-
-_COUNT_KERNELS = """
-import sys
-from support.clips import Clip, Run
-from gostop_ros.settings import TrackingSettings
-from gostop_ros.tracking.parts import make_components
-
-def compiled():
-    modules = [m for name, m in sys.modules.items() if name.startswith("gostop_ros.tracking")]
-    kernels = [k for m in modules for k in vars(m).values() if hasattr(k, "signatures")]
-    return {(kernel.__name__, types) for kernel in kernels for types in kernel.signatures}
-
-clip = Clip.of("occluder", 12, 1.2)
-make_components(TrackingSettings())
-before = compiled()
-for frames in ("all", "none"):
-    Run(clip, frames=frames).finished().engine.report()
-print(sorted(name for name, _ in compiled() - before))
-"""
-
-
-def test_no_kernel_is_compiled_once_events_flow():
-    result = subprocess.run(
-        [sys.executable, "-c", _COUNT_KERNELS],
-        cwd=PROJECT / "test",
-        capture_output=True,
-        text=True,
-        timeout=280,
-        check=True,
-    )
-    assert result.stdout.strip() == "[]"

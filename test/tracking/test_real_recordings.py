@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 from support.commands import outside_data
 
 from gostop_ros.core.records import ROW, joined
@@ -22,16 +23,22 @@ def test_buildings_stand_still_beside_traffic():
     assert np.sum(moved_px < 0.3) >= 28  # of 32: a few are on the road
 
 
+@pytest.mark.slow
 def test_tracks_on_a_frameless_board_last_through_its_pause():
-    looks = []
+    snapshots = []
 
-    def look(engine):
+    def take_snapshot(engine):
         tracks = engine.report()
-        looks.append({t["id"]: (t["x"], t["y"]) for t in tracks[tracks["state"] == State.TRACKING]})
+        snapshots.append(
+            {t["id"]: (t["x"], t["y"]) for t in tracks[tracks["state"] == State.TRACKING]}
+        )
 
     recording = open_recording(outside_data("bags/board_libcaer_cmp"))
-    track_recording(recording, TrackingSettings(), lambda _: None, watchers=[Watcher(50_000, look)])
-    before, after = looks[6], looks[-1]  # the pause is from 0.4 to 0.5 s
+    track_recording(
+        recording, TrackingSettings(), lambda _: None, watchers=[Watcher(50_000, take_snapshot)]
+    )
+    before = snapshots[6]
+    after = snapshots[-1]
     start, end = (np.array([at[i] for i in before if i in after]) for at in (before, after))
     homography, _ = cv2.findHomography(start, end)
     errors_px = np.hypot(*(cv2.perspectiveTransform(start[None], homography)[0] - end).T)

@@ -1,156 +1,164 @@
-"""Later frames correct resting tracks, and find coasting ones again.
+"""Use later frames to correct resting tracks, and to find coasting ones again.
 
-A frame acts on a track only where it matches the track's first frame closely. So one that is
+A frame acts on a track only where it matches the track's first frame closely. So a frame that is
 blurred, dark or saturated does nothing.
 """
 
 import math
 
-import cv2
 import numpy as np
 
-from gostop_ros.core.kernels import kernel
+from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.backfill import Backfill
 from gostop_ros.tracking.frames import matching
-from gostop_ros.tracking.track_table import TrackTable
 from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import State, positions
-from gostop_ros.tracking.trails import position_at
 
-_LIKENESS = 0.9
-_LEAD_OVER_OTHERS = 0.04
-_FOUND_SIGMA_PX = 0.4
-_CORRECTING_LIKENESS = 0.993  # a car at the patch's edge would bias a looser match
-_CORRECTING_SIGMA_PX = 0.12
+# Correcting a resting track.
+_CORRECTION_INTERVAL_US = 200_000
+_RESTING_PX = 0.3  # the most that it may have moved since a little before the frame,
+_STAMP_ERROR_US = 20_000  # because a frame's stamp may be off by milliseconds
+_CORRECTION_NCC = 0.993  # a car at the patch's edge would bias a looser match
+_CORRECTION_SIGMA_PX = 0.12
 _LEAST_CORRECTION_PX = 0.1
 _LARGEST_CORRECTION_PX = 4.0
-_RESTING_PX = 0.3  # since a little before the frame: its stamp may be off by milliseconds
-_STAMP_DOUBT_US = 20_000
-_CHECK_INTERVAL_US = 200_000
-_LEAST_REACH_PX, _MOST_REACH_PX = 4, 30
-_REACH_SLACK_PX = 1.0
+
+# Finding a coasting track.
 _MOST_SEARCHES = 16  # in one frame
-
-
-@kernel
-def _write_poses(tracks: Array, trails: Array, slots: Array, t_us: int, estimates: Array) -> None:
-    for index, slot in enumerate(slots):
-        estimate = estimates[index]
-        estimate.x, estimate.y, then = position_at(tracks[slot], trails[slot], t_us)
-        estimate.warp[:] = trails[slot, then].warp
+_LEAST_REACH_PX = 4
+_MOST_REACH_PX = 30
+_REACH_TOLERANCE_PX = 1.0
+_FOUND_NCC = 0.9
+_FOUND_MARGIN = 0.04  # over the NCC of any other peak
+_FOUND_SIGMA_PX = 0.4
 
 
 @kernel
 def _refine_all(image: Array, references: Array, estimates: Array) -> Array:
-    likeness = np.empty(len(references))
+    """Refine each of n `ESTIMATE`s by its reference, and return the (n,) NCCs."""
+    ncc = np.empty(len(references))
     for index, reference in enumerate(references):
         patch = matching.warped(reference, estimates[index].warp)
-        likeness[index] = matching.refine(image, patch, estimates[index])
-    return likeness
+        ncc[index] = matching.refine(image, patch, estimates[index])
+    return ncc
 
 
 class FrameRelocalizer:
-    """Holds each track's looks in its first frame. Tracks that began without one get no help."""
+    """Holds a reference patch from each track's first frame. Tracks with none are left alone."""
 
-    def __init__(self, catching_up: Backfill) -> None:
-        self._catching_up, self._stepper = catching_up, catching_up.stepper
-        self._references = dict[int, Array]()
-        self._ids = np.full(MAX_TRACKS, -1)
+    def __init__(self, backfill: Backfill) -> None:
+        self._backfill = backfill
+        self._stepper = backfill.stepper
+        self._table = backfill.stepper.table
+        self._group = backfill.main
+        # By slot.
+        self._references: dict[int, Array] = {}
+        self._reference_ids = np.full(MAX_TRACKS, -1)  # the tracks that they were cut for
         self._checked_us = np.zeros(MAX_TRACKS, np.int64)
         self._look_alike_px = np.zeros(MAX_TRACKS)  # 0 until it is needed
 
-    def remember(self, slots: Array, seeds: Array, grey: Array) -> None:
-        """Cut the references of tracks that start at `ROW`s."""
-        image, size = matching.log_image(grey), (matching.REFERENCE_PX,) * 2
-        for slot, centre in zip(slots.tolist(), positions(seeds).tolist(), strict=True):
-            self._references[slot] = cv2.getRectSubPix(image, size, centre)
-        self._ids[slots], self._checked_us[slots] = seeds["id"], seeds["t_us"]
+    def add_references(self, slots: Array, seeds: Array, grey: Array) -> None:
+        """Cut the references of tracks that start at the `ROW`s `seeds`."""
+        image = matching.log_image(grey)
+        for slot, xy in zip(slots.tolist(), positions(seeds), strict=True):
+            self._references[slot] = matching.cut_reference(image, xy)
+        self._reference_ids[slots] = seeds["id"]
+        self._checked_us[slots] = seeds["t_us"]
         self._look_alike_px[slots] = 0
 
-    def use(self, frame: Frame) -> None:
-        """Check the main lane's tracks against a frame that has just taken effect."""
-        lane, table = self._catching_up.lane, self._stepper.table
-        slots = lane.slots[np.argsort(self._checked_us[lane.slots], kind="stable")]
-        tracks, waited_us = table.tracks.take(slots), frame.t_us - self._checked_us[slots]
-        known = (self._ids[slots] == tracks["id"]) & (waited_us > 0)
-        resting = known & (tracks["state"] == State.TRACKING) & (waited_us >= _CHECK_INTERVAL_US)
-        for t_us in (frame.t_us - frame.exposure_us // 2 - _STAMP_DOUBT_US, frame.t_us):
-            moved_px = np.hypot(*(table.positions_at(slots, t_us) - positions(tracks)).T)
+    def check_tracks(self, frame: Frame) -> None:
+        """Check the tracks against a frame that has just taken effect."""
+        resting, coasting = self._tracks_to_check(frame)
+        budget = self._group.budget
+        if len(resting) + len(coasting) == 0 or (budget and budget.is_low):
+            return
+        image = matching.log_image(frame.image)
+        self._checked_us[resting] = frame.t_us
+        self._checked_us[coasting] = frame.t_us
+        if len(resting):
+            self._correct(image, resting, frame.t_us)
+        if len(coasting) and self._backfill.can_start_at(frame.t_us):
+            self._find_again(image, coasting, frame.t_us)
+
+    def _tracks_to_check(self, frame: Frame) -> tuple[Array, Array]:
+        """Return the slots of the resting and of the coasting tracks, longest unchecked first."""
+        slots = self._group.slots
+        slots = slots[np.argsort(self._checked_us[slots], kind="stable")]
+        tracks = self._table.tracks.take(slots)
+        unchecked_us = frame.t_us - self._checked_us[slots]
+        eligible = (self._reference_ids[slots] == tracks["id"]) & (unchecked_us > 0)
+        resting = (tracks["state"] == State.TRACKING) & (unchecked_us >= _CORRECTION_INTERVAL_US)
+        for t_us in (frame.t_us - frame.exposure_us // 2 - _STAMP_ERROR_US, frame.t_us):
+            moved_px = np.hypot(*(self._table.positions_at(slots, t_us) - positions(tracks)).T)
             resting &= moved_px < _RESTING_PX
         coasting = (tracks["state"] == State.COASTING) & (tracks["measured_us"] < frame.t_us)
-        missing = slots[known & coasting][:_MOST_SEARCHES]
-        if (resting.any() or len(missing)) and not (lane.budget and lane.budget.is_spent):
-            image = matching.log_image(frame.image)
-            self._checked_us[slots[resting]] = self._checked_us[missing] = frame.t_us
-            if resting.any():
-                self._correct(image, slots[resting], frame.t_us)
-            if len(missing) and self._catching_up.can_start_at(frame.t_us):
-                self._find(image, missing, frame.t_us)
-
-    def _poses_at(self, slots: Array, t_us: int) -> Array:
-        estimates, table = at_rest(np.zeros((len(slots), 2))), self._stepper.table
-        _write_poses(table.tracks, table.trails, slots, t_us, estimates)
-        return estimates
+        return slots[eligible & resting], slots[eligible & coasting][:_MOST_SEARCHES]
 
     def _correct(self, image: Array, slots: Array, t_us: int) -> None:
-        estimates = self._poses_at(slots, t_us)
-        before = positions(estimates)
-        likeness = _refine_all(image, np.array([self._references[s] for s in slots]), estimates)
-        correction_px = np.hypot(*(positions(estimates) - before).T)
-        sure = (likeness >= _CORRECTING_LIKENESS) & (estimates["sigma_px"] <= _CORRECTING_SIGMA_PX)
+        estimates = self._table.poses_at(slots, t_us)
+        old_xy = positions(estimates)
+        ncc = _refine_all(image, np.array([self._references[slot] for slot in slots]), estimates)
+        correction_px = np.hypot(*(positions(estimates) - old_xy).T)
+        sure = (ncc >= _CORRECTION_NCC) & (estimates["sigma_px"] <= _CORRECTION_SIGMA_PX)
         sure &= correction_px >= np.maximum(_LEAST_CORRECTION_PX, 2 * estimates["sigma_px"])
         sure &= correction_px <= _LARGEST_CORRECTION_PX
-        slots, now_us = slots[sure], self._catching_up.lane.now_us
-        self._stepper.table.rewind(slots, estimates[sure], t_us)
-        self._stepper.tracker.place(slots, estimates[sure], now_us)
-        self._stepper.windows["deadline_us"][slots] = now_us  # for its row
+        corrected = slots[sure]
+        now_us = self._group.now_us
+        self._table.rewind(corrected, estimates[sure], t_us)
+        self._stepper.tracker.place(corrected, estimates[sure], now_us)
+        self._stepper.set_deadline(corrected, now_us)  # so that each gets a row
 
-    def _find(self, image: Array, slots: Array, t_us: int) -> None:
-        estimates, tracks = self._poses_at(slots, t_us), self._stepper.table.tracks
+    def _find_again(self, image: Array, slots: Array, t_us: int) -> None:
+        estimates = self._table.poses_at(slots, t_us)
         found = np.zeros(len(slots), bool)
-        for index, (slot, xy) in enumerate(zip(slots, positions(estimates), strict=True)):
-            reference, estimate = self._references[slot], estimates[index]
-            self._look_alike_px[slot] = self._look_alike_px[slot] or matching.look_alike_px(
-                reference, _LIKENESS - _LEAD_OVER_OTHERS
+        for index, slot in enumerate(slots):
+            found[index] = self._search(image, slot, estimates[index], t_us)
+        if found.any():
+            self._restart(slots[found], estimates[found], t_us)
+
+    def _search(self, image: Array, slot: int, estimate: Record, t_us: int) -> bool:
+        """Move an `ESTIMATE` to a track's match in a frame; return whether it is beyond doubt."""
+        reference = self._references[slot]
+        if not self._look_alike_px[slot]:
+            self._look_alike_px[slot] = matching.nearest_look_alike_px(
+                reference, _FOUND_NCC - _FOUND_MARGIN
             )
-            carried = tracks["known_us"][slot] >= t_us
-            reach_px = 3 * tracks["sigma_px"][slot] if carried else _MOST_REACH_PX
-            if not carried and self._look_alike_px[slot] < _MOST_REACH_PX:
-                continue  # a frame cannot tell which of them it is
-            patch = matching.warped(reference, estimate["warp"])
-            reach_px = int(np.clip(reach_px, _LEAST_REACH_PX, _MOST_REACH_PX))
-            (estimate["x"], estimate["y"]), best, other = matching.search(
-                image, patch, xy, reach_px
-            )
-            if best - other >= _LEAD_OVER_OTHERS:
-                likeness = matching.refine(image, patch, estimate)
-                # Refining can slide out of the searched area, on to something else.
-                off_px = math.dist(xy, (estimate["x"], estimate["y"]))
-                found[index] = likeness >= _LIKENESS and off_px <= reach_px + _REACH_SLACK_PX
-        found &= estimates["sigma_px"] <= _FOUND_SIGMA_PX
-        self._restart(slots[found], estimates[found], t_us)
+        track = self._table.tracks[slot]
+        if track["last_update_us"] >= t_us:  # its neighbours predict where it is
+            reach_px = int(np.clip(3 * track["sigma_px"], _LEAST_REACH_PX, _MOST_REACH_PX))
+        elif self._look_alike_px[slot] < _MOST_REACH_PX:
+            return False  # a frame cannot tell which of the two it is
+        else:
+            reach_px = _MOST_REACH_PX
+        expected_xy = (estimate["x"], estimate["y"])
+        ncc = matching.locate(image, reference, estimate, reach_px, _FOUND_MARGIN)
+        # Refinement can slide out of the searched area, on to something else.
+        distance_px = math.dist(expected_xy, (estimate["x"], estimate["y"]))
+        return bool(
+            ncc >= _FOUND_NCC
+            and distance_px <= reach_px + _REACH_TOLERANCE_PX
+            and estimate["sigma_px"] <= _FOUND_SIGMA_PX
+        )
 
     def _restart(self, slots: Array, estimates: Array, t_us: int) -> None:
-        """Go back to the frame's time, and through the events since then again."""
-        if len(slots) == 0:
-            return
-        lane, stepper = self._catching_up.lane, self._stepper
-        order, lane.slots = lane.slots, np.setdiff1d(lane.slots, slots)
-        stepper.table.rewind(slots, estimates, t_us)
-        stepper.tracker.place(slots, estimates, t_us)
-        stepper.flush(slots, t_us)
-        side = self._catching_up.run(slots, t_us, lane.now_us, tell_losses=True)
-        stepper.windows["deadline_us"][side.slots] = lane.now_us  # for its state and its row
-        lane.slots = order[np.isin(order, [*lane.slots, *side.slots])]
+        """Put tracks back at the frame's time, and run them through the events since then."""
+        main = self._group
+        oldest_first = main.slots
+        main.slots = np.setdiff1d(main.slots, slots)
+        self._table.rewind(slots, estimates, t_us)
+        self._stepper.tracker.place(slots, estimates, t_us)
+        self._stepper.flush(slots, t_us)
+        restarted = self._backfill.catch_up(slots, t_us, main.now_us, report_losses=True)
+        self._stepper.set_deadline(restarted.slots, main.now_us)  # for a new state and a row
+        main.slots = oldest_first[np.isin(oldest_first, [*main.slots, *restarted.slots])]
 
 
 def warm_up() -> None:
-    """Compile or load this module's kernels, which no first tick needs."""
-    table, slots = TrackTable((1, 1)), np.zeros(1, np.int64)
+    """Compile or load the matching kernels, which the first ticks do not reach."""
     references = np.zeros((1, matching.REFERENCE_PX, matching.REFERENCE_PX), np.float32)
-    estimates = at_rest(table.positions_at(slots, 0))
-    _write_poses(table.tracks, table.trails, slots[:0], 0, estimates)
-    _refine_all(references[0], references, estimates)
-    matching.refine(references[0], matching.warped(references[0], np.eye(2)), estimates[0])
+    image = references[0]
+    estimates = at_rest(np.zeros((1, 2)))
+    _refine_all(image, references, estimates)
+    matching.refine(image, matching.warped(references[0], np.eye(2)), estimates[0])

@@ -1,22 +1,25 @@
-"""Recent frames, each of which takes effect a fixed delay of event time after its stamp."""
+"""Keep recent frames. Each takes effect a fixed delay of event time after its stamp.
+
+The delay makes tracks independent of when a frame really arrived, so long as it was in time.
+"""
 
 import bisect
 from collections import deque
 
 from gostop_ros.core.records import Frame
+from gostop_ros.tracking.event_ring import NEVER_US
 
 MEMORY_US = 2_000_000  # how old a frame may be that a point is chosen in
-NEVER_US = 1 << 62
 _MOST_FRAMES = 256
 _STAMP_TOLERANCE_US = 1000
 
 
 class FrameStore:
-    """The delay makes tracks independent of when a frame really came, so long as it was in time."""
+    """The frames that wait to take effect, and the recent ones that have. All are grey."""
 
     def __init__(self, delay_us: int) -> None:
         self.delay_us = delay_us
-        self.late = 0
+        self.late = 0  # frames that were dropped
         self._waiting: deque[Frame] = deque(maxlen=_MOST_FRAMES)
         self._in_effect: deque[Frame] = deque(maxlen=_MOST_FRAMES)
 
@@ -32,7 +35,7 @@ class FrameStore:
         return frames[-1] if frames else None
 
     def add(self, frame: Frame, now_us: int) -> None:
-        """Take a frame, unless its time has passed."""
+        """Keep a frame, unless it should have taken effect already or is out of order."""
         if frame.t_us + self.delay_us < now_us or (self.newest and frame.t_us <= self.newest.t_us):
             self.late += 1
         else:
@@ -48,23 +51,26 @@ class FrameStore:
         self._in_effect.extend(due)
         return due
 
-    def reach(self, t_us: int) -> bool:
-        """Whether a frame in effect shows a time or follows it, so that no better one will come."""
+    def has_reached(self, t_us: int) -> bool:
+        """Return whether a frame in effect covers a time or follows it, so no better will come."""
         if not self._in_effect:
             return False
-        return self._in_effect[-1].t_us >= t_us or shows(self._in_effect[-1], t_us)
+        newest = self._in_effect[-1]
+        return newest.t_us >= t_us or exposure_covers(newest, t_us)
 
     def frame_for(self, t_us: int, waiting_too: bool = False) -> Frame | None:
-        """The frame that shows a time; else the last one before it; else the first after it."""
-        frames = [*self._in_effect, *(self._waiting if waiting_too else ())]
+        """Return the frame that covers a time; else the last before it; else the first after it."""
+        frames = list(self._in_effect)
+        if waiting_too:
+            frames += self._waiting
         if not frames:
             return None
         after = bisect.bisect_left(frames, t_us, key=lambda frame: frame.t_us)
-        near = frames[max(after - 1, 0) : after + 1]
-        nearest = min(near, key=lambda frame: abs(frame.t_us - t_us))
-        return nearest if shows(nearest, t_us) else near[0]
+        adjacent = frames[max(after - 1, 0) : after + 1]
+        nearest = min(adjacent, key=lambda frame: abs(frame.t_us - t_us))
+        return nearest if exposure_covers(nearest, t_us) else adjacent[0]
 
 
-def shows(frame: Frame, t_us: int) -> bool:
-    """Whether a time lies in the frame's exposure."""
+def exposure_covers(frame: Frame, t_us: int) -> bool:
+    """Return whether a time lies in the frame's exposure."""
     return abs(frame.t_us - t_us) <= frame.exposure_us // 2 + _STAMP_TOLERANCE_US

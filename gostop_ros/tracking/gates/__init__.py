@@ -1,4 +1,4 @@
-"""Gates say, for each patch, go (keep buffering) or stop (step the tracker and flush)."""
+"""A gate says, for each window, go (keep buffering) or stop (step the tracker and flush)."""
 
 from typing import Protocol
 
@@ -15,5 +15,5 @@ class Gate(Protocol):
     rule: AskRule
     description: str
 
-    def decide(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
-        """Return a mask over `slots` that is true for stop."""
+    def decide(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
+        """Return a mask over `slots` that is true for stop. `windows` is indexed by slot."""

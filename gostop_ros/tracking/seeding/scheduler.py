@@ -1,79 +1,95 @@
-"""When to look for new features, and where: in frames while they show any, else in the events."""
+"""Decide when to detect features, and where: in frames while they show any, else in the events."""
 
 import numpy as np
 
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.settings import TrackingSettings
-from gostop_ros.tracking.event_ring import CAPACITY, LONG_AGO_US, serials_between
-from gostop_ros.tracking.frames.store import NEVER_US
+from gostop_ros.tracking.event_ring import LONG_AGO_US, NEVER_US, RingView, serials_between
 from gostop_ros.tracking.seeding.corners import Detector, corner_strength, event_corner_strength
-from gostop_ros.tracking.tick import Stepper, TrackBatch
+from gostop_ros.tracking.tick import Stepper, TrackGroup
 
-_INTERVAL_US = 100_000
+_INTERVAL_US = 100_000  # between detections
+# How long to wait for a frame that shows corners, before detecting in the events.
 _FIRST_FRAME_WAIT_US = 200_000
 _NEXT_FRAME_WAIT_US = 1_000_000
-# A corner is looked for in the first part of the latest events. The rest let it prove itself.
+# Corners are detected in the first part of the latest events, and then tested on the rest.
 _SPAN_US = 400_000
 _SPAN_EVENTS_PER_PIXEL = 2.0
-_FIRST_PART = 0.3
+_DETECTION_FRACTION = 0.3
 _NO_CORNERS = np.empty((0, 2))
 
 
 class DetectionScheduler:
-    """Finds corners that bring a lane's tracks up to a number."""
+    """Detects corners that bring a group's tracks up to a number.
 
-    def __init__(self, stepper: Stepper, lane: TrackBatch, settings: TrackingSettings) -> None:
-        self._stepper, self._lane, self._settings = stepper, lane, settings
+    Attributes:
+        events_due_us: When `detect_in_events` should next be called.
+    """
+
+    def __init__(self, stepper: Stepper, group: TrackGroup, settings: TrackingSettings) -> None:
+        self._stepper = stepper
+        self._group = group
+        self._settings = settings
         self._detector = Detector(stepper.size, settings.detect_region, settings.detect_mask)
         self._frame_due_us = LONG_AGO_US if settings.detect else NEVER_US
-        self._start_us: int | None = None
+        self._stream_start_us: int | None = None
         self._last_frame_us = LONG_AGO_US
         self.events_due_us = NEVER_US
 
-    def note_start(self, t_us: int) -> None:
-        """Start waiting for a first frame, unless that has been done."""
-        if self._start_us is None:
-            self._start_us, frames_are_off = t_us, self._settings.frames == "none"
+    def note_stream_start(self, t_us: int) -> None:
+        """Start waiting for a first frame. Only the first call counts."""
+        if self._stream_start_us is not None:
+            return
+        self._stream_start_us = t_us
+        if self._settings.frames == "none":
+            wait_us = 0
+        else:
             wait_us = _FIRST_FRAME_WAIT_US + round(1000 * self._settings.frame_delay_ms)
-            self._wait_for_frames(t_us + (0 if frames_are_off else wait_us))
+        self._schedule_event_detection(t_us + wait_us)
 
     def frames_may_come(self, t_us: int) -> bool:
-        """Whether the stream is young, or had a frame not long before a time."""
-        young = self._start_us is None or t_us - self._start_us < _FIRST_FRAME_WAIT_US
-        return young or t_us - self._last_frame_us < _NEXT_FRAME_WAIT_US
+        """Return whether, at a time, the stream had only just begun or had lately had a frame."""
+        start_us = self._stream_start_us
+        just_begun = start_us is None or t_us - start_us < _FIRST_FRAME_WAIT_US
+        return just_begun or t_us - self._last_frame_us < _NEXT_FRAME_WAIT_US
 
-    def in_frame(self, frame: Frame, total: int) -> Array:
-        """Corners of a frame that has just taken effect."""
+    def detect_in_frame(self, frame: Frame, total: int) -> Array:
+        """Return (n, 2) new corners in a frame that has just taken effect, if any are due."""
         self._last_frame_us = frame.t_us
-        if len(self._lane.slots) >= total:
-            self._wait_for_frames(frame.t_us + _NEXT_FRAME_WAIT_US)
-        if len(self._lane.slots) >= total or frame.t_us < self._frame_due_us:
+        if len(self._group.slots) >= total:
+            self._schedule_event_detection(frame.t_us + _NEXT_FRAME_WAIT_US)
+            return _NO_CORNERS
+        if frame.t_us < self._frame_due_us:
             return _NO_CORNERS
         self._frame_due_us = frame.t_us + _INTERVAL_US
         if self._settings.frames == "first":
-            self._frame_due_us = self.events_due_us = NEVER_US
-        taken_xy = self._stepper.table.positions_at(self._lane.slots, frame.t_us)
+            self._frame_due_us = NEVER_US
+            self.events_due_us = NEVER_US
+        taken_xy = self._stepper.table.positions_at(self._group.slots, frame.t_us)
         strength = corner_strength(frame.image)
-        corners = self._detector.peaks(strength, taken_xy, total)
-        if len(corners) or len(self._detector.peaks(strength, _NO_CORNERS, 1)):
-            self._wait_for_frames(frame.t_us + _NEXT_FRAME_WAIT_US)  # a black one does not count
+        corners = self._detector.select(strength, taken_xy, total)
+        # A frame that shows no corner at all, such as a black one, does not hold off the events.
+        if len(corners) or len(self._detector.select(strength, _NO_CORNERS, 1)):
+            self._schedule_event_detection(frame.t_us + _NEXT_FRAME_WAIT_US)
         return corners
 
-    def in_events(self, total: int) -> tuple[Array, int]:
-        """Corners of the latest events, and the time at which they were there."""
-        history, now_us = self._stepper.history, self._lane.now_us
-        self._wait_for_frames(now_us)
-        first, last = serials_between(history.ring, self._lane.read, now_us - _SPAN_US, now_us)
-        first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * np.prod(history.size)))
-        count = round(_FIRST_PART * (last - first))
-        if len(self._lane.slots) >= total or count == 0:
+    def detect_in_events(self, total: int) -> tuple[Array, int]:
+        """Return (n, 2) new corners in the latest events, and the time at which they were there."""
+        ring = self._stepper.ring
+        now_us = self._group.now_us
+        self._schedule_event_detection(now_us)
+        already_read = RingView(ring.ring, self._group.read)
+        first, last = serials_between(already_read, now_us - _SPAN_US, now_us)
+        first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * np.prod(ring.size)))
+        count = round(_DETECTION_FRACTION * (last - first))
+        if len(self._group.slots) >= total or count == 0:
             return _NO_CORNERS, now_us
-        events = history.ring.take(np.arange(first, first + count) % CAPACITY)
+        events = ring.take(first, first + count)
         t_us = int(events["t_us"][count // 2])
-        taken_xy = self._stepper.table.positions_at(self._lane.slots, t_us)
-        strength = event_corner_strength(events, history.size)
-        return self._detector.peaks(strength, taken_xy, total), t_us
+        taken_xy = self._stepper.table.positions_at(self._group.slots, t_us)
+        strength = event_corner_strength(events, ring.size)
+        return self._detector.select(strength, taken_xy, total), t_us
 
-    def _wait_for_frames(self, until_us: int) -> None:
-        if self._frame_due_us != NEVER_US:
-            self.events_due_us = (until_us // _INTERVAL_US + 1) * _INTERVAL_US - 1
+    def _schedule_event_detection(self, after_us: int) -> None:
+        if self._frame_due_us != NEVER_US:  # or detection is off
+            self.events_due_us = (after_us // _INTERVAL_US + 1) * _INTERVAL_US - 1

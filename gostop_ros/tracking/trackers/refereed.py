@@ -13,7 +13,7 @@ from gostop_ros.tracking.trackers.align import AlignTracker
 _SURE_HEALTH = 0.7
 _OVERRULED_PX = 2.5
 _RETRIED_PX = 1.5
-_NEITHER, _NETWORK, _REFEREE = 0, 1, 2
+_NEITHER, _NETWORK, _REFEREE = range(3)
 
 
 @kernel
@@ -25,14 +25,16 @@ def _judge(proposals: Array, verdicts: Array) -> Array:
         apart_px = math.hypot(proposal.x - verdict.x, proposal.y - verdict.y)
         if apart_px <= _RETRIED_PX:
             pass
-        elif not verdict.following and verdict.health < _SURE_HEALTH <= proposal.health:
+        elif not verdict.is_inlier and verdict.fit_score < _SURE_HEALTH <= proposal.fit_score:
             to_move[index] = _REFEREE  # it will see whether the next events fit there
             verdict.visibility = 0
         elif not apart_px <= _OVERRULED_PX:
-            to_move[index] = _NETWORK if verdict.following else _NEITHER
+            to_move[index] = _NETWORK if verdict.is_inlier else _NEITHER
             continue
-        verdict.x, verdict.y = proposal.x, proposal.y
-        verdict.vx_px_s, verdict.vy_px_s = proposal.vx_px_s, proposal.vy_px_s
+        verdict.x = proposal.x
+        verdict.y = proposal.y
+        verdict.vx_px_s = proposal.vx_px_s
+        verdict.vy_px_s = proposal.vy_px_s
         verdict.sigma_px = math.hypot(verdict.sigma_px, min(apart_px, _OVERRULED_PX) / 2)
     return to_move
 
@@ -44,9 +46,11 @@ class RefereedTracker:
     """
 
     def __init__(self, network: Tracker) -> None:
-        self.description, self.most_tracks = network.description, network.most_tracks
-        self._network, self._referee = network, AlignTracker()
-        self._framed = np.zeros(self.most_tracks, bool)
+        self.description = network.description
+        self.capacity = network.capacity
+        self._network = network
+        self._referee = AlignTracker()
+        self._framed = np.zeros(self.capacity, bool)
 
     def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
         """Seed both."""
@@ -55,12 +59,14 @@ class RefereedTracker:
         if grey is not None:
             self._network.seed(slots, xy, grey, t_us)
 
-    def step(self, slots: Array, windows: Array, history: EventRing, now_us: int) -> Array:
+    def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Step both, and settle any difference."""
-        estimates, framed = self._referee.step(slots, windows, history, now_us), self._framed[slots]
+        estimates = self._referee.step(slots, windows, ring, now_us)
+        framed = self._framed[slots]
         if framed.any():
-            slots, verdicts = slots[framed], estimates[framed]
-            to_move = _judge(self._network.step(slots, windows, history, now_us), verdicts)
+            slots = slots[framed]
+            verdicts = estimates[framed]
+            to_move = _judge(self._network.step(slots, windows, ring, now_us), verdicts)
             estimates[framed] = verdicts
             for who, tracker in ((_NETWORK, self._network), (_REFEREE, self._referee)):
                 if (moved := to_move == who).any():
@@ -71,8 +77,3 @@ class RefereedTracker:
         """Place both."""
         self._referee.place(slots, estimates, t_us)
         self._network.place(slots, estimates, t_us)
-
-    def release(self, slots: Array) -> None:
-        """Release both."""
-        self._referee.release(slots)
-        self._network.release(slots)

@@ -41,7 +41,8 @@ def _stray_px(track: Record, trail: Array, mate: Record, mate_trail: Array, t_us
         mate_then_x, mate_then_y, mate_then = position_at(mate, mate_trail, then_us)
         if trail[then].weight and mate_trail[mate_then].weight:
             a, b, c, d = times_inverse(trail[now].warp, trail[then].warp)
-            dx, dy = mate_then_x - then_x, mate_then_y - then_y
+            dx = mate_then_x - then_x
+            dy = mate_then_y - then_y
             stray_px = math.hypot(x + a * dx + b * dy - mate_x, y + c * dx + d * dy - mate_y)
             worst_px = max(worst_px, stray_px)
     return worst_px
@@ -52,8 +53,10 @@ def gather(
     company: Record, slot: int, t_us: int, tracks: Array, trails: Array, all_slots: Array
 ) -> None:
     """Note the nearest tracks that were sound at a time, and had moved as one with this one."""
-    track, trail = tracks[slot], trails[slot]
-    company.t_us, company.count = t_us, 0
+    track = tracks[slot]
+    trail = trails[slot]
+    company.t_us = t_us
+    company.count = 0
     company.x, company.y, then = position_at(track, trail, t_us)
     company.warp[:] = trail[then].warp
     distances_px = np.empty(len(all_slots))
@@ -61,7 +64,8 @@ def gather(
         distances_px[index] = math.hypot(tracks[other].x - track.x, tracks[other].y - track.y)
     for _ in range(min(len(all_slots), 2 * _MATES)):
         nearest = distances_px.argmin()
-        other, distance_px = all_slots[nearest], distances_px[nearest]
+        other = all_slots[nearest]
+        distance_px = distances_px[nearest]
         distances_px[nearest] = np.inf
         x, y, then = position_at(tracks[other], trails[other], t_us)
         point = trails[other, then]
@@ -71,8 +75,12 @@ def gather(
         stray = stray_px / (_STRAY_PX + _STRAY_PER_PX * distance_px)
         if stray < 2:
             mate = company.mates[company.count]
-            mate.slot, mate.id, mate.x, mate.y = other, tracks[other].id, x, y
-            mate.weight, mate.warp[:] = point.weight / (1 + stray**4), point.warp
+            mate.slot = other
+            mate.id = tracks[other].id
+            mate.x = x
+            mate.y = y
+            mate.weight = point.weight / (1 + stray**4)
+            mate.warp[:] = point.warp
             company.count += 1
 
 
@@ -81,7 +89,8 @@ def has_companion(
     slot: int, tracks: Array, trails: Array, all_slots: Array, near_px: float
 ) -> bool:
     """Whether a trusted track nearby has been moving as one with this one, up to its last stop."""
-    track, trail = tracks[slot], trails[slot]
+    track = tracks[slot]
+    trail = trails[slot]
     t_us = trail[track.stops % TRAIL_LENGTH].t_us
     for other in all_slots:
         mate = tracks[other]
@@ -101,18 +110,26 @@ def has_companion(
 
 # A witness is a row: where a mate was from the track, where it is now, its warp since then and
 # the doubt of that, its velocity, and its weight.
-_OFFSET, _NOW, _WARP, _WARP_SIGMA_AT, _VELOCITY, _WEIGHT = 0, 2, 4, 8, 9, 11
+_OFFSET = 0
+_NOW = 2
+_WARP = 4
+_WARP_SIGMA_AT = 8
+_VELOCITY = 9
+_WEIGHT = 11
 
 
 @kernel
 def _witnesses(company: Record, tracks: Array, trails: Array, now_us: int) -> Array:
-    rows, count = np.empty((company.count, _WEIGHT + 1)), 0
+    rows = np.empty((company.count, _WEIGHT + 1))
+    count = 0
     for mate in company.mates[: company.count]:
-        track, row = tracks[mate.slot], rows[count]
+        track = tracks[mate.slot]
+        row = rows[count]
         row[_NOW], row[_NOW + 1], now = position_at(track, trails[mate.slot], now_us)
         point = trails[mate.slot, now]
         if track.id == mate.id and not track.loss and point.weight:
-            row[_OFFSET], row[_OFFSET + 1] = mate.x - company.x, mate.y - company.y
+            row[_OFFSET] = mate.x - company.x
+            row[_OFFSET + 1] = mate.y - company.y
             row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3] = times_inverse(
                 point.warp, mate.warp
             )
@@ -120,7 +137,8 @@ def _witnesses(company: Record, tracks: Array, trails: Array, now_us: int) -> Ar
                 row[_WARP], row[_WARP + 1], row[_WARP + 2], row[_WARP + 3]
             )
             row[_WARP_SIGMA_AT] = _WARP_SIGMA + _WARP_SIGMA_PER_CHANGE * change
-            row[_VELOCITY], row[_VELOCITY + 1] = track.vx_px_s, track.vy_px_s
+            row[_VELOCITY] = track.vx_px_s
+            row[_VELOCITY + 1] = track.vy_px_s
             sigma_px = _MATE_SIGMA_PX + _MATE_SIGMA_PER_PX * math.hypot(row[0], row[1])
             row[_WEIGHT] = min(mate.weight, point.weight) / sigma_px**2
             count += 1
@@ -130,13 +148,16 @@ def _witnesses(company: Record, tracks: Array, trails: Array, now_us: int) -> Ar
 @kernel
 def _first_agreement(rows: Array) -> Array:
     """Each witness says by its own warp where the track is. Weigh each by the likeliest one's."""
-    says, slack = np.empty((len(rows), 2)), np.empty(len(rows))
+    says = np.empty((len(rows), 2))
+    slack = np.empty(len(rows))
     for index, row in enumerate(rows):
         for axis in range(2):
             turned = row[_WARP + 2 * axis] * row[0] + row[_WARP + 2 * axis + 1] * row[1]
             says[index, axis] = row[_NOW + axis] - turned
         slack[index] = (_STRAY_PX + row[_WARP_SIGMA_AT] * math.hypot(row[0], row[1])) ** 2
-    best, best_votes, agreement = np.ones(len(rows)), 0.0, np.empty(len(rows))
+    best = np.ones(len(rows))
+    best_votes = 0.0
+    agreement = np.empty(len(rows))
     for leader in range(len(rows)):
         votes = 0.0
         for index in range(len(rows)):
@@ -146,16 +167,19 @@ def _first_agreement(rows: Array) -> Array:
             agreement[index] = 1 / (1 + (apart / (slack[index] + slack[leader])) ** 2)
             votes += agreement[index] * rows[index, _WEIGHT]
         if votes > best_votes:
-            best[:], best_votes = agreement, votes
+            best[:] = agreement
+            best_votes = votes
     return best
 
 
 @kernel
 def _fit_affine(rows: Array, agreement: Array, system: Array) -> None:
     """Leave in columns 3 and 4, for x and y: the track's place, and the warp's two terms."""
-    system[:], total = 0, 1e-9
+    system[:] = 0
+    total = 1e-9
     for index, row in enumerate(rows):
-        weight, terms = agreement[index] * row[_WEIGHT], (1.0, row[0], row[1])
+        weight = agreement[index] * row[_WEIGHT]
+        terms = (1.0, row[0], row[1])
         total += weight
         for i in range(3):
             for j in range(3):
@@ -174,11 +198,13 @@ def _fit_affine(rows: Array, agreement: Array, system: Array) -> None:
 @kernel
 def carry(company: Record, tracks: Array, trails: Array, now_us: int, guess: Record) -> None:
     """Write the pose, velocity and `sigma_px` of an `ESTIMATE`; that is infinite with no mates."""
-    rows, system = _witnesses(company, tracks, trails, now_us), np.empty((3, 5))
+    rows = _witnesses(company, tracks, trails, now_us)
+    system = np.empty((3, 5))
     if len(rows) == 0:
         guess.sigma_px = np.inf
         return
-    agreement, misfit = _first_agreement(rows), 0.0
+    agreement = _first_agreement(rows)
+    misfit = 0.0
     for _ in range(3):
         _fit_affine(rows, agreement, system)
         misfit = 0.0
@@ -190,7 +216,8 @@ def carry(company: Record, tracks: Array, trails: Array, now_us: int, guess: Rec
             agreement[index] = 1 / (1 + (miss_px2 * row[_WEIGHT] / 6) ** 2)
             misfit += agreement[index] * miss_px2 * row[_WEIGHT] / 2
     weights = agreement * rows[:, _WEIGHT]
-    guess.x, guess.y = system[0, 3], system[0, 4]
+    guess.x = system[0, 3]
+    guess.y = system[0, 4]
     for i in range(2):
         for j in range(2):
             guess.warp[i, j] = system[1, 3 + i] * company.warp[0, j]

@@ -9,6 +9,7 @@ import math
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import distance_from_identity, times_inverse
+from gostop_ros.tracking.trackers import Template
 from gostop_ros.tracking.tracks import State
 from gostop_ros.tracking.validation import neighbours
 
@@ -48,14 +49,19 @@ def _warp_change(warp: Array, before: Array) -> float:
 
 @kernel
 def _moves_by_itself(
-    slot: int, estimate: Record, guess: Record, company: Record,
-    tracks: Array, trails: Array, all_slots: Array,
-) -> bool:  # fmt: skip
+    slot: int,
+    estimate: Record,
+    guess: Record,
+    company: Record,
+    tracks: Array,
+    trails: Array,
+    all_slots: Array,
+) -> bool:
     """Whether a healthy track that has left its neighbours is on another object."""
-    if estimate.health >= _FLAWLESS_HEALTH and estimate.sigma_px <= _FLAWLESS_SIGMA_PX:
+    if estimate.fit_score >= _FLAWLESS_HEALTH and estimate.sigma_px <= _FLAWLESS_SIGMA_PX:
         return True
     twist = min(_warp_change(estimate.warp, guess.warp), _warp_change(estimate.warp, company.warp))
-    if estimate.health >= _INDEPENDENT_HEALTH and twist < _SAME_WARP:
+    if estimate.fit_score >= _INDEPENDENT_HEALTH and twist < _SAME_WARP:
         return True
     return neighbours.has_companion(slot, tracks, trails, all_slots, _COMPANION_PX)
 
@@ -63,7 +69,8 @@ def _moves_by_itself(
 @kernel
 def _is_unproven(track: Record, estimate: Record) -> bool:
     """Whether nothing yet shows that what a chosen point has learned is what was chosen."""
-    return bool(estimate.self_taught and track.chosen and track.anchor_us <= track.born_us)
+    from_events = estimate.template != Template.FROM_FRAME.value
+    return bool(from_events and track.chosen and track.anchor_us <= track.born_us)
 
 
 @kernel
@@ -71,23 +78,34 @@ def _proves_itself(track: Record, estimate: Record, seed: Record) -> bool:
     """A corner at the point itself, seen from the start, is no passing edge's."""
     gone_px = math.hypot(estimate.x - seed.x, estimate.y - seed.y)
     in_time = gone_px <= _PROVING_PX or track.state == State.TRACKING.value
-    return bool(in_time and estimate.sigma_px <= _TRUSTED_SIGMA_PX and not estimate.off_centre)
+    centred = estimate.template != Template.OFF_CENTRE.value
+    return bool(in_time and estimate.sigma_px <= _TRUSTED_SIGMA_PX and centred)
 
 
 @kernel
 def _contested(
-    slot: int, estimate: Record, guess: Record, company: Record,
-    tracks: Array, trails: Array, all_slots: Array, now_us: int,
-) -> int:  # fmt: skip
-    track, apart_px = tracks[slot], math.hypot(estimate.x - guess.x, estimate.y - guess.y)
+    slot: int,
+    estimate: Record,
+    guess: Record,
+    company: Record,
+    tracks: Array,
+    trails: Array,
+    all_slots: Array,
+    now_us: int,
+) -> int:
+    track = tracks[slot]
+    apart_px = math.hypot(estimate.x - guess.x, estimate.y - guess.y)
     guessed = guess.sigma_px <= _CARRYING_SIGMA_PX
-    if estimate.blind:  # its tracker checks the guess against its first move
+    if (
+        estimate.template == Template.MISSING.value
+    ):  # its tracker checks the guess against its first move
         return MISPLACED if guessed else DOUBTED
     agreed = not guessed or apart_px <= _AGREEMENT_PX + 2 * guess.sigma_px
-    healthy = estimate.health >= _TRUSTED_HEALTH and estimate.visibility >= _TRUSTED_VISIBILITY
-    sharp, unbroken = estimate.sigma_px <= _TRUSTED_SIGMA_PX, track.broken_us < track.anchor_us
+    healthy = estimate.fit_score >= _TRUSTED_HEALTH and estimate.visibility >= _TRUSTED_VISIBILITY
+    sharp = estimate.sigma_px <= _TRUSTED_SIGMA_PX
+    unbroken = track.last_rejected_us < track.anchor_us
     if not (unbroken or guessed):  # among much that passes by, something will fit fairly well
-        healthy &= sharp and estimate.health >= _RETURNING_HEALTH
+        healthy &= sharp and estimate.fit_score >= _RETURNING_HEALTH
     unconfirmed = _is_unproven(track, estimate) and not (guessed and agreed)
     if unconfirmed and healthy and not _proves_itself(track, estimate, company):
         return CARRIED if guessed and apart_px <= _OWN_SIGMAS * estimate.sigma_px else VAGUE
@@ -97,41 +115,54 @@ def _contested(
     if vouching and estimate.visibility >= _HALF_COVERED_VISIBILITY:
         estimate.sigma_px = min(estimate.sigma_px, math.hypot(guess.sigma_px, apart_px / 2))
         return VOUCHED
-    if healthy and estimate.following and not sharp:  # the neighbours may be on another object
+    if healthy and estimate.is_inlier and not sharp:  # the neighbours may be on another object
         return CARRIED if guessed and apart_px <= _OWN_SIGMAS * estimate.sigma_px else VAGUE
     if (
         healthy
         and unbroken
         and _moves_by_itself(slot, estimate, guess, company, tracks, trails, all_slots)
     ):
-        track.anchor_us = track.candidate_us = now_us
+        track.anchor_us = now_us
+        track.candidate_us = now_us
         return TRUSTED
     if not guessed:
         return DOUBTED
-    return CARRIED if estimate.following and agreed else MISPLACED
+    return CARRIED if estimate.is_inlier and agreed else MISPLACED
 
 
 @kernel
 def judge(
-    slot: int, estimate: Record, company: Record, tracks: Array, trails: Array, all_slots: Array,
-    now_us: int, guess: Record,
-) -> tuple[int, bool]:  # fmt: skip
+    slot: int,
+    estimate: Record,
+    company: Record,
+    tracks: Array,
+    trails: Array,
+    all_slots: Array,
+    now_us: int,
+    guess: Record,
+) -> tuple[int, bool]:
     """The verdict, and whether the estimate is sound by itself. Leave any guess in `guess`."""
-    track, verdict = tracks[slot], TRUSTED
+    track = tracks[slot]
+    verdict = TRUSTED
     sharp = estimate.sigma_px <= _SOUND_SIGMA_PX
-    sound = sharp and estimate.health >= _SOUND_HEALTH
+    sound = sharp and estimate.fit_score >= _SOUND_HEALTH
     sound &= estimate.visibility >= _TRUSTED_VISIBILITY
-    on_probation = track.broken_us >= track.anchor_us or _is_unproven(track, estimate)
-    if not sound or on_probation or now_us - track.watched_us >= _WATCH_INTERVAL_US:
+    on_probation = track.last_rejected_us >= track.anchor_us or _is_unproven(track, estimate)
+    if not sound or on_probation or now_us - track.last_checked_us >= _WATCH_INTERVAL_US:
         if company.t_us != track.anchor_us:
             neighbours.gather(company, slot, track.anchor_us, tracks, trails, all_slots)
         neighbours.carry(company, tracks, trails, now_us, guess)
         verdict = _contested(slot, estimate, guess, company, tracks, trails, all_slots, now_us)
-        track.watched_us = now_us
+        track.last_checked_us = now_us
     if verdict != TRUSTED or not sharp:
         track.candidate_us = now_us
-        if verdict > VOUCHED and not estimate.blind and not estimate.following:
-            track.broken_us = now_us
+        if (
+            verdict > VOUCHED
+            and estimate.template != Template.MISSING.value
+            and not estimate.is_inlier
+        ):
+            track.last_rejected_us = now_us
     elif now_us - track.candidate_us >= _PROBATION_US:
-        track.anchor_us, track.candidate_us = track.candidate_us + 1, now_us
+        track.anchor_us = track.candidate_us + 1
+        track.candidate_us = now_us
     return verdict, sound and verdict == TRUSTED

@@ -9,86 +9,117 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gostop_ros.core.records import ROW, Array, joined
+from gostop_ros.core.records import Array, joined
 from gostop_ros.inference.network import Sparse
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.tracking.components import make_components, make_tracker
-from gostop_ros.tracking.event_ring import LOOKAHEAD
+from gostop_ros.tracking.components import Components, make_components, make_tracker
+from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.states import STATES, PolicyState, ask_rule
-from gostop_ros.tracking.tick import Stepper, TrackBatch
-from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.tracks import TRACK, State
 from gostop_ros.training.policy.config import PolicyConfig, privileged_parts, state_parts
 from gostop_ros.training.policy.episodes import Episode
 from gostop_ros.training.policy.rewards import LOST_COST_PX, REWARDS, Outcome
 
-# An observation is the policy's state, and then what only the critic sees. Counted from its end:
-SPEED, VISIBLE, ERROR, LOST, TICKS_LEFT, ASKED = range(-6, 0)
-_PRIVILEGED = {"motion": [SPEED, VISIBLE, ERROR, LOST], "time": [TICKS_LEFT]}
+# An observation is the policy's state, followed by these entries, which only the critic sees.
+_CRITIC_ENTRIES = 6
+SPEED, VISIBLE, ERROR, LOST, TICKS_LEFT, ASKED = range(-_CRITIC_ENTRIES, 0)
+_PRIVILEGED_GROUPS = {"motion": [SPEED, VISIBLE, ERROR, LOST], "time": [TICKS_LEFT]}
 
 
-class _Playing:
-    """Some of an episode's corners, tracked by one engine."""
+class _EpisodePlayer:
+    """Tracks some of an episode's corners with one engine, a tick at a time.
+
+    Attributes:
+        true_xy: (corners, ticks + 1, 2). The true positions at the end of each tick.
+        in_view: (corners, ticks + 1). Whether they are in the image.
+        visible: (corners, ticks + 1). Whether they are not occluded.
+    """
 
     def __init__(
-        self, episode: Episode, corners: Array, plan: PolicyConfig, state: PolicyState,
-        tracker: Tracker, first_slot: int,
-    ) -> None:  # fmt: skip
-        # Asked at every tick means at the first too, which may be short.
-        gate, tick_us = FixedGate(ask_rule(min(plan.asked_every_us, 1)), "actions"), plan.tick_us
-        self._stepper = Stepper(episode.size, tick_us, gate, tracker, plan.referee)
-        self._state, self._slots = state, first_slot + np.arange(len(corners))
-        self.tracks = self._stepper.table.tracks[first_slot : first_slot + len(corners)]
-        truth, start_us = episode.truth, episode.frame.t_us
-        self._tick_ends_us = (start_us // tick_us + 1 + np.arange(plan.ticks + 1)) * tick_us
+        self,
+        episode: Episode,
+        corners: Array,
+        config: PolicyConfig,
+        components: Components,
+        first_slot: int,
+    ) -> None:
+        settings = TrackingSettings(tick_ms=config.tick_ms, referee=config.referee)
+        self.engine = Engine(episode.size, settings, parts=components)
+        self.engine.start_tracks(episode.frame, episode.truth.xy[corners, 0], first_slot)
+        start_us = episode.frame.t_us
+        tick_numbers = start_us // config.tick_us + 1 + np.arange(config.ticks + 1)
+        self._tick_ends_us = tick_numbers * config.tick_us
         cuts = np.searchsorted(episode.events["t_us"], self._tick_ends_us)
-        self._events = np.split(episode.events, cuts)
-        steps = np.ix_(corners, (self._tick_ends_us - start_us) // STEP_US)
-        self.truth = truth.xy[steps], truth.in_view[steps], truth.visible[steps]
-        seeds = np.zeros(len(corners), ROW)
-        seeds["t_us"], (seeds["x"], seeds["y"]) = start_us, truth.xy[corners, 0].T
-        self._stepper.start(seeds, self._slots, episode.frame.image, chosen=True)
-        self._lane = TrackBatch.starting_at(self._slots, 0, start_us)
-        self._asked = self._slots[:0]
+        self._events_by_tick = np.split(episode.events, cuts)
+        samples = np.ix_(corners, (self._tick_ends_us - start_us) // STEP_US)
+        self.true_xy = episode.truth.xy[samples]
+        self.in_view = episode.truth.in_view[samples]
+        self.visible = episode.truth.visible[samples]
+        self._asked = np.empty(0, np.int64)
 
-    def observe(self, tick: int, observations: Array) -> None:
-        """Run one tick's events into the buffers, and write the states that are asked about."""
-        stepper, now_us = self._stepper, int(self._tick_ends_us[tick])
-        stepper.history.append(self._events[tick][:LOOKAHEAD])
-        self._asked = stepper.observe(self._lane, now_us)
-        if len(self._asked):
-            feeds = self._state.read(self._asked, stepper.windows, stepper.history, now_us)
-            parts = [feed.dense() if isinstance(feed, Sparse) else feed for feed in feeds.values()]
-            rows = self._asked - self._slots[0]
-            observations[rows, :SPEED] = np.hstack([part.reshape(len(rows), -1) for part in parts])
-            observations[rows, ASKED] = 1
+    def observe(self, tick: int, state: PolicyState, observations: Array) -> None:
+        """Run one tick's events, and write the state of each track that needs a decision."""
+        events = self._events_by_tick[tick]
+        self._asked = self.engine.run_to_decision(events, int(self._tick_ends_us[tick]))
+        if len(self._asked) == 0:
+            return
+        columns = []
+        for values in self.engine.policy_inputs(state).values():
+            dense = values.dense() if isinstance(values, Sparse) else values
+            columns.append(dense.reshape(len(self._asked), -1))
+        observations[self._asked, :-_CRITIC_ENTRIES] = np.hstack(columns)
+        observations[self._asked, ASKED] = 1
 
-    def act(self, stop: Array, last: bool) -> None:
+    def act(self, stop: Array, is_last: bool) -> None:
         """Apply the stop mask. The last step stops all, or a lost track could dodge its cost."""
-        if last:
-            self._stepper.finish(self._lane, self._lane.now_us)
+        if is_last:
+            self.engine.stop_all()
         elif len(self._asked):
-            self._stepper.apply(self._lane, self._asked, stop[self._asked - self._slots[0]])
+            self.engine.apply_stops(stop[self._asked])
 
 
-def _places(settings: TrackingSettings, scenes: int, tracks: int) -> list[tuple[Tracker, int]]:
-    """Each scene's tracker and first slot. Scenes share, since a large tracker fills a GPU."""
-    parts = make_components(dataclasses.replace(settings, gate="count:1"))  # it needs no policy yet
-    tracker, places, first_slot = parts.tracker, [], 0
+def _share_trackers(
+    settings: TrackingSettings, config: PolicyConfig, scenes: int
+) -> list[tuple[Components, int]]:
+    """Return each scene's components and first slot.
+
+    Scenes share a tracker until its slots run out, because a large tracker fills a GPU.
+    """
+    # The actions take the gate's place, so only its rule matters. A policy that is asked at every
+    # tick must be asked at the first too, which may be short: hence an interval of 1 µs.
+    gate = FixedGate(ask_rule(min(config.asked_every_us, 1)), "actions")
+    built = make_components(dataclasses.replace(settings, gate="count:1"))  # needs no policy file
+    components = Components(gate, built.tracker, built.back_end)
+    shares = []
+    first_slot = 0
     for _ in range(scenes):
-        if first_slot + tracks > tracker.most_tracks:
-            tracker, first_slot = make_tracker(settings, parts.back_end), 0
-        places.append((tracker, first_slot))
-        first_slot += tracks
-    return places
+        if first_slot + config.tracks_per_scene > components.tracker.capacity:
+            components = Components(gate, make_tracker(settings, built.back_end), built.back_end)
+            first_slot = 0
+        shares.append((components, first_slot))
+        first_slot += config.tracks_per_scene
+    return shares
+
+
+def _indices_outside(groups: dict[str, Any], kept: Sequence[str]) -> Array:
+    """Return the indices in all the groups whose names are not `kept`."""
+    indices: list[int] = []
+    for name, group in groups.items():
+        if name not in kept:
+            indices.extend(group)
+    return np.array(indices, np.int64)
 
 
 class GoStopEnv(VectorEnv[Array, Array, Array]):
     """One step is one tick. Action 1 is stop; it is ignored at a tick when the gate is not asked.
 
-    All tracks start and end together, after the plan's `ticks`.
+    All tracks start together, and end together after the configured number of `ticks`.
+
+    Attributes:
+        state: The policy's inputs, which begin each observation.
+        unseen: The indices of those that are set to 0, because the policy is not to see them.
     """
 
     metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.DISABLED}  # type: ignore[misc]
@@ -97,62 +128,54 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         self,
         episodes: Sequence[Episode],
         scenes: int,
-        plan: PolicyConfig,
+        config: PolicyConfig,
         settings: TrackingSettings,
     ) -> None:
-        self.plan, self.state = plan, STATES[plan.state_name(settings.tracker)]
-        self.unseen = np.concatenate(
-            [np.arange(0)]
-            + [at for part, at in self.state.parts.items() if part not in state_parts(plan.sees)]
-        )
-        privileged = privileged_parts(plan.privileged)
-        self._withheld = [
-            i for part, at in _PRIVILEGED.items() if part not in privileged for i in at
-        ]
-        settings = dataclasses.replace(settings, referee=plan.referee)
-        self._places = _places(settings, scenes, plan.tracks_per_scene)
-        self._episodes, self.num_envs = episodes, scenes * plan.tracks_per_scene
-        self._size = self.state.size - SPEED
+        self.plan = config
+        self.state = STATES[config.state_name(settings.tracker)]
+        self.unseen = _indices_outside(self.state.groups, state_parts(config.sees))
+        self._withheld = _indices_outside(_PRIVILEGED_GROUPS, privileged_parts(config.privileged))
+        settings = dataclasses.replace(settings, referee=config.referee)
+        self._shares = _share_trackers(settings, config, scenes)
+        self._episodes = episodes
+        self._players: list[_EpisodePlayer] = []
+        self._tick = 0
+        self._size = self.state.size + _CRITIC_ENTRIES
+        self.num_envs = scenes * config.tracks_per_scene
         self.single_observation_space = spaces.Box(-np.inf, np.inf, (self._size,), np.float32)
         self.single_action_space = spaces.Discrete(2)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._playing: list[_Playing] = []
-        self._tick = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        """Draw scenes, and corners in them. Either repeat only if there are too few."""
+        """Draw episodes and corners in them, and return the first observations."""
         super().reset(seed=seed, options=options)
-
-        def draw(available: int, count: int) -> Array:
-            return np.resize(self.np_random.permutation(available), count)
-
-        self._playing = []
-        for index, place in zip(
-            draw(len(self._episodes), len(self._places)), self._places, strict=True
-        ):
+        self._players = []
+        drawn = self._draw(len(self._episodes), len(self._shares))
+        for index, (components, first_slot) in zip(drawn, self._shares, strict=True):
             episode = self._episodes[index]
-            corners = draw(len(episode.truth.xy), self.plan.tracks_per_scene)
-            self._playing.append(_Playing(episode, corners, self.plan, self.state, *place))
-        self._xy, self._in_view, self._visible = map(
-            np.concatenate, zip(*(playing.truth for playing in self._playing), strict=True)
-        )
-        self._speed_px_s = np.linalg.norm(
-            np.gradient(self._xy, self.plan.tick_ms / 1000, axis=1), axis=2
-        )
-        self._tick, self._tracks = 0, self._read_tracks()
+            corners = self._draw(len(episode.truth.xy), self.plan.tracks_per_scene)
+            player = _EpisodePlayer(episode, corners, self.plan, components, first_slot)
+            self._players.append(player)
+        self._true_xy = np.concatenate([player.true_xy for player in self._players])
+        self._in_view = np.concatenate([player.in_view for player in self._players])
+        self._visible = np.concatenate([player.visible for player in self._players])
+        velocities_px_s = np.gradient(self._true_xy, self.plan.tick_ms / 1000, axis=1)
+        self._speed_px_s = np.linalg.norm(velocities_px_s, axis=2)
+        self._tick = 0
+        self._tracks = self._read_tracks()
         return self._observe(), {}
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Apply the actions, and run the next tick's events."""
-        last = self._tick + 1 == self.plan.ticks
-        for playing, stop in zip(
-            self._playing, np.split(actions == 1, len(self._playing)), strict=True
-        ):
-            playing.act(stop, last)
-        stops_before, self._tracks = self._tracks["stops"], self._read_tracks()
+        is_last = self._tick + 1 == self.plan.ticks
+        stop_masks = np.split(actions == 1, len(self._players))
+        for player, stop in zip(self._players, stop_masks, strict=True):
+            player.act(stop, is_last)
+        stops_before = self._tracks["stops"]
+        self._tracks = self._read_tracks()
         outcome = Outcome(
             self._error_px(),
             self._tracks["stops"] > stops_before,
@@ -160,29 +183,37 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
             self._in_view[:, self._tick],
         )
         self._tick += 1
-        ended = np.full(self.num_envs, last)
         rewards = REWARDS[self.plan.reward](outcome, self.plan)
-        return self._observe(), rewards, ended, np.zeros_like(ended), outcome._asdict()
+        terminated = np.full(self.num_envs, is_last)
+        truncated = np.zeros(self.num_envs, bool)
+        return self._observe(), rewards, terminated, truncated, outcome._asdict()
+
+    def _draw(self, available: int, count: int) -> Array:
+        """Return `count` random indices, which repeat only if too few are available."""
+        return np.resize(self.np_random.permutation(available), count)
 
     def _read_tracks(self) -> Array:
-        return joined((playing.tracks for playing in self._playing), TRACK)
+        return joined((player.engine.started_tracks() for player in self._players), TRACK)
 
     def _error_px(self) -> Array:
-        tracks, (true_x, true_y) = self._tracks, self._xy[:, self._tick].T
-        error_px = np.hypot(tracks["x"] - true_x, tracks["y"] - true_y)
-        return np.where(tracks["state"] == State.LOST, np.inf, error_px)
+        """Return each track's distance from the truth. It is infinite for a lost track."""
+        true_x, true_y = self._true_xy[:, self._tick].T
+        error_px = np.hypot(self._tracks["x"] - true_x, self._tracks["y"] - true_y)
+        return np.where(self._tracks["state"] == State.LOST, np.inf, error_px)
 
     def _observe(self) -> Array:
-        observations, tick = np.zeros((self.num_envs, self._size), np.float32), self._tick
-        for playing, rows in zip(
-            self._playing, np.split(observations, len(self._playing)), strict=True
-        ):
-            playing.observe(tick, rows)
+        tick = self._tick
+        observations = np.zeros((self.num_envs, self._size), np.float32)
+        rows_by_player = np.split(observations, len(self._players))
+        for player, rows in zip(self._players, rows_by_player, strict=True):
+            player.observe(tick, self.state, rows)
         error_px = self._error_px()
         observations[:, ASKED] *= self._in_view[:, tick]
         observations[:, SPEED] = np.log1p(self._speed_px_s[:, tick]) / 2 - 2
-        observations[:, VISIBLE], observations[:, LOST] = self._visible[:, tick], np.isinf(error_px)
+        observations[:, VISIBLE] = self._visible[:, tick]
+        observations[:, LOST] = np.isinf(error_px)
         observations[:, ERROR] = 2 * np.log1p(np.minimum(error_px, 12 * LOST_COST_PX)) - 1
         observations[:, TICKS_LEFT] = min((self.plan.ticks - tick) / 100, 1)
-        observations[:, self.unseen] = observations[:, self._withheld] = 0
+        observations[:, self.unseen] = 0
+        observations[:, self._withheld] = 0
         return observations

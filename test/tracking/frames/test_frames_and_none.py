@@ -18,19 +18,19 @@ def pan():
 
 def test_frames_sharpen_resting_tracks(pan):
     def resting_error_px(run):
-        seen = run.watched()
+        reports = run.reports_with_truth()
         resting = [
             t_us > 200_000 and np.allclose(pan.true_xy(t_us), pan.true_xy(t_us - 150_000))
-            for t_us in seen["t_us"]
+            for t_us in reports["t_us"]
         ]
-        return np.median(seen["error_px"][resting])
+        return np.median(reports["error_px"][resting])
 
     first, every = (Run.seeded(pan, frames=frames) for frames in ("first", "all"))
     assert resting_error_px(every) < 0.7 * resting_error_px(first)
     assert every.finished().scores().efa >= first.finished().scores().efa - 0.003
 
 
-SPOILERS = {
+DEGRADATIONS = {
     "dark": lambda image, rng: np.clip(image / 40 + rng.normal(2, 2, image.shape), 0, 255),
     "saturated": lambda image, rng: np.minimum(image * 8.0, 255),
     "blurred": lambda image, rng: cv2.blur(image, (11, 3)),
@@ -40,19 +40,23 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("spoil", SPOILERS)
-def test_bad_frames_harm_no_track(pan, spoil):
+@pytest.mark.parametrize("degradation", DEGRADATIONS)
+@pytest.mark.slow
+def test_bad_frames_harm_no_track(pan, degradation):
     rng = np.random.default_rng(0)
     later = [
-        dataclasses.replace(frame, image=SPOILERS[spoil](frame.image, rng).astype(np.uint8))
+        dataclasses.replace(
+            frame, image=DEGRADATIONS[degradation](frame.image, rng).astype(np.uint8)
+        )
         for frame in pan.frames[1:]
     ]
-    spoiled = Run.seeded(dataclasses.replace(pan, frames=[pan.frames[0], *later])).finished()
+    degraded = Run.seeded(dataclasses.replace(pan, frames=[pan.frames[0], *later])).finished()
     first = Run.seeded(pan, frames="first").finished()
-    assert spoiled.scores().efa >= first.scores().efa - 0.003
-    assert spoiled.scores().median_error_px <= first.scores().median_error_px + 0.02
+    assert degraded.scores().efa >= first.scores().efa - 0.003
+    assert degraded.scores().median_error_px <= first.scores().median_error_px + 0.02
 
 
+@pytest.mark.slow
 def test_a_frame_does_not_find_a_covered_track_on_its_cover():
     covered = Clip.of("occluder", 1003, 3.0, (346, 260), tracks=30)
     run = Run.seeded(covered, frames="all")
@@ -61,6 +65,7 @@ def test_a_frame_does_not_find_a_covered_track_on_its_cover():
         assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3
 
 
+@pytest.mark.slow
 def test_a_frame_finds_tracks_that_moved_unseen(clip):
     """The scene jumps by 12 px, behind a burst of another scene's events."""
     burst = Clip.of("whip", 3, 0.2).between(60_000, 140_000).events
@@ -78,17 +83,20 @@ def test_a_frame_finds_tracks_that_moved_unseen(clip):
 
 
 @pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+@pytest.mark.slow
 def test_chosen_points_are_followed_from_events_alone(pan, tracker):
-    told = Run.seeded(pan, frames="none", tracker=tracker).finished()
-    left_to_it = Run.seeded(dataclasses.replace(pan, frames=[]), tracker=tracker).finished()
-    assert told.scores().efa > 0.88
-    assert left_to_it.scores().live3 > 0.6  # it waits half a second for a frame
+    frames_off = Run.seeded(pan, frames="none", tracker=tracker).finished()
+    frameless = Run.seeded(dataclasses.replace(pan, frames=[]), tracker=tracker).finished()
+    assert frames_off.scores().efa > 0.88
+    assert frameless.scores().live3 > 0.6  # it waits half a second for a frame
 
 
 @pytest.mark.parametrize("black_frames", [False, True])
 def test_features_are_detected_in_events_when_no_frame_shows_any(pan, black_frames):
     black = [Frame(0 * frame.image, frame.t_us) for frame in pan.frames]
-    run = Run(dataclasses.replace(pan, frames=black * black_frames), max_tracks=16).to(900_000)
+    run = Run(dataclasses.replace(pan, frames=black if black_frames else []), max_tracks=16).to(
+        900_000
+    )
     before = {t["id"]: positions(t[None])[0] for t in run.engine.report() if t["state"] == 0}
     tracks = run.to(1_500_000).engine.report()
     errors_px = [

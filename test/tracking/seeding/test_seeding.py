@@ -24,6 +24,7 @@ def test_detection_fills_max_tracks_spread_over_the_image(clip):
 
 
 @pytest.mark.parametrize(("frames", "replaced"), [("all", True), ("first", False)])
+@pytest.mark.slow
 def test_tracks_that_leave_are_replaced_under_new_ids(frames, replaced):
     run = Run(Clip.of("pan", 3, 1.2), max_tracks=20, frames=frames).finished()
     tracks = run.engine.report()
@@ -72,10 +73,10 @@ def test_a_point_that_moved_before_the_first_frame_is_refused(clip):
 
 def test_chosen_points_displace_detected_ones_but_not_each_other(clip):
     run = Run(clip, max_tracks=3).to(300_000)
-    seeder, points = run.engine.seeder, clip.true_xy(282_500).tolist()
-    ids = [seeder.add_point_now(*point) for point in points[:3]]
+    points = clip.true_xy(282_500).tolist()
+    ids = [run.engine.add_point_now(*point) for point in points[:3]]
     with pytest.raises(GostopError, match="max_tracks"):
-        seeder.add_point_now(*points[3])
+        run.engine.add_point_now(*points[3])
     tracks = run.to(400_000).engine.report()
     assert tracks["id"][tracks["state"] != State.LOST].tolist() == ids
 

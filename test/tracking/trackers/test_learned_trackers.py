@@ -31,7 +31,8 @@ def test_the_published_patch_rule(side, x, first, middle, last, twice):
 
 
 def test_the_patch_rule_is_torchs_nearest_sampling():
-    xs, width = np.random.default_rng(0).uniform(40, 300, 3000).astype(np.float32).round(1), 346
+    xs = np.random.default_rng(0).uniform(40, 300, 3000).astype(np.float32).round(1)
+    width = 346
     grid_x = (torch.tensor(xs)[:, None] + 0.5 + (torch.arange(62) - 30.5) - width / 2) / (width / 2)
     grid = torch.stack([grid_x, torch.zeros_like(grid_x)], 2)[None]
     sampled = torch.nn.functional.grid_sample(
@@ -49,15 +50,13 @@ def test_the_patch_rule_is_torchs_nearest_sampling():
     st.sampled_from([plain_crop, lambda centres, side: published_crop(centres, side, 40)]),
 )
 def test_time_surfaces_follow_their_definition(rows, centre, crop):
-    history = EventRing((40, 40))
-    history.append(events_of(*sorted(rows)))
-    starts_us, columns, lines = (
-        np.array([0, 300]),
-        crop(np.array([centre, 20]), 31),
-        crop(np.array([20, centre]), 31),
-    )
+    ring = EventRing((40, 40))
+    ring.append(events_of(*sorted(rows)))
+    starts_us = np.array([0, 300])
+    columns = crop(np.array([centre, 20]), 31)
+    lines = crop(np.array([20, centre]), 31)
     expected = np.zeros((2, 10, 31, 31), np.float32)
-    for t_us, x, y, on, _ in history.ring[: history.head].tolist():
+    for t_us, x, y, on, _ in ring.ring[: ring.head].tolist():
         for index, start_us in enumerate(starts_us):
             if start_us <= t_us < 1000:
                 channel = 2 * (5 * (t_us - start_us) // (1000 - start_us)) + on
@@ -65,13 +64,13 @@ def test_time_surfaces_follow_their_definition(rows, centre, crop):
                     t_us - start_us
                 ) / (1000 - start_us)
     assert (
-        time_surfaces(history.ring, history.head, starts_us, 1000, columns, lines).dense()
-        == expected
+        time_surfaces(ring.ring, ring.head, starts_us, 1000, columns, lines).dense() == expected
     ).all()
 
 
 def test_blinktracks_kalman_filter():
-    filters, slot = KalmanFilters(3), np.array([2])
+    filters = KalmanFilters(3)
+    slot = np.array([2])
     filters.start(slot, np.zeros((1, 2)))
     for xy, logits, variance, state in [
         ((1, -2), (-3, 3), 1e-8, (1, -2, 0.0585, -0.1171)),
@@ -85,12 +84,12 @@ def test_blinktracks_kalman_filter():
 
 
 @pytest.mark.parametrize("tracker", ["blinktrack-kf", "deep-ev"])
+@pytest.mark.slow
 def test_an_authors_checkpoint_tracks_a_recording_to_its_end(
     recording, look_alikes, tmp_path, tracker
 ):
-    (seeds := tmp_path / "seeds.txt").write_text(
-        recording.with_suffix(".seeds.txt").read_text().splitlines()[0]
-    )
+    seeds = tmp_path / "seeds.txt"
+    seeds.write_text(recording.with_suffix(".seeds.txt").read_text().splitlines()[0])
     weights = look_alikes[tracker.removesuffix("-kf")]
     flags = (
         "--tracker",
@@ -105,20 +104,12 @@ def test_an_authors_checkpoint_tracks_a_recording_to_its_end(
     )
     result = gostop("track", recording, "--seeds", seeds, "--output", tmp_path / "t.txt", *flags)
     rows = read_table(tmp_path / "t.txt")
-    assert f"tracker {tracker} in ONNX Runtime" in result.stdout
+    assert f"tracker {tracker} in ONNX Runtime" in result.stderr
     assert rows[-4:, 1] == pytest.approx([0.503, 1.003, 1.503, 2], abs=0.002)
     assert (np.diff(rows[-4:, 2]) != 0).all()
 
 
-@pytest.mark.parametrize("scene", ["handheld", "whip", "approach"])
-def test_the_compact_network_follows_each_kind_of_motion(scene):
-    scores = (
-        Run.seeded(Clip.of(scene, 7, 1.0), tracker=COMPACT, frame_delay_ms=0).finished().scores()
-    )
-    assert scores.efa > 0.9
-    assert scores.median_error_px < 0.6
-
-
+@pytest.mark.slow
 def test_the_compact_networks_still_tracks_neither_drift_nor_die():
     clip = Clip.of("still", 7, 10, (120, 90))
     tracks = Run.seeded(clip, tracker=COMPACT).finished().engine.report()

@@ -22,31 +22,35 @@ def occluded():
 @pytest.mark.parametrize(
     ("tracker", "frames"), [("align", "first"), ("align", "all"), ("blinktrack-compact", "first")]
 )
+@pytest.mark.slow
 def test_tracking_is_right_and_the_uncertainty_calibrated(occluded, tracker, frames):
-    seen = Run.seeded(occluded, tracker=tracker, frames=frames).watched()
-    tracking = seen[seen["state"] == State.TRACKING]
-    assert np.mean(~seen["visible"]) > 0.05
+    reports = Run.seeded(occluded, tracker=tracker, frames=frames).reports_with_truth()
+    tracking = reports[reports["state"] == State.TRACKING]
+    assert np.mean(~reports["visible"]) > 0.05
     assert np.mean(tracking["error_px"] > 5) < 0.005
     assert np.mean(~tracking["visible"]) < 0.02
-    assert np.mean(seen["state"][seen["visible"]] == State.TRACKING) > 0.85
+    assert np.mean(reports["state"][reports["visible"]] == State.TRACKING) > 0.85
     assert np.mean(tracking["error_px"] < 2.45 * tracking["sigma_px"]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_covered_track_coasts_with_its_neighbours_and_is_found_again(occluded):
-    seen = Run.seeded(occluded, frames="first").watched()
-    hidden = seen[~seen["visible"]]
+    reports = Run.seeded(occluded, frames="first").reports_with_truth()
+    hidden = reports[~reports["visible"]]
     assert np.mean(hidden["state"] == State.COASTING) > 0.8
     assert np.median(hidden["error_px"]) < 1.5
-    found_again = [
-        track_id
-        for track_id in np.unique(hidden["id"])
-        if (own := seen[seen["id"] == track_id])[own["state"] == State.TRACKING]["t_us"].max()
-        > own["t_us"][own["state"] == State.COASTING].min(initial=1 << 62)
-    ]
+    found_again = []
+    for track_id in np.unique(hidden["id"]):
+        own = reports[reports["id"] == track_id]
+        last_tracking_us = own["t_us"][own["state"] == State.TRACKING].max()
+        first_coasting_us = own["t_us"][own["state"] == State.COASTING].min(initial=1 << 62)
+        if last_tracking_us > first_coasting_us:
+            found_again.append(track_id)
     assert len(found_again) >= 0.7 * len(np.unique(hidden["id"])) > 3
 
 
 @pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+@pytest.mark.slow
 def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip, tracker):
     other = Clip.of("handheld", 9, 3.0)
     events = [clip.between(0, 200_000).events, other.between(200_000, 3_000_000).events]
@@ -55,7 +59,8 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
     )
     run = Run.seeded(swapped, tracker=tracker).to(200_000)
     assert (run.engine.report()["state"] == State.TRACKING).all()
-    lost_us, wrongly_tracking = {}, []
+    lost_us = {}
+    wrongly_tracking = []
     for t_us in range(300_000, 3_000_000, 10_000):
         tracks = run.to(t_us).engine.report()
         for track in tracks[tracks["state"] == State.LOST]:
@@ -80,7 +85,8 @@ def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip):
     width, height = clip.scene.size
     flash = np.zeros(4 * width * height, clip.events.dtype)
     flash["y"], flash["x"] = np.divmod(np.arange(len(flash)) % (width * height), width)
-    flash["t_us"], flash["on"] = np.linspace(400_000, 408_000, len(flash)), True
+    flash["t_us"] = np.linspace(400_000, 408_000, len(flash))
+    flash["on"] = True
     events = np.concatenate([clip.events, flash], dtype=flash.dtype)
     flashed = dataclasses.replace(clip, events=events[np.argsort(events["t_us"], kind="stable")])
     assert longest_wait_us(flashed) < 1.5 * longest_wait_us(clip)
@@ -106,9 +112,11 @@ def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of
 
 
 @pytest.mark.parametrize("frames", ["first", "none"])
+@pytest.mark.slow
 def test_tracks_neither_drift_nor_die_in_five_still_minutes(frames):
     clip = Clip.of("still", 7, 0.01, (120, 90))
-    run, light = Run.seeded(clip, frames=frames), clip.scene.light(0)
+    run = Run.seeded(clip, frames=frames)
+    light = clip.scene.light(0)
     sensor = Sensor(SensorModel(noise_hz=1, hot_pixel_share=1e-3), light, np.random.default_rng(0))
     run.engine.add_frame(clip.frames[0])
     for t_us in range(500_000, 300_000_001, 500_000):

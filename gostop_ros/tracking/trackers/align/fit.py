@@ -1,4 +1,17 @@
-"""Fit the template's change to a window's counts, with or without the parts that it cannot."""
+"""Fit the template's change to a window's event counts, by Gauss-Newton.
+
+With T0 and T1 the template sampled at the window's first and last pose, the model of the counts is
+
+    D = exp(log gain) (T1 - T0),    predicted = D + ON excess |D|
+
+The unknowns z are the first SOLVED entries of the joint state. With a prior of mean m and
+information matrix L, the fit minimises
+
+    Σ w (counts - predicted - offset)² / variance + (z - m)ᵀ L (z - m)
+
+The offset is free, and the variance is estimated from the residuals. A robust fit also reweights
+the samples at each iteration, to leave out the parts of the patch that something else explains.
+"""
 
 import math
 
@@ -10,101 +23,130 @@ from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import sweep
 from gostop_ros.tracking.trackers.align import samples
 from gostop_ros.tracking.trackers.align.feature import GAIN, ON_EXCESS, POSE, SAMPLES, SOLVED, TILT
+from gostop_ros.tracking.trackers.align.motion import Prior
+from gostop_ros.tracking.trackers.align.samples import Measurement, TemplateSamples
 
 FIT = np.dtype(
     [
-        ("solved", "f8", SOLVED),
-        ("system", "f8", (SOLVED, SOLVED + 1)),  # the covariance, and the last Newton step
-        ("noise", "f8"),  # one sample's variance
+        ("solution", "f8", SOLVED),
+        ("system", "f8", (SOLVED, SOLVED + 1)),  # its covariance, and the last Gauss-Newton step
+        ("noise_variance", "f8"),  # of one sample
         ("explained", "f8"),  # the energy of the counts that the move explains
-        ("unexplained", "f8"),  # and of the edges that it leaves
+        ("unexplained", "f8"),  # the energy of the edges in the residual
         ("rows", "f4", (SOLVED + 1, SAMPLES)),  # the Jacobian, then the residual
-        ("trust", "f4", SAMPLES),  # 0 where something else makes the events
+        ("robust_weights", "f4", SAMPLES),  # 0 where something else makes the events
     ],
     align=True,
 )
+RESIDUAL = SOLVED  # its row
+PREDICTED = POSE + GAIN  # the prediction is its own derivative by the log gain
 
 _MOST_ITERATIONS = 8
 _CONVERGED_PX = 0.07
 _VARIANCE_FLOOR = 0.01
-_CHANCE_SHARED_ENERGY = 4.0  # in units of the noise
+_CHANCE_CORRELATED_ENERGY = 4.0  # in units of the noise variance
 
-# The residual's energy in a neighbourhood that fits: a floor, and a share of each of these.
-_FITTING_FLOOR = 0.03
-_FITTING_PER_COUNT = 0.3  # events are whole
-_FITTING_PER_ENERGY = 0.15  # the template is not exact
-_FITTING_PER_NOISE_EVENT = 0.0005
-
-
-@kernel
-def _predict(feature: Record, window: Record, counts: Array, fit: Record, weights: Array) -> None:
-    """Fill the rows. The predicted change is its own derivative by the log gain."""
-    rows, solved = fit.rows, fit.solved
-    change, size, residual = rows[POSE + GAIN], rows[POSE + ON_EXCESS], rows[SOLVED]
-    gain, tilt, by_tilt = math.exp(solved[POSE + GAIN]), solved[POSE + TILT :], rows[POSE + TILT :]
-    for i in range(SAMPLES):
-        by_tilt[0, i] = by_tilt[1, i] = 0
-    samples.look(feature, window, solved, tilt, -gain, residual, rows, by_tilt, weights)
-    samples.look(feature, window, solved[POSE:], tilt, gain, change, rows[POSE:], by_tilt, weights)
-    excess = f32(solved[POSE + ON_EXCESS])
-    for i in range(SAMPLES):
-        size[i] = abs(change[i] + residual[i])
-        change[i] += residual[i] + excess * size[i]
-        residual[i] = counts[i] - change[i]
+# The squared residual that is expected of an inlier: a floor, and a multiple of each of these.
+_INLIER_FLOOR = 0.03
+_INLIER_PER_COUNT = 0.3  # events are quantised
+_INLIER_PER_SQUARED_COUNT = 0.15  # the template is not exact
+_INLIER_PER_NOISE_EVENT = 0.0005
 
 
 @kernel
-def _distrust(fit: Record, weights: Array, noise_events: float) -> None:
-    """Take the weight from each neighbourhood whose residual is too large to be our own."""
-    change, residual = fit.rows[POSE + GAIN], fit.rows[SOLVED]
-    total = offset = f32(1e-6)
+def linearise(feature: Record, window: Record, counts: Array, fit: Record, weights: Array) -> None:
+    """Write the model's Jacobian and the residual at `fit.solution` into `fit.rows`.
+
+    The derivatives by the poses and the tilt are those of D: they neglect the small ON excess.
+    Samples at which the template is not known lose their `weights`.
+    """
+    rows = fit.rows
+    solution = fit.solution
+    predicted = rows[PREDICTED]
+    by_excess = rows[POSE + ON_EXCESS]
+    residual = rows[RESIDUAL]
+    gain = math.exp(solution[POSE + GAIN])
+    tilt = solution[POSE + TILT :]
+    by_tilt = rows[POSE + TILT :]
     for i in range(SAMPLES):
-        total += weights[i] * fit.trust[i]
-        offset += weights[i] * fit.trust[i] * residual[i]
-    found, fitting = fit.trust, np.empty(SAMPLES, f32)
+        by_tilt[0, i] = 0
+        by_tilt[1, i] = 0
+    # Two rows serve as scratch space for the two terms of D.
+    start = TemplateSamples(residual, rows[:POSE], by_tilt, weights)
+    samples.sample_template(feature, window, solution, tilt, -gain, start)
+    end = TemplateSamples(predicted, rows[POSE:], by_tilt, weights)
+    samples.sample_template(feature, window, solution[POSE:], tilt, gain, end)
+    excess = f32(solution[POSE + ON_EXCESS])
     for i in range(SAMPLES):
-        used, size = f32(weights[i] > 0), abs(change[i])
-        found[i] = used * (residual[i] - offset / total) ** 2
-        fitting[i] = used * size * (f32(_FITTING_PER_COUNT) + f32(_FITTING_PER_ENERGY) * size)
-    samples.blur(found)
-    samples.blur(fitting)
-    floor = f32(_FITTING_FLOOR + _FITTING_PER_NOISE_EVENT * noise_events)
+        by_excess[i] = abs(predicted[i] + residual[i])
+        predicted[i] += residual[i] + excess * by_excess[i]
+        residual[i] = counts[i] - predicted[i]
+
+
+@kernel
+def _apply_robust_weights(fit: Record, weights: Array, noise_events: float) -> None:
+    """Set `fit.robust_weights` to 1 / (1 + r⁴), and multiply `weights` by them.
+
+    r is the squared residual over that expected of an inlier, both averaged over 3 x 3 samples.
+    """
+    predicted = fit.rows[PREDICTED]
+    residual = fit.rows[RESIDUAL]
+    total = f32(1e-6)
+    offset = f32(1e-6)
     for i in range(SAMPLES):
-        excess = (found[i] / (fitting[i] + floor)) ** 2
-        fit.trust[i] = f32(1) / (f32(1) + excess * excess)
-        weights[i] *= fit.trust[i]
+        total += weights[i] * fit.robust_weights[i]
+        offset += weights[i] * fit.robust_weights[i] * residual[i]
+    observed = fit.robust_weights  # the old weights are no longer needed
+    expected = np.empty(SAMPLES, f32)
+    for i in range(SAMPLES):
+        used = f32(weights[i] > 0)
+        size = abs(predicted[i])
+        observed[i] = used * (residual[i] - offset / total) ** 2
+        expected[i] = used * size * (f32(_INLIER_PER_COUNT) + f32(_INLIER_PER_SQUARED_COUNT) * size)
+    samples.box_blur(observed)
+    samples.box_blur(expected)
+    floor = f32(_INLIER_FLOOR + _INLIER_PER_NOISE_EVENT * noise_events)
+    for i in range(SAMPLES):
+        ratio_squared = (observed[i] / (expected[i] + floor)) ** 2
+        fit.robust_weights[i] = f32(1) / (f32(1) + ratio_squared * ratio_squared)
+        weights[i] *= fit.robust_weights[i]
 
 
 @kernel
 def solve(
-    feature: Record, window: Record, counts: Array, taper: Array,
-    prior: Array, swept: Array, robust: bool, fit: Record,
-) -> None:  # fmt: skip
-    """Gauss-Newton from the prior, over both poses, the thresholds and the tilt."""
-    solved, system, weights = fit.solved, fit.system, np.empty(SAMPLES, f32)
+    feature: Record, measurement: Measurement, prior: Prior, robust: bool, fit: Record
+) -> None:
+    """Fit both poses, the thresholds and the tilt, starting from the prior, and fill the `FIT`."""
+    window, counts, taper = measurement
+    prior_mean, information = prior
+    solution = fit.solution
+    system = fit.system
+    weights = np.empty(SAMPLES, f32)
     for i in range(SOLVED):
-        solved[i] = prior[i]
-    fit.trust[:] = 1
+        solution[i] = prior_mean[i]
+    fit.robust_weights[:] = 1
     for iteration in range(_MOST_ITERATIONS):
         for i in range(SAMPLES):
             weights[i] = taper[i]
-        _predict(feature, window, counts, fit, weights)
+        linearise(feature, window, counts, fit, weights)
         if robust:
-            _distrust(fit, weights, window.events - window.supported)
-        products = samples.gram(fit.rows, weights)
-        fit.noise = products[SOLVED, SOLVED] / (weights.sum() + 1)
-        explained = products[POSE + GAIN, POSE + GAIN] + 2 * products[POSE + GAIN, SOLVED]
+            _apply_robust_weights(fit, weights, window.events - window.supported)
+        products = samples.centred_gram(fit.rows, weights)
+        fit.noise_variance = products[RESIDUAL, RESIDUAL] / (weights.sum() + 1)
+        # |counts|² - |residual|²
+        explained = products[PREDICTED, PREDICTED] + 2 * products[PREDICTED, RESIDUAL]
         fit.explained = max(explained, 0.0)
-        variance = 2 * fit.noise + _VARIANCE_FLOOR  # neighbouring samples are not independent
+        variance = 2 * fit.noise_variance + _VARIANCE_FLOOR  # adjacent samples are not independent
+        # The normal equations: (L + JᵀWJ / variance) step = JᵀW residual / variance + L (m - z)
         for i in range(SOLVED):
-            system[i, SOLVED] = products[i, SOLVED] / variance
+            system[i, SOLVED] = products[i, RESIDUAL] / variance
             for j in range(SOLVED):
-                system[i, j] = swept[i, j] + products[i, j] / variance
-                system[i, SOLVED] += swept[i, j] * (prior[j] - solved[j])
+                system[i, j] = information[i, j] + products[i, j] / variance
+                system[i, SOLVED] += information[i, j] * (prior_mean[j] - solution[j])
         sweep(system, SOLVED)
         for i in range(SOLVED):
-            solved[i] += system[i, SOLVED]
+            solution[i] += system[i, SOLVED]
         if iteration and math.hypot(system[POSE, SOLVED], system[POSE + 1, SOLVED]) < _CONVERGED_PX:
             break
-    shared = samples.shared_energy(fit.rows[SOLVED], weights if robust else taper)
-    fit.unexplained = max(shared - _CHANCE_SHARED_ENERGY * fit.noise, 0.0)
+    edge_energy = samples.correlated_energy(fit.rows[RESIDUAL], weights if robust else taper)
+    fit.unexplained = max(edge_energy - _CHANCE_CORRELATED_ENERGY * fit.noise_variance, 0.0)

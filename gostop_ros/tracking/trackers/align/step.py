@@ -1,4 +1,4 @@
-"""One step of `align`: fit the window, judge the fit, and take it or leave it."""
+"""One step of `align`: predict, fit the window, score the fit, and accept its move or not."""
 
 import math
 
@@ -7,237 +7,326 @@ import numpy as np
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import largest_sigma, sweep
+from gostop_ros.tracking.event_ring import RingView
+from gostop_ros.tracking.trackers import Template
 from gostop_ros.tracking.trackers.align import learning, motion, samples
 from gostop_ros.tracking.trackers.align.feature import (
     GAIN,
+    LOG_SCALE,
     POSE,
     SAMPLES,
     SOLVED,
     STATE,
     VELOCITY,
-    read_warp,
-    write_warp,
+    state_to_warp,
+    warp_to_state,
 )
 from gostop_ros.tracking.trackers.align.fit import solve
+from gostop_ros.tracking.trackers.align.motion import Prior
+from gostop_ros.tracking.trackers.align.samples import Measurement
 
-_FASTEST_PACE = 1.5  # more events may also come from an occluder or a lamp
+_LARGEST_EVENT_RATE_RATIO = 1.5  # more events may also come from an occluder or a lamp
 
-# Energies below are in units of one sample's noise variance.
-_MOVE_ENERGY = 20.0  # the least that a move must explain: a fit to pure noise gets to about 12
+# The least energy that a move must explain, in units of one sample's noise variance.
+_MOVE_ENERGY = 20.0  # a fit to pure noise gets to about 12
 _MOVE_FROM_REST_ENERGY = 35.0  # a long rest gives chance many tries
 _ROBUST_MOVE_ENERGY = 30.0  # and so does the freedom to leave samples out
 _REST_US = 300_000
-_CHANCE_EVIDENCE = 20.0
-_HEALTH_MEMORY = 1.0  # in squared events
-_FASTEST_HEALTH_CHANGE = 0.2
+
+# The fit score is a running mean of the explained fraction, weighted by each window's evidence.
+_CHANCE_EVIDENCE = 20.0  # in units of the noise variance
+_FIT_SCORE_MEMORY = 1.0  # in squared events
+_LARGEST_FIT_SCORE_WEIGHT = 0.2
 _QUIET_RECOVERY = 0.1
-_EDGE_EVENTS, _EDGE_EVIDENCE = 8, 0.5  # with less of both, a clump of noise could pass for an edge
-_FOREIGN_HEALTH = 0.65  # under this, something else is making the events
-_SUSPECT_FIT = 0.75  # under this, the part of the patch that fits is tried alone
-_LEAST_CORE_TRUST = 0.55
+# With less than both of these, a clump of noise could pass for an edge.
+_EDGE_EVENTS = 8
+_EDGE_EVIDENCE = 0.5
+
+# Occlusion.
+_OUTLIER_FIT_SCORE = 0.65  # under this, something else is making the events
+_ROBUST_FIT_BELOW = 0.75  # under this explained fraction, a robust fit is tried
+_LEAST_CENTRE_WEIGHT = 0.55  # the robust weight at the centre of a feature that is visible
 _VISIBILITY_WEIGHT = 0.3
-_HELD_MEMORY_EVENTS = 600.0
-_HELD_REACH_PX = 1.5
 
-# A pixel fires only once an edge has climbed part of a threshold into it, so events trail
-# the true edge by about that brightness over the edge's slope.
-_TRAILING_LOG_BRIGHTNESS = 0.08
-_LARGEST_LEAD_PX = 2.0
-_LEAD_PER_PX = 0.7
-# A faint feature can move a long way, its slack, before it fires at all.
-_SIGMA_PER_SLACK_PX2 = 0.04
+_PENDING_MEMORY_EVENTS = 600.0
+_PENDING_REACH_PX = 1.5  # the largest move that pending counts can hide
 
-_TEMPLATE_LOG_SCALE_STEP = 0.15
+# Lag compensation. A pixel fires only once an edge has climbed part of a threshold into it, so
+# events lag the true edge by about that log intensity over the edge's gradient.
+_LAG_LOG_INTENSITY = 0.08
+_LARGEST_LAG_PX = 2.0
+_LAG_PER_PX = 0.7
+# The dead band is the distance that a feature can move before it fires at all.
+_SIGMA_PER_DEAD_BAND_PX2 = 0.04
+_LARGEST_DEAD_BAND_SIGMA_PX = 10.0
+
+_REFRESH_LOG_SCALE = 0.15  # the change of scale after which the template is blurred anew
+# Standard deviations after `place_features`.
 _PLACED_SIGMAS = (0.03, 0.03)  # of the angle and the log scale
 _PLACED_VELOCITY_SIGMAS = (50.0, 50.0, 0.5, 0.3)
 
 
 @kernel
-def _follow_lead(feature: Record, dx: float, dy: float) -> None:
-    """Turn the lead towards the latest move, like the slack in a gear."""
-    lead_x, lead_y = feature.lead_px[0] + _LEAD_PER_PX * dx, feature.lead_px[1] + _LEAD_PER_PX * dy
-    full_px = _TRAILING_LOG_BRIGHTNESS * math.exp(feature.mean[3]) / feature.edge_slope
-    shrink = min(1.0, min(full_px, _LARGEST_LEAD_PX) / (math.hypot(lead_x, lead_y) + 1e-9))
-    feature.lead_px[0], feature.lead_px[1] = shrink * lead_x, shrink * lead_y
-
-
-@kernel
-def _share_explained(fit: Record) -> float:
-    return float(fit.explained / (fit.explained + fit.unexplained + 1e-9))
-
-
-@kernel
-def _follow_health(feature: Record, window: Record, fit: Record) -> bool:
-    """Move the health towards the fit, as far as its evidence warrants; return if there is any."""
-    evidence = fit.explained + fit.unexplained
-    weight = min((evidence - _CHANCE_EVIDENCE * fit.noise) / _HEALTH_MEMORY, _FASTEST_HEALTH_CHANGE)
-    if weight > 0 and (window.supported >= _EDGE_EVENTS or evidence >= _EDGE_EVIDENCE):
-        feature.health += weight * (_share_explained(fit) - feature.health)
-        return True
-    if feature.health >= _FOREIGN_HEALTH:  # or chance would wear a still track down, bit by bit
-        feature.health += _QUIET_RECOVERY * (1 - feature.health)
-    return False
-
-
-@kernel
-def _take_move(
-    feature: Record, ring: Array, head: int, prior: Array, swept: Array, fit: Record, now_us: int
-) -> None:
-    mean, covariance = motion.posterior(prior, swept, fit.solved, fit.system)
-    dx, dy = mean[POSE] - mean[0], mean[POSE + 1] - mean[1]
-    elapsed_s = max(now_us - feature.t_us, 1) / 1e6
-    feature.velocity_px_s[0], feature.velocity_px_s[1] = dx / elapsed_s, dy / elapsed_s
-    if feature.from_events:
-        learning.learn(feature, ring, head, mean, now_us)
-    motion.adopt(feature, mean, covariance, now_us)
-    feature.move_px = math.hypot(dx, dy)
-    _follow_lead(feature, dx, dy)
-    if abs(feature.mean[3] - feature.template_log_scale) > _TEMPLATE_LOG_SCALE_STEP:
-        feature.stale_template = True
-
-
-@kernel
-def _held_counts(feature: Record, window: Record, width: int, height: int) -> tuple[Array, Array]:
-    """Add the window to the held ones. Return their samples, and the samples' weights."""
-    counts, taper = feature.held_counts, np.empty(SAMPLES, np.float32)
-    fresh = np.empty(SAMPLES, np.float32)
-    samples.measure(window, width, height, fresh, taper)
-    # Noise piles up, so it must fade. What an occluder adds, it takes away again when it leaves.
-    fading_events = window.events - window.supported * (feature.health < _FOREIGN_HEALTH)
-    fading = np.float32(math.exp(-fading_events / _HELD_MEMORY_EVENTS))
-    for i in range(SAMPLES):
-        counts[i] = fading * counts[i] + fresh[i]
-    feature.held_events += window.supported
-    return counts, taper
-
-
-@kernel
-def _drop_held(feature: Record) -> None:
-    feature.held_counts[:] = 0
-    feature.held_events = 0
-
-
-@kernel
-def _step_feature(
-    feature: Record, window: Record, ring: Array, head: int, counts: Array, taper: Array,
-    now_us: int, fit: Record,
-) -> float:  # fmt: skip
-    """Update the feature by its counts. Return the share of its velocity that still holds."""
-    elapsed_us = max(now_us - feature.t_us, 1)
-    # Events come in proportion to speed, so their rate shows a sudden stop before any fit can.
-    event_rate_hz = (feature.held_events + 1) * 1e6 / elapsed_us
-    pace = min(_FASTEST_PACE, event_rate_hz / feature.event_rate_hz) if feature.event_rate_hz else 1
-    prior, swept = motion.predict(feature, elapsed_us, pace)
-    sweep(swept, SOLVED)
-
-    solve(feature, window, counts, taper, prior, swept, False, fit)
-    telling = _follow_health(feature, window, fit)
-    # Fitting noise would walk a still track away. The counts are kept instead, so that a move
-    # too slow for one window still adds up.
-    least_energy = _MOVE_FROM_REST_ENERGY if elapsed_us > _REST_US else _MOVE_ENERGY
-    moved = fit.explained > least_energy * fit.noise
-    visible = True
-    if telling and _share_explained(fit) < _SUSPECT_FIT:
-        tolerable = max(_share_explained(fit), feature.health) >= _FOREIGN_HEALTH and moved
-        solved, system = fit.solved.copy(), fit.system.copy()
-        solve(feature, window, counts, taper, prior, swept, True, fit)
-        visible = samples.core_mean(fit.trust) >= _LEAST_CORE_TRUST
-        moved = fit.explained > max(least_energy, _ROBUST_MOVE_ENERGY) * fit.noise
-        moved &= visible and _share_explained(fit) >= _FOREIGN_HEALTH
-        if tolerable and not moved:  # a sudden move, which only the whole patch can follow
-            fit.solved[:], fit.system[:], moved = solved, system, True
-    if moved or not visible or feature.held_since_seen:  # a blank cover is quiet too
-        feature.visibility += _VISIBILITY_WEIGHT * (visible - feature.visibility)
-        feature.following = visible
-    if not moved:
-        return motion.velocity_kept(elapsed_us, pace)
-    _take_move(feature, ring, head, prior, swept, fit, now_us)
-    _drop_held(feature)
-    feature.event_rate_hz, feature.held_since_seen = event_rate_hz, visible
-    return 1.0
-
-
-@kernel
-def _write_estimate(feature: Record, velocity_kept: float, estimate: Record) -> None:
-    lead_x, lead_y, covariance = feature.lead_px[0], feature.lead_px[1], feature.covariance
-    estimate.x, estimate.y = feature.mean[0] + lead_x, feature.mean[1] + lead_y
-    write_warp(feature.mean, estimate.warp)
-    estimate.vx_px_s = velocity_kept * feature.velocity_px_s[0]
-    estimate.vy_px_s = velocity_kept * feature.velocity_px_s[1]
-    # The lead is a rough correction, so it counts as an error of its own size.
-    estimate.sigma_px = largest_sigma(
-        covariance[0, 0] + lead_x**2,
-        covariance[0, 1] + lead_x * lead_y,
-        covariance[1, 1] + lead_y**2,
-    )
-    if not feature.blind:
-        slack_px = math.exp(feature.mean[3] - feature.mean[GAIN]) / feature.weakest_slope
-        slack_sigma_px = min(_SIGMA_PER_SLACK_PX2 * slack_px**2, 10.0)
-        estimate.sigma_px = math.hypot(estimate.sigma_px, slack_sigma_px)
-    estimate.sigma_px = math.hypot(estimate.sigma_px, feature.seed_sigma_px)
-    estimate.health, estimate.visibility = feature.health, feature.visibility * (not feature.blind)
-    estimate.following, estimate.blind = feature.following, feature.blind
-    estimate.self_taught, estimate.off_centre = feature.from_events, feature.off_centre
-
-
-@kernel
 def step_features(
-    features: Array, slots: Array, windows: Array, ring: Array, head: int,
-    now_us: int, width: int, height: int, fits: Array, estimates: Array,
-) -> bool:  # fmt: skip
-    """Step each slot, and write its `ESTIMATE`. Return whether any template is now stale."""
+    features: Array,
+    fits: Array,
+    slots: Array,
+    windows: Array,
+    ring: RingView,
+    size: tuple[int, int],
+    now_us: int,
+    estimates: Array,
+) -> bool:
+    """Step each slot, and return whether any template is now stale.
+
+    Args:
+        features: The `FEATURE`s, by slot.
+        fits: One `FIT`, as scratch space.
+        slots: The n slots to step.
+        windows: The `WINDOW`s, by slot.
+        ring: The events, for features that learn their templates.
+        size: The sensor's width and height.
+        now_us: The end of the windows.
+        estimates: n `ESTIMATE`s to write.
+    """
     any_stale = False
     for index, slot in enumerate(slots):
-        feature, window, kept = features[slot], windows[slot], 1.0
-        if window.start_us > feature.read_us == feature.t_us:  # events were lost while it moved
+        feature = features[slot]
+        window = windows[slot]
+        was_moving = feature.last_step_us == feature.t_us
+        if was_moving and window.start_us > feature.last_step_us:  # events were lost in between
             mean, covariance = motion.predict(feature, window.start_us - feature.t_us, 1.0)
-            motion.adopt(feature, mean, covariance, window.start_us)
-        feature.read_us = now_us
-        counts, taper = _held_counts(feature, window, width, height)
-        if not feature.blind:
-            kept = _step_feature(feature, window, ring, head, counts, taper, now_us, fits[0])
-        elif learning.look_for_first_move(feature, window, ring, head, counts, taper, now_us):
-            _drop_held(feature)
-        _write_estimate(feature, kept, estimates[index])
+            motion.keep_end_state(feature, mean, covariance, window.start_us)
+        feature.last_step_us = now_us
+        counts, taper = _add_to_pending(feature, window, size)
+        measurement = Measurement(window, counts, taper)
+        velocity_factor = 1.0
+        if not feature.no_template:
+            velocity_factor = _step_with_template(feature, measurement, ring, now_us, fits[0])
+        elif learning.step_without_template(feature, measurement, ring, now_us):
+            _clear_pending(feature)
+        _write_estimate(feature, velocity_factor, estimates[index])
         any_stale |= feature.stale_template
     return any_stale
 
 
 @kernel
-def place_features(features: Array, slots: Array, estimates: Array, t_us: int) -> None:
-    """Put each feature at its `ESTIMATE`."""
-    for index, slot in enumerate(slots):
-        feature, estimate = features[slot], estimates[index]
-        mean, covariance = feature.mean, feature.covariance
-        dx, dy = estimate.x - mean[0], estimate.y - mean[1]
-        if feature.blind:
-            feature.suggested_px[0], feature.suggested_px[1] = dx, dy
-            continue
-        resting = (
-            feature.following and feature.health >= _FOREIGN_HEALTH and feature.read_us <= t_us
+def _add_to_pending(feature: Record, window: Record, size: tuple[int, int]) -> tuple[Array, Array]:
+    """Add a window to the feature's pending ones. Return their sampled counts, and the weights."""
+    width, height = size
+    counts = feature.pending_counts
+    taper = np.empty(SAMPLES, np.float32)
+    new_counts = np.empty(SAMPLES, np.float32)
+    samples.sample_counts(window, width, height, new_counts, taper)
+    # Noise piles up, so it must decay. What an occluder adds, it takes away again when it leaves.
+    decaying_events = window.events
+    if feature.fit_score < _OUTLIER_FIT_SCORE:
+        decaying_events -= window.supported
+    decay = np.float32(math.exp(-decaying_events / _PENDING_MEMORY_EVENTS))
+    for i in range(SAMPLES):
+        counts[i] = decay * counts[i] + new_counts[i]
+    feature.pending_events += window.supported
+    return counts, taper
+
+
+@kernel
+def _clear_pending(feature: Record) -> None:
+    feature.pending_counts[:] = 0
+    feature.pending_events = 0
+
+
+@kernel
+def _step_with_template(
+    feature: Record, measurement: Measurement, ring: RingView, now_us: int, fit: Record
+) -> float:
+    """Update a feature by its counts. Return the factor on its last velocity that holds now."""
+    elapsed_us = max(now_us - feature.t_us, 1)
+    # Events come in proportion to speed, so their rate shows a sudden stop before any fit can.
+    event_rate_hz = (feature.pending_events + 1) * 1e6 / elapsed_us
+    event_rate_ratio = 1.0
+    if feature.event_rate_hz:
+        event_rate_ratio = min(_LARGEST_EVENT_RATE_RATIO, event_rate_hz / feature.event_rate_hz)
+    mean, covariance = motion.predict(feature, elapsed_us, event_rate_ratio)
+    sweep(covariance, SOLVED)
+    prior = Prior(mean, covariance)
+
+    solve(feature, measurement, prior, False, fit)
+    above_noise = _update_fit_score(feature, measurement.window, fit)
+    # Fitting noise would walk a still track away. The counts stay pending instead, so that a move
+    # too slow for one window still adds up.
+    least_energy = _MOVE_FROM_REST_ENERGY if elapsed_us > _REST_US else _MOVE_ENERGY
+    moved = fit.explained > least_energy * fit.noise_variance
+    visible = True
+    if above_noise and _explained_fraction(fit) < _ROBUST_FIT_BELOW:
+        best_score = max(_explained_fraction(fit), feature.fit_score)
+        plain_fit_is_usable = best_score >= _OUTLIER_FIT_SCORE and moved
+        plain_solution = fit.solution.copy()
+        plain_system = fit.system.copy()
+        solve(feature, measurement, prior, True, fit)
+        visible = samples.centre_mean(fit.robust_weights) >= _LEAST_CENTRE_WEIGHT
+        moved = fit.explained > max(least_energy, _ROBUST_MOVE_ENERGY) * fit.noise_variance
+        moved &= visible and _explained_fraction(fit) >= _OUTLIER_FIT_SCORE
+        if plain_fit_is_usable and not moved:  # a sudden move, which only the whole patch follows
+            fit.solution[:] = plain_solution
+            fit.system[:] = plain_system
+            moved = True
+    # A quiet window does not show that a hidden feature is back: a blank occluder is quiet too.
+    if moved or not visible or feature.pending_since_visible:
+        feature.visibility += _VISIBILITY_WEIGHT * (visible - feature.visibility)
+        feature.is_inlier = visible
+    if not moved:
+        return motion.velocity_factor(elapsed_us, event_rate_ratio)
+    _accept_move(feature, ring, prior, fit, now_us)
+    _clear_pending(feature)
+    feature.event_rate_hz = event_rate_hz
+    feature.pending_since_visible = visible
+    return 1.0
+
+
+@kernel
+def _explained_fraction(fit: Record) -> float:
+    return float(fit.explained / (fit.explained + fit.unexplained + 1e-9))
+
+
+@kernel
+def _update_fit_score(feature: Record, window: Record, fit: Record) -> bool:
+    """Move the fit score towards this fit's. Return whether the window was above the noise."""
+    evidence = fit.explained + fit.unexplained
+    weight = min(
+        (evidence - _CHANCE_EVIDENCE * fit.noise_variance) / _FIT_SCORE_MEMORY,
+        _LARGEST_FIT_SCORE_WEIGHT,
+    )
+    if weight > 0 and (window.supported >= _EDGE_EVENTS or evidence >= _EDGE_EVIDENCE):
+        feature.fit_score += weight * (_explained_fraction(fit) - feature.fit_score)
+        return True
+    # Without a recovery, chance would wear a still track's score down, bit by bit.
+    if feature.fit_score >= _OUTLIER_FIT_SCORE:
+        feature.fit_score += _QUIET_RECOVERY * (1 - feature.fit_score)
+    return False
+
+
+@kernel
+def _accept_move(feature: Record, ring: RingView, prior: Prior, fit: Record, now_us: int) -> None:
+    """Update the Kalman filter by a fit, and learn from its events if the template needs them."""
+    mean, covariance = motion.posterior(prior, fit.solution, fit.system)
+    dx = mean[POSE] - mean[0]
+    dy = mean[POSE + 1] - mean[1]
+    elapsed_s = max(now_us - feature.t_us, 1) / 1e6
+    feature.velocity_px_s[0] = dx / elapsed_s
+    feature.velocity_px_s[1] = dy / elapsed_s
+    if feature.template_from_events:
+        learning.learn(feature, ring, mean, now_us)
+    motion.keep_end_state(feature, mean, covariance, now_us)
+    feature.move_px = math.hypot(dx, dy)
+    _update_lag_compensation(feature, dx, dy)
+    if abs(feature.mean[LOG_SCALE] - feature.template_log_scale) > _REFRESH_LOG_SCALE:
+        feature.stale_template = True
+
+
+@kernel
+def _update_lag_compensation(feature: Record, dx: float, dy: float) -> None:
+    """Add part of a move to the lag compensation, up to the edges' full lag: a backlash model."""
+    lag_x = feature.lag_compensation_px[0] + _LAG_PER_PX * dx
+    lag_y = feature.lag_compensation_px[1] + _LAG_PER_PX * dy
+    full_lag_px = _LAG_LOG_INTENSITY * math.exp(feature.mean[LOG_SCALE]) / feature.edge_gradient
+    shrink = min(1.0, min(full_lag_px, _LARGEST_LAG_PX) / (math.hypot(lag_x, lag_y) + 1e-9))
+    feature.lag_compensation_px[0] = shrink * lag_x
+    feature.lag_compensation_px[1] = shrink * lag_y
+
+
+@kernel
+def _write_estimate(feature: Record, velocity_factor: float, estimate: Record) -> None:
+    lag_x = feature.lag_compensation_px[0]
+    lag_y = feature.lag_compensation_px[1]
+    covariance = feature.covariance
+    estimate.x = feature.mean[0] + lag_x
+    estimate.y = feature.mean[1] + lag_y
+    state_to_warp(feature.mean, estimate.warp)
+    estimate.vx_px_s = velocity_factor * feature.velocity_px_s[0]
+    estimate.vy_px_s = velocity_factor * feature.velocity_px_s[1]
+    # The lag compensation is rough, so it counts as an error of its own size.
+    estimate.sigma_px = largest_sigma(
+        covariance[0, 0] + lag_x**2,
+        covariance[0, 1] + lag_x * lag_y,
+        covariance[1, 1] + lag_y**2,
+    )
+    if not feature.no_template:
+        # The contrast threshold over the weakest gradient, in the image.
+        dead_band_px = (
+            math.exp(feature.mean[LOG_SCALE] - feature.mean[GAIN]) / feature.weakest_gradient
         )
-        if resting and estimate.following and math.hypot(dx, dy) < _LARGEST_LEAD_PX:
-            feature.lead_px[0], feature.lead_px[1] = dx, dy  # its pixels still trail as they did
+        dead_band_sigma_px = min(
+            _SIGMA_PER_DEAD_BAND_PX2 * dead_band_px**2, _LARGEST_DEAD_BAND_SIGMA_PX
+        )
+        estimate.sigma_px = math.hypot(estimate.sigma_px, dead_band_sigma_px)
+    estimate.sigma_px = math.hypot(estimate.sigma_px, feature.seed_sigma_px)
+    estimate.fit_score = feature.fit_score
+    estimate.visibility = 0.0 if feature.no_template else feature.visibility
+    estimate.is_inlier = feature.is_inlier
+    estimate.template = _template_kind(feature)
+
+
+@kernel
+def _template_kind(feature: Record) -> int:
+    if not feature.template_from_events:
+        return Template.FROM_FRAME.value
+    if feature.no_template:
+        return Template.MISSING.value
+    return Template.OFF_CENTRE.value if feature.off_centre else Template.FROM_EVENTS.value
+
+
+@kernel
+def place_features(features: Array, slots: Array, estimates: Array, t_us: int) -> None:
+    """Move each slot's feature to its `ESTIMATE`, keeping as much of its state as still holds."""
+    for index, slot in enumerate(slots):
+        feature = features[slot]
+        estimate = estimates[index]
+        dx = estimate.x - feature.mean[0]
+        dy = estimate.y - feature.mean[1]
+        if feature.no_template:
+            feature.predicted_move_px[0] = dx
+            feature.predicted_move_px[1] = dy
             continue
-        if (
-            math.hypot(dx, dy) < _HELD_REACH_PX
-            and feature.t_us < feature.read_us
-            and not estimate.following
-        ):
-            continue  # its held counts may yet show that small a move, or that the cover has left
-        mean[0], mean[1] = estimate.x - feature.lead_px[0], estimate.y - feature.lead_px[1]
-        mean[VELOCITY:] = 0
-        read_warp(mean, estimate.warp)
-        mean[VELOCITY] = feature.velocity_px_s[0] = estimate.vx_px_s
-        mean[VELOCITY + 1] = feature.velocity_px_s[1] = estimate.vy_px_s
-        for i in range(STATE):
-            if i < POSE or i >= VELOCITY:
-                covariance[i, :] = covariance[:, i] = 0
-        for i in range(POSE):
-            covariance[i, i] = (estimate.sigma_px if i < 2 else _PLACED_SIGMAS[i - 2]) ** 2
-            covariance[VELOCITY + i, VELOCITY + i] = _PLACED_VELOCITY_SIGMAS[i] ** 2
-        feature.t_us = feature.read_us = t_us
-        feature.event_rate_hz = feature.move_px = 0
-        feature.health, feature.visibility = estimate.health, estimate.visibility
-        feature.following = feature.held_since_seen = estimate.following
-        _drop_held(feature)
+        distance_px = math.hypot(dx, dy)
+        fits_well = feature.is_inlier and feature.fit_score >= _OUTLIER_FIT_SCORE
+        is_correction = fits_well and estimate.is_inlier and feature.last_step_us <= t_us
+        if is_correction and distance_px < _LARGEST_LAG_PX:
+            # The filter is still right about the events, which lag by this much.
+            feature.lag_compensation_px[0] = dx
+            feature.lag_compensation_px[1] = dy
+            continue
+        has_pending = feature.t_us < feature.last_step_us
+        if has_pending and distance_px < _PENDING_REACH_PX and not estimate.is_inlier:
+            continue  # the pending counts may yet show that move, or that the occluder has left
+        _reinitialize(feature, estimate, t_us)
+
+
+@kernel
+def _reinitialize(feature: Record, estimate: Record, t_us: int) -> None:
+    """Restart the filter's pose and velocity at an `ESTIMATE`. The thresholds are kept."""
+    mean = feature.mean
+    covariance = feature.covariance
+    mean[0] = estimate.x - feature.lag_compensation_px[0]
+    mean[1] = estimate.y - feature.lag_compensation_px[1]
+    warp_to_state(estimate.warp, mean)
+    mean[VELOCITY:] = 0
+    mean[VELOCITY] = estimate.vx_px_s
+    mean[VELOCITY + 1] = estimate.vy_px_s
+    feature.velocity_px_s[0] = estimate.vx_px_s
+    feature.velocity_px_s[1] = estimate.vy_px_s
+    for i in range(STATE):
+        if i < POSE or i >= VELOCITY:
+            covariance[i, :] = 0
+            covariance[:, i] = 0
+    for i in range(POSE):
+        covariance[i, i] = (estimate.sigma_px if i < 2 else _PLACED_SIGMAS[i - 2]) ** 2
+        covariance[VELOCITY + i, VELOCITY + i] = _PLACED_VELOCITY_SIGMAS[i] ** 2
+    feature.t_us = t_us
+    feature.last_step_us = t_us
+    feature.event_rate_hz = 0
+    feature.move_px = 0
+    feature.fit_score = estimate.fit_score
+    feature.visibility = estimate.visibility
+    feature.is_inlier = estimate.is_inlier
+    feature.pending_since_visible = estimate.is_inlier
+    _clear_pending(feature)
