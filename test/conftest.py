@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.clips import Clip
 
-from gostop_ros.nodes.process import announce_often
+from gostop_ros.nodes.process import use_quick_discovery
 
 # Before any test starts ROS: stay on this machine, and out of other domains.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -12,7 +12,7 @@ os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 30)
 os.environ.pop("ROS_STATIC_PEERS", None)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
-announce_often()  # or a node may not discover the tests' nodes before a recording ends
+use_quick_discovery()  # or a node may not discover the tests' nodes before a recording ends
 
 settings.register_profile(
     "seeded",
@@ -47,25 +47,26 @@ def recording(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def look_alikes(tmp_path_factory):
+def synthetic_checkpoints(tmp_path_factory):
     """Checkpoints in the authors' format, whose weights are a fixed pattern and not trained."""
-    from support.checkpoints import write_look_alike
+    from support.checkpoints import write_synthetic_checkpoint
 
     folder = tmp_path_factory.mktemp("checkpoints")
     return {
-        kind: write_look_alike(kind, folder / f"{kind}.ckpt") for kind in ("blinktrack", "deep-ev")
+        kind: write_synthetic_checkpoint(kind, folder / f"{kind}.ckpt")
+        for kind in ("blinktrack", "deep-ev")
     }
 
 
 @pytest.fixture(scope="session")
-def networks(look_alikes, tmp_path_factory):
+def networks(synthetic_checkpoints, tmp_path_factory):
     """Every graph that the package runs, by tracker."""
     from gostop_ros.networks.weights import COMPACT, Weights
     from gostop_ros.tracking.gates.policy import PolicyFile, shipped_policy
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        large = {kind: Weights(kind, path) for kind, path in look_alikes.items()}
+        large = {kind: Weights(kind, path) for kind, path in synthetic_checkpoints.items()}
         return {
             "policy": [PolicyFile(shipped_policy(COMPACT)).network],
             COMPACT: [Weights.find(COMPACT, "").network("step")],

@@ -10,7 +10,7 @@ import numpy as np
 
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.live.step_cost import Probe, least_time_us
-from gostop_ros.networks.layouts import pattern_weights
+from gostop_ros.networks.layouts import synthetic_weights
 from gostop_ros.networks.weights import installed_path, save
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.components import make_gate, make_tracker
@@ -94,7 +94,7 @@ def _tracker_settings(tracker: str, scratch: Path) -> TrackingSettings:
     if installed_path(tracker).exists():
         return TrackingSettings(tracker=tracker)
     logger.info(f"{tracker}'s weights are not installed, so it is timed with synthetic ones")
-    weights = {key: value.astype(np.float32) for key, value in pattern_weights(tracker).items()}
+    weights = {key: value.astype(np.float32) for key, value in synthetic_weights(tracker).items()}
     path = scratch / f"{tracker}.safetensors"
     save(weights, path)
     return TrackingSettings(tracker=tracker, weights=str(path))

@@ -37,7 +37,7 @@ def info(recording_path: InputArgument, as_json: JsonFlag = False, **given: Any)
         "duration_s": (end_us - recording.start_us) / 1e6,
         "calibration": recording.calibration.model if recording.calibration else None,
     }
-    read_report = dataclasses.asdict(recording.damage)
+    read_report = dataclasses.asdict(recording.report)
     del read_report["first_fault"]  # the warnings include it
     if not as_json:  # JSON keeps the zeros, so that every recording gives the same keys
         read_report = {name: count for name, count in read_report.items() if count}

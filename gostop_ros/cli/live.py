@@ -125,11 +125,11 @@ def _parameters_of(settings: type[Settings], given: Mapping[str, Any]) -> dict[s
 
 def _prepare_source(source: str) -> None:
     """Refuse a bad recording, or render the simulator's, before any node is started."""
-    from gostop_ros.simulation.recordings import stand_in_recording
+    from gostop_ros.simulation.recordings import sim_source_recording
     from gostop_ros.streams.inputs import open_recording
 
     if source == "sim":
-        stand_in_recording()
+        sim_source_recording()
     elif source not in ("camera", "none"):
         open_recording(source)
 
@@ -145,7 +145,7 @@ def _run_nodes(
         video_path: Where to record the tracker's overlay, if anywhere.
     """
     from gostop_ros.drawing.video import Video
-    from gostop_ros.nodes.monitor import MonitorNode
+    from gostop_ros.nodes.console import ConsoleNode
     from gostop_ros.nodes.process import start_ros, stop_on_signals
 
     with ExitStack() as stack:
@@ -164,7 +164,7 @@ def _run_nodes(
             return not_interrupted() and all(node.poll() is None for node in nodes)
 
         start_ros()
-        monitor = MonitorNode(lambda line: print(line, flush=True), video)
+        monitor = ConsoleNode(lambda line: print(line, flush=True), video)
         stack.callback(monitor.context.shutdown)
         monitor.watch(keep_running, seconds)
         if any(node.returncode for node in nodes):

@@ -11,7 +11,7 @@ from gostop_ros.driver.davis import Camera, CameraUnavailableError, UsbBus
 from gostop_ros.driver.host_clock import Stamper
 from gostop_ros.driver.source import Playback, Source, SourceEndedError
 from gostop_ros.settings import DriverSettings
-from gostop_ros.simulation.recordings import stand_in_recording
+from gostop_ros.simulation.recordings import sim_source_recording
 from gostop_ros.streams.calibration.intrinsics import (
     Calibration,
     read_calibration,
@@ -64,7 +64,7 @@ class Capture:
             path, _ = split_camera(Path(settings.calibration).expanduser())
             path.stat()
         if settings.source == "sim":
-            self.recording = open_recording(stand_in_recording())
+            self.recording = open_recording(sim_source_recording())
         elif settings.source != "camera":
             self.recording = open_recording(settings.source)
         self._open_source()

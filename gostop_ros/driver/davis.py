@@ -62,7 +62,7 @@ class UsbBus:
             if found:
                 return self.davis(found[0])
         except dv_data.DV_ERRORS as error:
-            failure = dv_data.reason(error)
+            failure = dv_data.error_message(error)
 
         # dv-processing has one message for denied and busy, so ask the kernel.
         nodes = self._device_nodes_of(serial)
@@ -114,7 +114,9 @@ def _ending_on_error(what_happened: str) -> Iterator[None]:
     try:
         yield
     except dv_data.DV_ERRORS as error:
-        raise SourceEndedError(f"the camera {what_happened}: {dv_data.reason(error)}") from error
+        raise SourceEndedError(
+            f"the camera {what_happened}: {dv_data.error_message(error)}"
+        ) from error
 
 
 class Camera:

@@ -38,7 +38,7 @@ class Probe:
         frame, events = _clip()
         settings = TrackingSettings(tick_ms=_WINDOW_US / 1000)
         components = Components(gate, tracker, open_back_end("cpu"))
-        self._engine = Engine(_SIZE, settings, parts=components)
+        self._engine = Engine(_SIZE, settings, components=components)
         rng = np.random.default_rng(0)
         xy = rng.uniform(_BORDER_PX, np.array(_SIZE) - _BORDER_PX, (tracks, 2))
         self._engine.start_tracks(frame, xy)

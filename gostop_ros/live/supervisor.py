@@ -240,7 +240,7 @@ class LiveSupervisor:
     def _step_and_report(self, engine: Engine, batch: EventBatch) -> None:
         """Give the engine a batch, count what it did, and report its tracks if they are due."""
         before = engine.counters
-        deferred_before = self._budget.put_off
+        deferred_before = self._budget.deferred
         engine.add_events(batch)
         after = engine.counters
 
@@ -249,7 +249,7 @@ class LiveSupervisor:
         totals.refused_events += after.refused_events - before.refused_events
         totals.decisions += after.decisions - before.decisions
         totals.stops += after.stops - before.stops
-        totals.deferred_stops += self._budget.put_off - deferred_before
+        totals.deferred_stops += self._budget.deferred - deferred_before
 
         if engine.now_us >= self._next_report_us:
             period_us = round(1e6 / self.settings.publish_rate_hz)

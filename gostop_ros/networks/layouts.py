@@ -149,7 +149,7 @@ def seeded_uniform(name: str, shape: tuple[int, ...]) -> Array:
     return np.random.RandomState(zlib.crc32(name.encode())).random_sample(shape)
 
 
-def pattern_weights(kind: str) -> dict[str, Array]:
+def synthetic_weights(kind: str) -> dict[str, Array]:
     """Return synthetic float64 weights, for tests and timing: well scaled, but untrained."""
     weights = {}
     for key, shape in layout(kind).items():

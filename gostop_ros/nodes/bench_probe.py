@@ -17,7 +17,7 @@ from rclpy.node import Node
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.nodes.common.messages import stamp_us
-from gostop_ros.nodes.common.subscriptions import subscribe, taken
+from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
 from gostop_ros.nodes.process import start_ros
 from gostop_ros.streams.codecs.event_messages import serialised_stamp_us
 
@@ -116,7 +116,7 @@ class ProbeNode(Node):  # type: ignore[misc]
         """Return the time from which the latency of a tracks message is measured."""
         if self._packet_subscription is None:
             return tracks_stamp_us
-        for data, info in taken(self._packet_subscription):
+        for data, info in take_waiting(self._packet_subscription):
             published_us = info["source_timestamp"] // 1000
             self._packets.append(_PacketTimes(serialised_stamp_us(data), published_us))
         # The last packet that the message used is the newest one that starts before its stamp.

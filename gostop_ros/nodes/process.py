@@ -34,7 +34,7 @@ def stop_on_signals() -> Callable[[], bool]:
     return lambda: not caught
 
 
-def announce_often() -> None:
+def use_quick_discovery() -> None:
     """Use a DDS profile by which later processes find this one at once, unless the user has one."""
     profile = Path(__file__).with_name("quick_discovery.xml")
     os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
@@ -45,7 +45,7 @@ def start_ros() -> None:
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
-    announce_often()
+    use_quick_discovery()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
 
 

@@ -19,7 +19,12 @@ from gostop_ros.core.errors import GostopError, one_line
 from gostop_ros.core.outputs import check_new
 from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
-from gostop_ros.nodes.common.subscriptions import message_class, published_kind, subscribe, taken
+from gostop_ros.nodes.common.subscriptions import (
+    message_class,
+    published_kind,
+    subscribe,
+    take_waiting,
+)
 from gostop_ros.settings import RecorderSettings
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.bags.writer import BagWriter
@@ -79,7 +84,7 @@ class RecorderNode(Node):  # type: ignore[misc]
         now_ns = time.time_ns()
         arrived = []
         for (topic, type_name), subscription in self._recorded.items():
-            for data, metadata in taken(subscription):
+            for data, metadata in take_waiting(subscription):
                 t_ns = metadata.get("received_timestamp") or now_ns
                 arrived.append((t_ns, topic, type_name, data))
         for t_ns, topic, type_name, data in sorted(arrived, key=lambda message: message[0]):

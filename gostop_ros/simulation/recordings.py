@@ -40,7 +40,7 @@ def record_scene(
     return true_tracks(scene, first_frame, _TRUE_TRACK_COUNT)
 
 
-def stand_in_recording() -> Path:
+def sim_source_recording() -> Path:
     """Return the recording that `source:=sim` plays. It is rendered once, and cached."""
     # The name holds a digest of the simulator's code, so that a changed simulator renders anew.
     digest = hashlib.sha256()

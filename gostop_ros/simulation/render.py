@@ -42,7 +42,7 @@ def _imu_batch(scene: Scene, steps: Array) -> ImuBatch:
 
 def render(scene: Scene) -> Iterator[StreamItem]:
     """Yield events, frames and IMU samples from time 0. A frame comes when its exposure ends."""
-    sensor = Sensor(scene.recipe.sensor, scene.light(0), np.random.default_rng(scene.seed))
+    sensor = Sensor(scene.config.sensor, scene.light(0), np.random.default_rng(scene.seed))
     events_by_step = []
     for step in range(1, scene.steps):
         t_us = step * STEP_US

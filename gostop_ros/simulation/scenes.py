@@ -39,7 +39,7 @@ class SceneConfig:
     tilt_rad: float = 0.0
 
 
-RECIPES = {
+SCENE_CONFIGS = {
     "workcell": SceneConfig(
         MotionProfile(reach=(35, 25, 0.15, 0.08), move_s=(0.3, 0.9)),
         objects=(MotionProfile(reach=(40, 25, 1.0, 0.1), move_s=(0.3, 0.9)),),
@@ -63,7 +63,7 @@ RECIPES = {
     "flicker": SceneConfig(MotionProfile(move_s=(0.3, 1)), flicker=0.12),
     "still": SceneConfig(STILL),
 }
-SCENE_NAMES = (*RECIPES, "random")
+SCENE_NAMES = (*SCENE_CONFIGS, "random")
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -190,7 +190,7 @@ class Scene:
         # The order of the draws from `rng` fixes what each seed looks like.
         rng = np.random.default_rng([seed, *name.encode()])
         is_random = name == "random"
-        self.recipe = _random_config(rng) if is_random else RECIPES[name]
+        self.config = _random_config(rng) if is_random else SCENE_CONFIGS[name]
         self.seed = seed
         self.size = size
         self.steps = round(seconds * 1e6 / STEP_US) + 1
@@ -202,14 +202,14 @@ class Scene:
 
         centre_xy = np.array(size) / 2
         side_px = max(size) + _BACKGROUND_MARGIN_PX
-        self.background_poses = random_path(rng, self.recipe.background, self.steps)
+        self.background_poses = random_path(rng, self.config.background, self.steps)
         texture = random_texture(side_px)
         warps = _similarity_warps(self.background_poses, centre_xy, side_px)
-        if self.recipe.tilt_rad:
-            warps = _tilted(rng, warps, centre_xy, self.recipe.tilt_rad)
+        if self.config.tilt_rad:
+            warps = _tilted(rng, warps, centre_xy, self.config.tilt_rad)
         self.layers = [Layer(texture, None, warps)]
 
-        for profile in self.recipe.objects:
+        for profile in self.config.objects:
             side_px = round(min(size) * rng.uniform(0.45, 0.65))
             home_xy = centre_xy * rng.uniform(0.7, 1.3, 2)
             warps = _similarity_warps(random_path(rng, profile, self.steps), home_xy, side_px)
@@ -228,7 +228,7 @@ class Scene:
                 foreground = cv2.warpAffine(layer.texture, warp, self.size)
                 opacity = cv2.warpAffine(layer.opacity, warp, self.size)
                 image = opacity * foreground + (1 - opacity) * image
-        lamp = 1 + self.recipe.flicker * np.cos(2 * np.pi * _LAMP_HZ * step * STEP_US / 1e6)
+        lamp = 1 + self.config.flicker * np.cos(2 * np.pi * _LAMP_HZ * step * STEP_US / 1e6)
         return image * np.float32(lamp)
 
     def follow(self, xy: Array, start_step: int) -> tuple[Array, Array, Array]:

@@ -49,10 +49,10 @@ class Recording(ABC):
         self.size = size
         self.has_frames = has_frames
         self.calibration: Calibration | None = None
-        self.damage = ReadReport()
+        self.report = ReadReport()
         starts_us = [start_of(item) for item in itertools.islice(self.items(), _OPENING_ITEMS)]
         if not starts_us:
-            problems = "; ".join(self.damage.warnings())
+            problems = "; ".join(self.report.warnings())
             cause = f" ({problems})" if problems else ""
             raise GostopError(f"{path} is empty: it has no events and no frames{cause}")
         self.start_us = min(starts_us)
@@ -68,13 +68,13 @@ class Recording(ABC):
         A frame comes before the batch of events that spans it.
         """
         report = ReadReport()
-        self.damage = report
+        self.report = report
         frames = self._frames_of_sensor_size(report) if self.has_frames else ()
         return merged(self._events(report), frames, self._imu(), self.size, report)
 
     def warnings(self) -> list[str]:
         """Return a line for each kind of damage that the latest reading met."""
-        return [f"{self.path}: {line}" for line in self.damage.warnings()]
+        return [f"{self.path}: {line}" for line in self.report.warnings()]
 
     def true_tracks(self) -> Array | None:
         """Return the data set's own ground truth, if any: rows of id, seconds, x, y, visible."""

@@ -6,14 +6,14 @@ from gostop_ros.core.records import Array
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.event_ring import LONG_AGO_US
-from gostop_ros.tracking.tick import Stepper, TrackGroup
+from gostop_ros.tracking.tick import Cohort, Stepper
 from gostop_ros.tracking.tracks import as_rows
 
 
 class Backfill:
-    """Runs tracks in a temporary group until they reach the main one, whose budget pays for it."""
+    """Runs tracks in a temporary cohort until they reach the main one, whose budget pays for it."""
 
-    def __init__(self, stepper: Stepper, main: TrackGroup) -> None:
+    def __init__(self, stepper: Stepper, main: Cohort) -> None:
         self.stepper = stepper
         self.main = main
         self.last_gap_us = LONG_AGO_US  # the end of the last gap, which no track can catch up over
@@ -27,8 +27,8 @@ class Backfill:
         """Return the slots that the next `count` new tracks will get."""
         return np.setdiff1d(np.arange(MAX_TRACKS), self.main.slots, assume_unique=True)[:count]
 
-    def start(self, seeds: Array, grey: Array | None, until_us: int, chosen: bool) -> TrackGroup:
-        """Start tracks at `ROW`s of one time, and return their group once it is at `until_us`.
+    def start(self, seeds: Array, grey: Array | None, until_us: int, chosen: bool) -> Cohort:
+        """Start tracks at `ROW`s of one time, and return their cohort once it is at `until_us`.
 
         A track that is lost on the way is reported only if it was chosen.
         """
@@ -36,29 +36,27 @@ class Backfill:
         self.stepper.start(seeds, slots, grey, chosen)
         return self.catch_up(slots, int(seeds["t_us"][0]), until_us, report_losses=chosen)
 
-    def catch_up(
-        self, slots: Array, from_us: int, until_us: int, report_losses: bool
-    ) -> TrackGroup:
-        """Track slots whose windows start at `from_us` up to `until_us`, and return their group."""
+    def catch_up(self, slots: Array, from_us: int, until_us: int, report_losses: bool) -> Cohort:
+        """Track slots whose windows start at `from_us` up to `until_us`, and return their cohort."""
         read = self.stepper.ring.first_from(from_us, self.main.read)
         assert read is not None, "callers check that the events are remembered"
-        group = TrackGroup.starting_at(slots, read, from_us)
-        group.other_neighbours = self.main.slots
+        cohort = Cohort.starting_at(slots, read, from_us)
+        cohort.other_neighbours = self.main.slots
         if report_losses:
-            group.on_lost = self.main.on_lost
+            cohort.on_lost = self.main.on_lost
         if self.main.budget:
-            group.budget = Budget(self.main.budget.cost)
-        self.stepper.track_until(group, until_us)
-        if self.main.budget and group.budget:
-            self.main.budget.charge(group.budget.spent_us)
-        return group
+            cohort.budget = Budget(self.main.budget.cost)
+        self.stepper.track_until(cohort, until_us)
+        if self.main.budget and cohort.budget:
+            self.main.budget.charge(cohort.budget.spent_us)
+        return cohort
 
-    def merge(self, group: TrackGroup, seeded_us: int) -> None:
-        """Add a group to the main one, with a row for each track updated since `seeded_us`.
+    def merge(self, cohort: Cohort, seeded_us: int) -> None:
+        """Add a cohort to the main one, with a row for each track updated since `seeded_us`.
 
         The steps on the way give no rows, because they were made after their time.
         """
-        tracks = self.stepper.table.tracks[group.slots]
+        tracks = self.stepper.table.tracks[cohort.slots]
         updated = tracks[tracks["last_update_us"] > seeded_us]
         self.main.emit(as_rows(updated, self.main.now_us))
-        self.main.slots = np.concatenate([self.main.slots, group.slots])
+        self.main.slots = np.concatenate([self.main.slots, cohort.slots])

@@ -38,7 +38,7 @@ class Budget:
     def __init__(self, cost: StepCost) -> None:
         self.cost = cost
         self.spent_us = 0.0
-        self.put_off = 0  # stops that had to wait
+        self.deferred = 0  # stops that had to wait
         self._credit_us = float(_BUCKET_US)
         self._now_us: int | None = None
 
@@ -66,7 +66,7 @@ class Budget:
             urgency = windows["supported"][slots] + (now_us - windows["start_us"][slots]) / 1000
             urgency[tracks["chosen"][slots]] *= 2
             slots = slots[np.argsort(-urgency, kind="stable")]
-            self.put_off += len(slots) - affordable
+            self.deferred += len(slots) - affordable
         if affordable:
             self.charge(self.cost.call_us + self.cost.track_us * min(affordable, len(slots)))
         return slots[:affordable], slots[affordable:]

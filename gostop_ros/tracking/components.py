@@ -125,13 +125,19 @@ def make_components(settings: TrackingSettings) -> Components:
     if settings.device != "auto":
         return _make_on(settings.device, settings)
     # Otherwise the only network is the policy, which takes less time than a trip to a GPU.
-    if TRACKERS[settings.tracker].is_learned:
-        for device in GPU_DEVICES:
-            try:
-                return _make_on(device, settings)
-            except BackEndError as error:
-                logger.info(str(error))
-    return _make_on("cpu", settings)
+    devices = GPU_DEVICES if TRACKERS[settings.tracker].is_learned else ()
+    reasons = []
+    for device in devices:
+        try:
+            components = _make_on(device, settings)
+            break
+        except BackEndError as error:
+            reasons.append(str(error))
+    else:
+        components = _make_on("cpu", settings)
+    for reason in reasons:  # only now, so that bad weights give one line
+        logger.info(reason)
+    return components
 
 
 def _make_on(device: str, settings: TrackingSettings) -> Components:

@@ -15,7 +15,7 @@ from gostop_ros.tracking.components import Components, make_components
 from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
 from gostop_ros.tracking.gates.states import PolicyState
 from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
-from gostop_ros.tracking.tick import NO_SLOTS, Stepper, TrackGroup
+from gostop_ros.tracking.tick import NO_SLOTS, Cohort, Stepper
 from gostop_ros.tracking.tracks import Loss, Sink, State, as_rows, make_rows, positions
 
 _LONGEST_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
@@ -43,7 +43,7 @@ class Engine:
         settings: The parameters. By default, their defaults.
         on_rows: Gets the `ROW`s of a track file as they are made.
         on_refusal: Gets each chosen point that could not be started when its time came, and why.
-        parts: The gate and the tracker. By default they are built from the settings.
+        components: The gate and the tracker. By default they are built from the settings.
         budget: Limits the tracker's time. Without one, the engine waits for every step.
     """
 
@@ -53,13 +53,13 @@ class Engine:
         settings: TrackingSettings | None = None,
         on_rows: Sink | None = None,
         on_refusal: RefusalSink | None = None,
-        parts: Components | None = None,
+        components: Components | None = None,
         budget: Budget | None = None,
     ) -> None:
         check_sensor_size(*size)
         settings = settings or TrackingSettings()
         self.size = size
-        self._components = parts or make_components(settings)
+        self._components = components or make_components(settings)
         self._components.check_capacity(settings)
         self._stepper = Stepper(
             size,
@@ -72,11 +72,11 @@ class Engine:
         self._ring = self._stepper.ring
         self._table = self._stepper.table
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
-        self._group = TrackGroup.starting_at(NO_SLOTS, 0, LONG_AGO_US)
-        self._group.on_rows = on_rows
-        self._group.on_lost = self._lost.append
-        self._group.budget = budget
-        self._backfill = Backfill(self._stepper, self._group)
+        self._cohort = Cohort.starting_at(NO_SLOTS, 0, LONG_AGO_US)
+        self._cohort.on_rows = on_rows
+        self._cohort.on_lost = self._lost.append
+        self._cohort.budget = budget
+        self._backfill = Backfill(self._stepper, self._cohort)
         self._seeder = Seeder(self._backfill, settings, on_refusal)
         self._requested_tick_us = self._stepper.tick_us
         self._missed_us = 0.0  # the gaps so far, less the tolerated share of the time between them
@@ -88,7 +88,7 @@ class Engine:
     @property
     def now_us(self) -> int:
         """The end of the last tick."""
-        return self._group.now_us
+        return self._cohort.now_us
 
     @property
     def received_us(self) -> int:
@@ -117,11 +117,11 @@ class Engine:
 
     def living_tracks(self) -> Array:
         """Return a copy of the living `TRACK`s as of their last stops, oldest first."""
-        return self._table.tracks.take(self._group.slots)
+        return self._table.tracks.take(self._cohort.slots)
 
     def trails(self) -> Array:
         """Return the living tracks' past `TRAIL_POINT`s: (tracks, TRAIL_LENGTH), in no order."""
-        return self._table.trails[self._group.slots]
+        return self._table.trails[self._cohort.slots]
 
     def report(self) -> Array:
         """Return the living `TRACK`s as of now, followed by those lost since the last report.
@@ -139,7 +139,7 @@ class Engine:
 
     def recent_events(self, span_us: int) -> Array:
         """Return the events of the last `span_us`, as `KEPT_EVENT`s."""
-        return self._ring.between(self.now_us - span_us, self.now_us, self._group.read)
+        return self._ring.between(self.now_us - span_us, self.now_us, self._cohort.read)
 
     # Adding and ending tracks, and changing settings.
 
@@ -157,14 +157,14 @@ class Engine:
 
     def remove(self, track_id: int) -> bool:
         """End a track, or a point that waits to start; return whether there was one."""
-        slots = self._group.slots
+        slots = self._cohort.slots
         matching = slots[self._table.tracks["id"][slots] == track_id]
-        self._stepper.end(self._group, matching, Loss.REMOVED)
+        self._stepper.end(self._cohort, matching, Loss.REMOVED)
         return self._seeder.cancel(Loss.REMOVED, track_id) or len(matching) > 0
 
     def end_all(self, loss: Loss) -> None:
         """End every track, and every point that waits to start."""
-        self._stepper.end(self._group, self._group.slots, loss)
+        self._stepper.end(self._cohort, self._cohort.slots, loss)
         self._seeder.cancel(loss)
 
     def shed(self, most_tracks: int, chosen_too: bool = False) -> None:
@@ -178,7 +178,7 @@ class Engine:
         # The sort is stable, so the oldest come first among equals.
         best_first = np.lexsort((tracks["state"] != State.TRACKING, ~tracks["chosen"]))
         kept = most_tracks if chosen_too else max(most_tracks, int(tracks["chosen"].sum()))
-        self._stepper.end(self._group, self._group.slots[best_first[kept:]], Loss.REMOVED)
+        self._stepper.end(self._cohort, self._cohort.slots[best_first[kept:]], Loss.REMOVED)
 
     def configure(self, settings: TrackingSettings) -> None:
         """Change the gate and `max_tracks`."""
@@ -220,22 +220,22 @@ class Engine:
 
     def skip(self, t_us: int) -> None:
         """Go on at `t_us` after events were lost. Tracks coast over rare, short gaps, or end."""
-        group = self._group
+        cohort = self._cohort
         gap_start_us = self.received_us
-        self._stepper.stop_all(group, gap_start_us)
+        self._stepper.stop_all(cohort, gap_start_us)
         tolerated_us = _TOLERATED_GAP_SHARE * (gap_start_us - self._backfill.last_gap_us)
         self._missed_us = max(self._missed_us - tolerated_us, 0) + max(t_us - gap_start_us, 0)
         if self._missed_us > _LONGEST_GAP_US:
-            self._stepper.end(group, group.slots, Loss.EVENTS_MISSED)
+            self._stepper.end(cohort, cohort.slots, Loss.EVENTS_MISSED)
             self._missed_us = 0
         self._ring.close_before(t_us)
         gap_end_us = self.received_us
         self._backfill.last_gap_us = gap_end_us
         # The clock crosses the gap without the tracks, so that none of them is stepped in it.
-        slots = group.slots
-        group.slots = NO_SLOTS
-        self._stepper.track_until(group, gap_end_us)
-        group.slots = slots
+        slots = cohort.slots
+        cohort.slots = NO_SLOTS
+        self._stepper.track_until(cohort, gap_end_us)
+        cohort.slots = slots
         self._stepper.flush(slots, gap_end_us)
         self._table.coast(slots)
 
@@ -243,9 +243,9 @@ class Engine:
         """End the stream. Every track that is alive at `end_us` gets a last row there."""
         self.advance(end_us)
         self._seeder.start_remaining(end_us)
-        self._stepper.stop_all(self._group, end_us)
+        self._stepper.stop_all(self._cohort, end_us)
         tracks = self.living_tracks()
-        self._group.emit(as_rows(tracks[tracks["last_update_us"] < end_us], end_us))
+        self._cohort.emit(as_rows(tracks[tracks["last_update_us"] < end_us], end_us))
 
     def _process_received_events(self) -> None:
         """Run up to `received_us`, switching to a requested tick once the present one has ended."""
@@ -264,7 +264,7 @@ class Engine:
         while True:
             # Strictly after the due time, so that any frame that is not late has come by then.
             pause_us = (max(self._seeder.next_due_us, self.now_us) // tick_us + 1) * tick_us
-            self._stepper.track_until(self._group, min(pause_us, until_us))
+            self._stepper.track_until(self._cohort, min(pause_us, until_us))
             if pause_us > until_us:
                 return
             self._seeder.start_due(pause_us - 1, pause_us)
@@ -284,8 +284,8 @@ class Engine:
         self._started_slots = first_slot + ids
         seeds = make_rows(ids, frame.t_us, xy)
         self._stepper.start(seeds, self._started_slots, frame.image, chosen=True)
-        self._group.slots = self._started_slots
-        self._group.cursor["now_us"] = frame.t_us
+        self._cohort.slots = self._started_slots
+        self._cohort.cursor["now_us"] = frame.t_us
 
     def started_tracks(self) -> Array:
         """Return a copy of the `TRACK`s of `start_tracks` by id, including the lost ones."""
@@ -298,7 +298,7 @@ class Engine:
             The ids of the tracks to decide on. It is empty if `until_us` was reached with none.
         """
         self._ring.append(events[:LOOKAHEAD])
-        self._asked_slots = self._stepper.buffer_until_decision(self._group, until_us)
+        self._asked_slots = self._stepper.buffer_until_decision(self._cohort, until_us)
         return np.asarray(self._asked_slots - self._started_slots[0])
 
     def policy_inputs(self, state: PolicyState) -> Feeds:
@@ -307,11 +307,11 @@ class Engine:
 
     def apply_stops(self, stop: Array) -> None:
         """Step the tracks that `run_to_decision` returned, where the mask `stop` is true."""
-        self._stepper.apply_stops(self._group, self._asked_slots, stop, self.now_us)
+        self._stepper.apply_stops(self._cohort, self._asked_slots, stop, self.now_us)
 
     def stop_all(self) -> None:
         """Step every track now."""
-        self._stepper.stop_all(self._group, self.now_us)
+        self._stepper.stop_all(self._cohort, self.now_us)
 
     def probe_tracker(self, start_us: int, end_us: int) -> Array:
         """Run the tracker alone on one window of every track, and return its (n, 2) positions.
@@ -320,13 +320,13 @@ class Engine:
         are not updated, so none is lost, and the windows stay filled for `probe_gate`.
         """
         stepper = self._stepper
-        slots = self._group.slots
+        slots = self._cohort.slots
         stepper.flush(slots, start_us)
-        while len(stepper.buffer_until_decision(self._group, end_us)):
+        while len(stepper.buffer_until_decision(self._cohort, end_us)):
             pass
         return positions(stepper.tracker.step(slots, stepper.windows, self._ring, end_us))
 
     def probe_gate(self, end_us: int) -> Array:
         """Return the gate's stop mask for every track's window up to `end_us`, and stop none."""
         stepper = self._stepper
-        return stepper.gate.decide(self._group.slots, stepper.windows, self._ring, end_us)
+        return stepper.gate.decide(self._cohort.slots, stepper.windows, self._ring, end_us)

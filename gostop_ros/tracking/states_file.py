@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from gostop_ros.tracking.engine import Engine
-from gostop_ros.tracking.tracks import Loss, State, figures
+from gostop_ros.tracking.tracks import Loss, State, message_fields
 
 
 class StatesFile:
@@ -16,7 +16,7 @@ class StatesFile:
     def write(self, engine: Engine) -> None:
         """Append the engine's present report."""
         tracks = engine.report()
-        numbers = figures(tracks, engine.now_us)
+        numbers = message_fields(tracks, engine.now_us)
         if not self._has_header:
             names = ["seconds", "id", *numbers, "chosen", "state", "loss_reason"]
             self._file.write(",".join(names) + "\n")

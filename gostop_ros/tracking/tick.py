@@ -24,10 +24,10 @@ NO_SLOTS = np.empty(0, np.int64)
 
 
 @dataclass
-class TrackGroup:
+class Cohort:
     """Tracks that have read the event ring up to the same point.
 
-    An engine has one main group. Tracks that start in the past catch up in a group of their own.
+    An engine has one main cohort. Tracks that start in the past catch up in a cohort of their own.
     """
 
     slots: Array
@@ -35,11 +35,11 @@ class TrackGroup:
     on_rows: Sink | None = None  # gets `ROW`s
     on_lost: Sink | None = None  # gets `TRACK`s
     budget: Budget | None = None  # with none, every stop is served
-    other_neighbours: Array = field(default_factory=NO_SLOTS.copy)  # slots of another group
+    other_neighbours: Array = field(default_factory=NO_SLOTS.copy)  # slots of another cohort
 
     @classmethod
-    def starting_at(cls, slots: Array, read: int, now_us: int) -> "TrackGroup":
-        """Return a group whose next event is the one with serial `read`."""
+    def starting_at(cls, slots: Array, read: int, now_us: int) -> "Cohort":
+        """Return a cohort whose next event is the one with serial `read`."""
         return cls(slots, np.array([(read, now_us)], CURSOR))
 
     @property
@@ -61,7 +61,7 @@ class TrackGroup:
 
 
 class Stepper:
-    """Owns the event ring, the windows and the track table, and moves groups of tracks on."""
+    """Owns the event ring, the windows and the track table, and moves cohorts of tracks on."""
 
     def __init__(
         self,
@@ -100,22 +100,22 @@ class Stepper:
         """Have the slots stopped at the first tick that reaches `t_us`, whatever the gate says."""
         self.windows["deadline_us"][slots] = t_us
 
-    def track_until(self, group: TrackGroup, until_us: int) -> None:
+    def track_until(self, cohort: Cohort, until_us: int) -> None:
         """Run every tick that ends by `until_us`, with the gate deciding which tracks stop."""
-        while len(asked := self.buffer_until_decision(group, until_us)):
-            now_us = group.now_us
+        while len(asked := self.buffer_until_decision(cohort, until_us)):
+            now_us = cohort.now_us
             stop = self.gate.decide(asked, self.windows, self.ring, now_us)
-            self.apply_stops(group, asked, stop, now_us)
+            self.apply_stops(cohort, asked, stop, now_us)
             if now_us == until_us:
                 break
 
-    def buffer_until_decision(self, group: TrackGroup, until_us: int) -> Array:
+    def buffer_until_decision(self, cohort: Cohort, until_us: int) -> Array:
         """Fill windows until the gate must be asked. Return those slots, or none at `until_us`."""
         asked: Array = run_ticks(
             self.ring.view,
-            group.cursor,
+            cohort.cursor,
             self.windows,
-            group.slots,
+            cohort.slots,
             self.size,
             self.gate.rule,
             self.tick_us,
@@ -124,25 +124,25 @@ class Stepper:
         self.decisions += len(asked)
         return asked
 
-    def apply_stops(self, group: TrackGroup, asked: Array, stop: Array, now_us: int) -> None:
+    def apply_stops(self, cohort: Cohort, asked: Array, stop: Array, now_us: int) -> None:
         """Step the `asked` slots that the mask `stop` selects, and any whose window must end."""
         slots = slots_to_stop(self.windows, asked, stop, now_us, self.gate.rule.longest_us)
-        self._step(group, slots, now_us)
+        self._step(cohort, slots, now_us)
 
-    def stop_all(self, group: TrackGroup, end_us: int) -> None:
-        """Step every track whose window is open at `end_us`, up to which the group has run."""
-        is_open = self.windows["start_us"][group.slots] < end_us
-        self._step(group, group.slots[is_open], end_us)
+    def stop_all(self, cohort: Cohort, end_us: int) -> None:
+        """Step every track whose window is open at `end_us`, up to which the cohort has run."""
+        is_open = self.windows["start_us"][cohort.slots] < end_us
+        self._step(cohort, cohort.slots[is_open], end_us)
 
-    def end(self, group: TrackGroup, slots: Array, loss: Loss) -> None:
-        """End some of a group's tracks."""
+    def end(self, cohort: Cohort, slots: Array, loss: Loss) -> None:
+        """End some of a cohort's tracks."""
         self.table.set_loss(slots, loss)
-        self._drop_lost(group)
+        self._drop_lost(cohort)
 
-    def _step(self, group: TrackGroup, slots: Array, now_us: int) -> None:
+    def _step(self, cohort: Cohort, slots: Array, now_us: int) -> None:
         """Run the tracker on the slots' windows, and update their tracks."""
-        if group.budget and len(slots):
-            slots, deferred = group.budget.split(slots, self.windows, self.table.tracks, now_us)
+        if cohort.budget and len(slots):
+            slots, deferred = cohort.budget.split(slots, self.windows, self.table.tracks, now_us)
             if len(deferred):  # their windows stay open, and are due again at the next tick
                 self.table.coast(deferred)
                 self.windows["asked_supported"][deferred] = 0
@@ -151,28 +151,28 @@ class Stepper:
             return
         estimates = self.tracker.step(slots, self.windows, self.ring, now_us)
         rows, reinitialize, predictions, any_lost = self.table.update(
-            self.windows, slots, estimates, self._neighbour_slots(group), now_us
+            self.windows, slots, estimates, self._neighbour_slots(cohort), now_us
         )
         if len(reinitialize):
             self.tracker.place(reinitialize, predictions, now_us)
         self.stops += len(slots)
-        group.emit(rows)
+        cohort.emit(rows)
         if any_lost:
-            self._drop_lost(group)
+            self._drop_lost(cohort)
 
-    def _neighbour_slots(self, group: TrackGroup) -> Array:
+    def _neighbour_slots(self, cohort: Cohort) -> Array:
         if not self._use_neighbours:
             return NO_SLOTS
-        if len(group.other_neighbours):
-            return np.concatenate([group.slots, group.other_neighbours])
-        return group.slots
+        if len(cohort.other_neighbours):
+            return np.concatenate([cohort.slots, cohort.other_neighbours])
+        return cohort.slots
 
-    def _drop_lost(self, group: TrackGroup) -> None:
-        is_lost = self.table.mark_lost(group.slots)
-        lost = group.slots[is_lost]
-        group.slots = group.slots[~is_lost]
-        if group.on_lost and len(lost):
-            group.on_lost(self.table.tracks.take(lost))
+    def _drop_lost(self, cohort: Cohort) -> None:
+        is_lost = self.table.mark_lost(cohort.slots)
+        lost = cohort.slots[is_lost]
+        cohort.slots = cohort.slots[~is_lost]
+        if cohort.on_lost and len(lost):
+            cohort.on_lost(self.table.tracks.take(lost))
 
 
 def warm_up(gate: Gate, tracker: Tracker) -> None:
@@ -185,10 +185,10 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     stepper.ring.append(NO_EVENTS)
     stepper.ring.first_from(0, 0)
     serials_between(stepper.ring.view, 0, 0)
-    group = TrackGroup.starting_at(slots, 0, 0)
-    stepper.buffer_until_decision(group, 1)
+    cohort = Cohort.starting_at(slots, 0, 0)
+    stepper.buffer_until_decision(cohort, 1)
     gate.decide(slots, stepper.windows, stepper.ring, 1)
-    stepper.apply_stops(group, slots, np.ones(1, bool), 1)
+    stepper.apply_stops(cohort, slots, np.ones(1, bool), 1)
     stepper.table.positions_at(slots, 0)
     stepper.table.poses_at(slots, 0)
     tracker.place(slots, at_rest(positions(seeds)), 1)

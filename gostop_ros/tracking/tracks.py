@@ -75,7 +75,7 @@ def as_rows(tracks: Array, t_us: int) -> Array:
     return make_rows(tracks["id"], t_us, positions(tracks))
 
 
-def figures(tracks: Array, t_us: int) -> dict[str, Array]:
+def message_fields(tracks: Array, t_us: int) -> dict[str, Array]:
     """Return the real-valued fields of the FeatureTracks message, for `TRACK`s at a time."""
     return {
         "x": tracks["x"],

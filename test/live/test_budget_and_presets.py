@@ -33,7 +33,7 @@ def test_a_slow_tracker_keeps_to_its_budget_and_deferred_tracks_coast(clip):
         tracks = run.to(t_us).engine.report()
         coasted |= set(tracks["id"][tracks["state"] == State.COASTING].tolist())
     assert 250_000 < run.engine.counters.stops * 2500 <= 0.5 * run.now_us + 2 * 20_000
-    assert budget.put_off > 0
+    assert budget.deferred > 0
     assert len(coasted) >= 5
     assert len(set(run.rows["id"][run.rows["t_us"] > 500_000])) >= 5  # and none is starved
 
@@ -80,8 +80,8 @@ def test_device_auto_tries_each_back_end_in_turn(machine, caplog):
     machine(["cuda"])
     components.make_components(TrackingSettings(tracker="blinktrack-compact"))
     assert [line.partition(":")[0] for line in caplog.messages] == [
-        "device tensorrt cannot be used",
         "device cuda",
+        "device tensorrt cannot be used",
     ]
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from support.commands import PROJECT
 
-from gostop_ros.networks.layouts import PATCH_PX, layout, pattern_weights, seeded_uniform
+from gostop_ros.networks.layouts import PATCH_PX, layout, seeded_uniform, synthetic_weights
 from gostop_ros.networks.published import ReferenceEncoder, TrackerStep
 
 # From the authors' own classes, for three steps of two tracks: dx, dy, and BlinkTrack's logits.
@@ -34,7 +34,7 @@ EXPECTED = {
 @pytest.mark.parametrize("kind", EXPECTED)
 @torch.no_grad()
 def test_the_outputs_match_the_authors_code_in_float64(kind):
-    weights = pattern_weights(kind)
+    weights = synthetic_weights(kind)
     side = PATCH_PX[kind]
     reference = ReferenceEncoder(weights, kind)(
         torch.tensor(seeded_uniform("ref", (2, 1, side, side)))

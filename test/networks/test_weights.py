@@ -7,22 +7,22 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from support.checkpoints import write_look_alike
+from support.checkpoints import write_synthetic_checkpoint
 from support.commands import gostop, refusal
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.networks.checkpoints import read_checkpoint
-from gostop_ros.networks.layouts import pattern_weights
+from gostop_ros.networks.layouts import synthetic_weights
 from gostop_ros.networks.weights import installed_path, read_weights
 
 
 @pytest.mark.slow
-def test_a_checkpoint_is_read_without_running_anything_in_it(look_alikes):
-    kind, tensors = read_weights(look_alikes["deep-ev"], None)
+def test_a_checkpoint_is_read_without_running_anything_in_it(synthetic_checkpoints):
+    kind, tensors = read_weights(synthetic_checkpoints["deep-ev"], None)
     assert kind == "deep-ev"
-    for key, value in pattern_weights(kind).items():
+    for key, value in synthetic_weights(kind).items():
         assert (tensors[key] == value.astype(np.float32)).all()
-    assert not look_alikes[kind].with_suffix(".executed").exists()
+    assert not synthetic_checkpoints[kind].with_suffix(".executed").exists()
 
 
 def test_views_parameters_and_half_floats(tmp_path):
@@ -72,7 +72,9 @@ def test_blinktrack_may_have_the_other_head_name_extras_and_no_uncertainty(tmp_p
         }
         return kept | {"loss.weight": torch.ones(1)}
 
-    kind, tensors = read_weights(write_look_alike("blinktrack", tmp_path / "e.ckpt", edit), None)
+    kind, tensors = read_weights(
+        write_synthetic_checkpoint("blinktrack", tmp_path / "e.ckpt", edit), None
+    )
     assert (kind, "lstm_predictor.gates.weight" in tensors) == ("blinktrack", True)
     assert "ignoring 1 tensors" in caplog.messages[0]
 
@@ -80,7 +82,7 @@ def test_blinktrack_may_have_the_other_head_name_extras_and_no_uncertainty(tmp_p
 @pytest.mark.parametrize("value", [None, torch.ones(2, 3), torch.full((2, 512), torch.nan)])
 @pytest.mark.slow
 def test_a_missing_misshapen_or_nan_tensor_is_named(tmp_path, value):
-    path = write_look_alike(
+    path = write_synthetic_checkpoint(
         "deep-ev", tmp_path / "a.ckpt", lambda t: t | {"predictor.weight": value}
     )
     with pytest.raises(GostopError, match=r"no finite predictor\.weight"):
@@ -88,14 +90,18 @@ def test_a_missing_misshapen_or_nan_tensor_is_named(tmp_path, value):
 
 
 @pytest.mark.slow
-def test_missing_or_wrong_weights_are_an_error_with_no_fallback(recording, look_alikes, tmp_path):
+def test_missing_or_wrong_weights_are_an_error_with_no_fallback(
+    recording, synthetic_checkpoints, tmp_path
+):
     cut = tmp_path / "cut.ckpt"
-    cut.write_bytes(look_alikes["blinktrack"].read_bytes()[:5000])
+    cut.write_bytes(synthetic_checkpoints["blinktrack"].read_bytes()[:5000])
     track = ("track", recording, "--output", tmp_path / "t.txt", "--tracker", "blinktrack")
     assert "run `gostop weights download blinktrack`" in refusal(*track)
     assert "No such file" in refusal(*track, "--weights", tmp_path / "missing.ckpt")
     assert "Download it again" in refusal(*track, "--weights", cut)
-    assert "holds deep-ev's weights" in refusal(*track, "--weights", look_alikes["deep-ev"])
+    assert "holds deep-ev's weights" in refusal(
+        *track, "--weights", synthetic_checkpoints["deep-ev"]
+    )
     assert not (tmp_path / "t.txt").exists()
 
 
@@ -120,7 +126,7 @@ def server(tmp_path):
 
 
 @pytest.mark.slow
-def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
+def test_download_list_and_verify(server, synthetic_checkpoints, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     root, url = server
@@ -130,9 +136,9 @@ def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
     )
     on_hub = root / "ColieShen/BlinkTrack/resolve/main/e.ckpt"
     on_hub.parent.mkdir(parents=True)
-    on_hub.symlink_to(look_alikes["blinktrack"])
+    on_hub.symlink_to(synthetic_checkpoints["blinktrack"])
     with zipfile.ZipFile(root / "w.zip", "w") as archive:
-        archive.write(look_alikes["deep-ev"], "pretrained_weights/weights_mf.ckpt")
+        archive.write(synthetic_checkpoints["deep-ev"], "pretrained_weights/weights_mf.ckpt")
 
     gostop("weights", "download", "blinktrack", "--mirror", url)
     gostop("weights", "download", "deep-ev", "--mirror", f"{url}/w.zip")
@@ -143,5 +149,5 @@ def test_download_list_and_verify(server, look_alikes, monkeypatch, tmp_path):
     damaged[-4] ^= 1
     installed_path("deep-ev").write_bytes(damaged)
     assert "has changed since it was imported" in refusal("weights", "verify")
-    gostop("weights", "import", look_alikes["deep-ev"])
+    gostop("weights", "import", synthetic_checkpoints["deep-ev"])
     gostop("weights", "verify")

@@ -39,7 +39,7 @@ def test_a_lone_outlier_event_is_dropped_and_is_no_reset(tmp_path, step_us, plac
     items = list(recording.items())
     parts[40] = np.delete(parts[40], place)
     assert same(events_in(items), np.concatenate(parts))
-    assert (recording.damage, gaps_us(items)) == (ReadReport(stray_events=1), [])
+    assert (recording.report, gaps_us(items)) == (ReadReport(stray_events=1), [])
 
 
 @pytest.mark.parametrize("step_us", [-(10**9), 10**9])
@@ -50,7 +50,7 @@ def test_a_packet_from_another_time_is_dropped(tmp_path, step_us, place):
     recording = bag_of(tmp_path, [wire.packet(p, "mono", seq) for seq, p in enumerate(parts)])
     outlier = parts.pop(place)
     assert same(events_in(recording.items()), np.concatenate(parts))
-    assert recording.damage == ReadReport(stray_events=len(outlier))
+    assert recording.report == ReadReport(stray_events=len(outlier))
 
 
 def test_bad_and_lost_packets_are_counted_and_stay_gaps_when_converted_or_played(tmp_path):
@@ -62,7 +62,7 @@ def test_bad_and_lost_packets_are_counted_and_stay_gaps_when_converted_or_played
     items = list(recording.items())
     kept = [part for i, part in enumerate(PARTS) if i not in (20, 30, *range(50, 70))]
     assert same(events_in(items), np.concatenate(kept))
-    assert (recording.damage.bad_packets, recording.damage.lost_packets) == (2, 20)
+    assert (recording.report.bad_packets, recording.report.lost_packets) == (2, 20)
     assert gaps_us(items) == [PARTS[index]["t_us"][0] for index in (21, 31, 70)]
 
     convert(recording, tmp_path / "ours")
@@ -85,7 +85,7 @@ def test_a_clock_that_starts_again_is_shifted_to_follow_on_with_its_frames(tmp_p
     first, second = np.split(events_in(items), 2)
     (shift_us,) = set((second["t_us"] - first["t_us"]).tolist())
     assert [frame.t_us for frame in frames_in(items)][12:] == [t + shift_us for t in times_us[:12]]
-    assert (recording.damage, gaps_us(items)) == (ReadReport(clock_jumps=1), [second["t_us"][0]])
+    assert (recording.report, gaps_us(items)) == (ReadReport(clock_jumps=1), [second["t_us"][0]])
 
 
 @pytest.mark.slow
@@ -113,12 +113,12 @@ def test_a_damaged_aedat4_file(tmp_path):
     path.write_bytes(whole[: len(whole) // 2])
     found = events_in((recording := open_recording(path)).items())
     assert same(found, events[: len(found)])
-    assert (len(found) >= 90_000, recording.damage) == (True, ReadReport(cut_short=True))
+    assert (len(found) >= 90_000, recording.report) == (True, ReadReport(cut_short=True))
 
     at = whole.index(b"\x04\x22\x4d\x18", len(whole) // 2)  # the start of an LZ4 frame
     path.write_bytes(whole[:at] + b"oops" + whole[at + 4 :])
     items = list((recording := open_recording(path)).items())
-    assert (recording.damage.bad_packets, len(gaps_us(items))) == (1, 1)
+    assert (recording.report.bad_packets, len(gaps_us(items))) == (1, 1)
     assert same(events_in(items)[-50_000:], events[-50_000:])
 
 
@@ -141,4 +141,4 @@ def test_outliers_in_a_row_and_a_reset_within_one_block_of_a_file(tmp_path):
         events_in(recording.items())["x"].tolist()
         == np.delete(events, range(700, 705))["x"].tolist()
     )
-    assert recording.damage == ReadReport(stray_events=5, clock_jumps=1)
+    assert recording.report == ReadReport(stray_events=5, clock_jumps=1)

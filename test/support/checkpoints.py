@@ -3,7 +3,7 @@ import os
 
 import torch
 
-from gostop_ros.networks.layouts import pattern_weights
+from gostop_ros.networks.layouts import synthetic_weights
 
 
 class Config(dict):
@@ -20,10 +20,10 @@ class MakesFolder:
         return os.mkdir, (self.path,)
 
 
-def write_look_alike(kind, path, edit=lambda tensors: tensors):
+def write_synthetic_checkpoint(kind, path, edit=lambda tensors: tensors):
     """Write a checkpoint in the authors' format, with synthetic weights that `edit` may change."""
     tensors = collections.OrderedDict(
-        (key, torch.tensor(value).float()) for key, value in pattern_weights(kind).items()
+        (key, torch.tensor(value).float()) for key, value in synthetic_weights(kind).items()
     )
     tensors["target_encoder.conv_out.0.model.1.num_batches_tracked"] = torch.tensor(7)
     optimizer = torch.optim.Adam([torch.zeros(1, requires_grad=True)])

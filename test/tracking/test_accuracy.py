@@ -5,7 +5,7 @@ import pytest
 from support.clips import Clip, Run
 
 from gostop_ros.simulation.motion import MotionProfile
-from gostop_ros.simulation.scenes import RECIPES, SceneConfig
+from gostop_ros.simulation.scenes import SCENE_CONFIGS, SceneConfig
 from gostop_ros.simulation.sensor import SensorModel
 
 pytestmark = pytest.mark.slow
@@ -54,7 +54,7 @@ def test_fixed_gates_follow_too(clip, gate, efa, median_error_px):
 )
 def test_the_contrast_thresholds_need_not_be_known(monkeypatch, contrasts, efa, median_error_px):
     monkeypatch.setitem(
-        RECIPES, "pan", SceneConfig(MotionProfile(), sensor=SensorModel(*contrasts))
+        SCENE_CONFIGS, "pan", SceneConfig(MotionProfile(), sensor=SensorModel(*contrasts))
     )
     assert_as_measured(Run.seeded(Clip.of("pan", 7, 1.0)), efa, median_error_px)
 

@@ -15,7 +15,7 @@ def test_engines_that_share_a_tracker_and_always_stop_track_as_the_fixed_gate_do
     components = make_components(settings)
     components.ring_memory = None  # each engine needs its own
     xy = clip.truth.xy[:, 0]
-    engines = [Engine(clip.scene.size, settings, parts=components) for _ in range(2)]
+    engines = [Engine(clip.scene.size, settings, components=components) for _ in range(2)]
     engines[0].start_tracks(clip.frames[0], xy)
     engines[1].start_tracks(clip.frames[0], xy, first_slot=len(xy))
     start_us = 0

@@ -12,7 +12,7 @@ from gostop_ros.simulation.tabletop import CALIBRATION, SIZE
 from gostop_ros.tracking.components import Components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.seeding.corners import Detector
-from gostop_ros.tracking.tracks import figures
+from gostop_ros.tracking.tracks import message_fields
 
 _EPOCH = 1
 _KLT_ROUND_TRIP_PX = 0.5  # the largest forward-backward error
@@ -39,7 +39,7 @@ class EngineSource:
     """The engine that the tracker node runs."""
 
     def __init__(self, components: Components, detect: bool) -> None:
-        self._engine = Engine(SIZE, TrackingSettings(detect=detect), parts=components)
+        self._engine = Engine(SIZE, TrackingSettings(detect=detect), components=components)
 
     def update(self, batch: EventBatch, frame: Frame | None) -> Observation:
         """Return the tracks at the end of the batch."""
@@ -47,7 +47,7 @@ class EngineSource:
             self._engine.add_frame(frame)
         self._engine.add_events(batch)
         tracks = self._engine.report()
-        fields = figures(tracks, self._engine.now_us)
+        fields = message_fields(tracks, self._engine.now_us)
         fields["id"] = tracks["id"]
         fields["state"] = tracks["state"]
         fields["chosen"] = tracks["chosen"]

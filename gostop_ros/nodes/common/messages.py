@@ -18,7 +18,7 @@ from gostop_ros.streams.codecs import libcaer_cmp
 from gostop_ros.streams.codecs.event_messages import EventDecoder, stamp_us
 from gostop_ros.streams.images import image_pixels as read_pixels
 from gostop_ros.streams.packets import Packet
-from gostop_ros.tracking.tracks import figures, positions
+from gostop_ros.tracking.tracks import message_fields, positions
 
 __all__ = ["read_camera_info", "read_pixels", "stamp_us"]  # shared with the bag reader
 
@@ -109,7 +109,7 @@ def tracks_message(
 ) -> Any:
     """Return a FeatureTracks of `TRACK`s at the engine time `t_us`, stamped `offset_us` later."""
     normalised = calibration.normalised(positions(tracks)) if calibration else np.empty((0, 2))
-    floats = figures(tracks, t_us) | {
+    floats = message_fields(tracks, t_us) | {
         "x_normalized": normalised[:, 0],
         "y_normalized": normalised[:, 1],
     }

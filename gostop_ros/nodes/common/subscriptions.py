@@ -56,7 +56,7 @@ def subscribe(
         raise GostopError(f"{topic!r} is not a valid topic name") from None
 
 
-def taken(subscription: Any) -> Iterator[tuple[Any, Any]]:
+def take_waiting(subscription: Any) -> Iterator[tuple[Any, Any]]:
     """Yield the waiting messages, each with its metadata, by the call that the executor makes."""
     for _ in range(subscription.qos_profile.depth):  # bounded, or a flood would never let it end
         with subscription.handle:

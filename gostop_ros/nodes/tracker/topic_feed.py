@@ -20,7 +20,6 @@ from gostop_ros.nodes.common.subscriptions import (
     message_class,
     published_kind,
     subscribe,
-    taken,
 )
 from gostop_ros.nodes.tracker.feed import MAX_POLL_US
 from gostop_ros.streams.calibration.intrinsics import Calibration
@@ -28,7 +27,7 @@ from gostop_ros.streams.codecs.event_messages import (
     EventDecoder,
     EventMessage,
     compile_decoders,
-    is_timeless,
+    has_no_time,
 )
 from gostop_ros.streams.codecs.event_types import ARRAY_TYPES, EVENT_TYPES, PACKET_TYPE
 from gostop_ros.streams.monitor import STALE_US
@@ -166,7 +165,7 @@ class TopicFeed:
         """
         began_us = steady_us()
         arrived = [first] if first else []
-        arrived += [data for data, _ in taken(self._events)]
+        arrived += [data for data, _ in take_waiting(self._events)]
         self._decode_into_backlog(arrived)
         if not self._backlog:
             return
@@ -186,7 +185,7 @@ class TopicFeed:
                 self._supervisor.totals.skipped_packets += 1
                 continue
             packet = message.packet
-            if is_timeless(packet.batch):
+            if has_no_time(packet.batch):
                 continue
             self._backlog.append(message)
             newest = message
@@ -205,7 +204,9 @@ class TopicFeed:
     def _track_backlog(self) -> None:
         deadline_us = steady_us() + MAX_POLL_US
         while self._backlog and steady_us() < deadline_us:
-            for image, _ in taken(self._images):  # first, or the backlog would make them late
+            for image, _ in take_waiting(
+                self._images
+            ):  # first, or the backlog would make them late
                 self._on_image(image)
             message = self._backlog.popleft()
             self.frame_id = message.frame_id
@@ -249,7 +250,7 @@ class TopicFeed:
         """
         if not self._imu:
             self._imu = subscribe(self._node, Imu, self._imu_topic, None, 1)
-        for sample, _ in taken(self._imu):
+        for sample, _ in take_waiting(self._imu):
             rates = sample.angular_velocity
             t_us = messages.stamp_us(sample.header.stamp)
             self._still_scene.note_gyroscope(t_us, (rates.x, rates.y, rates.z))

@@ -20,7 +20,7 @@ from gostop_ros.streams.calibration.intrinsics import Calibration, from_camera_i
 from gostop_ros.streams.codecs.event_messages import (
     EventDecoder,
     EventMessage,
-    is_timeless,
+    has_no_time,
     stamp_us,
 )
 from gostop_ros.streams.codecs.event_types import EVENT_TYPES
@@ -144,7 +144,7 @@ class BagRecording(Recording):
             unreadable = 0
 
             batch = message.packet.batch
-            if not is_timeless(batch):
+            if not has_no_time(batch):
                 yield EventBatch(batch.events, batch.t_us, gap)
                 gap = False
 

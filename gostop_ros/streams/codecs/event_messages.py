@@ -198,7 +198,7 @@ def serialised_stamp_us(data: bytes) -> int:
     return header_us
 
 
-def is_timeless(batch: EventBatch) -> bool:
+def has_no_time(batch: EventBatch) -> bool:
     """Return whether a decoded packet had neither an event nor a time."""
     return not batch.t_us and not len(batch.events)
 

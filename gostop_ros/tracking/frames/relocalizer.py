@@ -52,7 +52,7 @@ class FrameRelocalizer:
         self._backfill = backfill
         self._stepper = backfill.stepper
         self._table = backfill.stepper.table
-        self._group = backfill.main
+        self._cohort = backfill.main
         # By slot.
         self._references: dict[int, Array] = {}
         self._reference_ids = np.full(MAX_TRACKS, -1)  # the tracks that they were cut for
@@ -71,7 +71,7 @@ class FrameRelocalizer:
     def check_tracks(self, frame: Frame) -> None:
         """Check the tracks against a frame that has just taken effect."""
         resting, coasting = self._tracks_to_check(frame)
-        budget = self._group.budget
+        budget = self._cohort.budget
         if len(resting) + len(coasting) == 0 or (budget and budget.is_low):
             return
         image = matching.log_image(frame.image)
@@ -84,7 +84,7 @@ class FrameRelocalizer:
 
     def _tracks_to_check(self, frame: Frame) -> tuple[Array, Array]:
         """Return the slots of the resting and of the coasting tracks, longest unchecked first."""
-        slots = self._group.slots
+        slots = self._cohort.slots
         slots = slots[np.argsort(self._checked_us[slots], kind="stable")]
         tracks = self._table.tracks.take(slots)
         unchecked_us = frame.t_us - self._checked_us[slots]
@@ -105,7 +105,7 @@ class FrameRelocalizer:
         sure &= correction_px >= np.maximum(_LEAST_CORRECTION_PX, 2 * estimates["sigma_px"])
         sure &= correction_px <= _LARGEST_CORRECTION_PX
         corrected = slots[sure]
-        now_us = self._group.now_us
+        now_us = self._cohort.now_us
         self._table.rewind(corrected, estimates[sure], t_us)
         self._stepper.tracker.place(corrected, estimates[sure], now_us)
         self._stepper.set_deadline(corrected, now_us)  # so that each gets a row
@@ -144,7 +144,7 @@ class FrameRelocalizer:
 
     def _restart(self, slots: Array, estimates: Array, t_us: int) -> None:
         """Put tracks back at the frame's time, and run them through the events since then."""
-        main = self._group
+        main = self._cohort
         oldest_first = main.slots
         main.slots = np.setdiff1d(main.slots, slots)
         self._table.rewind(slots, estimates, t_us)

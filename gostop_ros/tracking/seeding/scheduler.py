@@ -6,7 +6,7 @@ from gostop_ros.core.records import Array, Frame
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.event_ring import LONG_AGO_US, NEVER_US, RingView, serials_between
 from gostop_ros.tracking.seeding.corners import Detector, corner_strength, event_corner_strength
-from gostop_ros.tracking.tick import Stepper, TrackGroup
+from gostop_ros.tracking.tick import Cohort, Stepper
 
 _INTERVAL_US = 100_000  # between detections
 # How long to wait for a frame that shows corners, before detecting in the events.
@@ -20,15 +20,15 @@ _NO_CORNERS = np.empty((0, 2))
 
 
 class DetectionScheduler:
-    """Detects corners that bring a group's tracks up to a number.
+    """Detects corners that bring a cohort's tracks up to a number.
 
     Attributes:
         events_due_us: When `detect_in_events` should next be called.
     """
 
-    def __init__(self, stepper: Stepper, group: TrackGroup, settings: TrackingSettings) -> None:
+    def __init__(self, stepper: Stepper, cohort: Cohort, settings: TrackingSettings) -> None:
         self._stepper = stepper
-        self._group = group
+        self._cohort = cohort
         self._settings = settings
         self._detector = Detector(stepper.size, settings.detect_region, settings.detect_mask)
         self._frame_due_us = LONG_AGO_US if settings.detect else NEVER_US
@@ -56,7 +56,7 @@ class DetectionScheduler:
     def detect_in_frame(self, frame: Frame, total: int) -> Array:
         """Return (n, 2) new corners in a frame that has just taken effect, if any are due."""
         self._last_frame_us = frame.t_us
-        if len(self._group.slots) >= total:
+        if len(self._cohort.slots) >= total:
             self._schedule_event_detection(frame.t_us + _NEXT_FRAME_WAIT_US)
             return _NO_CORNERS
         if frame.t_us < self._frame_due_us:
@@ -65,7 +65,7 @@ class DetectionScheduler:
         if self._settings.frames == "first":
             self._frame_due_us = NEVER_US
             self.events_due_us = NEVER_US
-        taken_xy = self._stepper.table.positions_at(self._group.slots, frame.t_us)
+        taken_xy = self._stepper.table.positions_at(self._cohort.slots, frame.t_us)
         strength = corner_strength(frame.image)
         corners = self._detector.select(strength, taken_xy, total)
         # A frame that shows no corner at all, such as a black one, does not hold off the events.
@@ -76,17 +76,17 @@ class DetectionScheduler:
     def detect_in_events(self, total: int) -> tuple[Array, int]:
         """Return (n, 2) new corners in the latest events, and the time at which they were there."""
         ring = self._stepper.ring
-        now_us = self._group.now_us
+        now_us = self._cohort.now_us
         self._schedule_event_detection(now_us)
-        already_read = RingView(ring.ring, self._group.read)
+        already_read = RingView(ring.ring, self._cohort.read)
         first, last = serials_between(already_read, now_us - _SPAN_US, now_us)
         first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * np.prod(ring.size)))
         count = round(_DETECTION_FRACTION * (last - first))
-        if len(self._group.slots) >= total or count == 0:
+        if len(self._cohort.slots) >= total or count == 0:
             return _NO_CORNERS, now_us
         events = ring.take(first, first + count)
         t_us = int(events["t_us"][count // 2])
-        taken_xy = self._stepper.table.positions_at(self._group.slots, t_us)
+        taken_xy = self._stepper.table.positions_at(self._cohort.slots, t_us)
         strength = event_corner_strength(events, ring.size)
         return self._detector.select(strength, taken_xy, total), t_us
 

@@ -16,7 +16,7 @@ from gostop_ros.tracking.frames.relocalizer import FrameRelocalizer
 from gostop_ros.tracking.frames.store import MEMORY_US, FrameStore, exposure_covers
 from gostop_ros.tracking.seeding.corners import is_trackable
 from gostop_ros.tracking.seeding.scheduler import DetectionScheduler
-from gostop_ros.tracking.tick import TrackGroup
+from gostop_ros.tracking.tick import Cohort
 from gostop_ros.tracking.track_table import never_started
 from gostop_ros.tracking.tracks import Loss, State, make_rows, positions
 from gostop_ros.tracking.windows import PATCH_RADIUS_PX
@@ -44,7 +44,7 @@ def _as_rows(seeds: Iterable[Seed]) -> Array:
 
 
 class Seeder:
-    """Adds chosen and detected tracks to the main group, and keeps it within `max_tracks`."""
+    """Adds chosen and detected tracks to the main cohort, and keeps it within `max_tracks`."""
 
     def __init__(
         self, backfill: Backfill, settings: TrackingSettings, on_refusal: RefusalSink | None
@@ -54,9 +54,9 @@ class Seeder:
         self.frames = FrameStore(round(settings.frame_delay_ms * 1000))
         self._backfill = backfill
         self._stepper = backfill.stepper
-        self._group = backfill.main
+        self._cohort = backfill.main
         self._on_refusal = on_refusal
-        self._scheduler = DetectionScheduler(self._stepper, self._group, settings)
+        self._scheduler = DetectionScheduler(self._stepper, self._cohort, settings)
         self._relocalizer = FrameRelocalizer(backfill) if settings.frames == "all" else None
         self._waiting: list[Seed] = []  # in time order
         self._next_id = 0
@@ -88,7 +88,7 @@ class Seeder:
         """
         self._check_inside(x, y)
         self._check_room(len(self._waiting) + 1)
-        now_us = self._group.now_us
+        now_us = self._cohort.now_us
         if t_us is None:
             newest = self.frames.newest
             has_recent_frame = self._frame_for(now_us, waiting_too=True) is not None
@@ -110,13 +110,15 @@ class Seeder:
 
     def make_room(self, count: int) -> None:
         """End tracks until `count` more fit: detected before chosen, and the youngest first."""
-        slots = self._group.slots
+        slots = self._cohort.slots
         is_detected = ~self._stepper.table.tracks["chosen"][slots]
         best_first = slots[np.argsort(is_detected, kind="stable")]
-        self._stepper.end(self._group, best_first[self.settings.max_tracks - count :], Loss.REMOVED)
+        self._stepper.end(
+            self._cohort, best_first[self.settings.max_tracks - count :], Loss.REMOVED
+        )
 
     def start_due(self, due_us: int, until_us: int) -> None:
-        """Start what is due by `due_us`, and run it up to `until_us`, where the main group is."""
+        """Start what is due by `due_us`, and run it up to `until_us`, where the main cohort is."""
         frames = self.frames.take_due(due_us)
         total = min(self.settings.max_tracks, self.detection_limit)
         self._start_waiting(lambda seed: self._due_us(seed) <= due_us, until_us)
@@ -153,7 +155,7 @@ class Seeder:
     def _start_chosen(self, seeds: list[Seed], until_us: int) -> None:
         """Start chosen points of one time, or refuse them."""
         t_us = seeds[0].t_us
-        self._group.emit(_as_rows(seeds))
+        self._cohort.emit(_as_rows(seeds))
         frame = self._frame_for(t_us)
         try:
             self._check_events_since(frame.t_us if frame else t_us)
@@ -168,8 +170,8 @@ class Seeder:
         self.make_room(len(seeds))
         rows = self._transfer_to_frame(seeds, frame) if frame and seeds else _as_rows(seeds)
         if len(rows):
-            group = self._start(rows, frame.image if frame else None, until_us, chosen=True)
-            self._backfill.merge(group, seeded_us=t_us)
+            cohort = self._start(rows, frame.image if frame else None, until_us, chosen=True)
+            self._backfill.merge(cohort, seeded_us=t_us)
 
     def _transfer_to_frame(self, seeds: list[Seed], frame: Frame) -> Array:
         """Return where points of one time are in a frame, as `ROW`s. Refuse any that is unknown."""
@@ -195,7 +197,7 @@ class Seeder:
 
     def _stayed_still(self, points_xy: Array, start_us: int, end_us: int) -> Array:
         """Return a mask of the points whose patches had next to no events in a span of time."""
-        events = self._stepper.ring.between(start_us, end_us, self._group.read)
+        events = self._stepper.ring.between(start_us, end_us, self._cohort.read)
         events_xy = positions(events[events["supported"] != 0])
         still = np.empty(len(points_xy), bool)
         for index, xy in enumerate(points_xy):
@@ -208,15 +210,15 @@ class Seeder:
             return
         rows = make_rows(self._next_id + np.arange(len(corners)), t_us, corners)
         self._next_id += len(rows)
-        group = self._start(rows, grey, until_us, chosen=False)
+        cohort = self._start(rows, grey, until_us, chosen=False)
         # A corner that fails while it catches up is dropped, and never reported.
-        tracks = self._stepper.table.tracks[group.slots]
+        tracks = self._stepper.table.tracks[cohort.slots]
         failed = tracks["state"] != State.TRACKING
-        self._stepper.end(group, group.slots[failed], Loss.POOR_FIT)
-        self._group.emit(rows[np.isin(rows["id"], tracks["id"][~failed])])
-        self._backfill.merge(group, seeded_us=t_us)
+        self._stepper.end(cohort, cohort.slots[failed], Loss.POOR_FIT)
+        self._cohort.emit(rows[np.isin(rows["id"], tracks["id"][~failed])])
+        self._backfill.merge(cohort, seeded_us=t_us)
 
-    def _start(self, rows: Array, grey: Array | None, until_us: int, chosen: bool) -> TrackGroup:
+    def _start(self, rows: Array, grey: Array | None, until_us: int, chosen: bool) -> Cohort:
         if self._relocalizer and grey is not None:
             self._relocalizer.add_references(self._backfill.free_slots(len(rows)), rows, grey)
         return self._backfill.start(rows, grey, until_us, chosen)
@@ -238,7 +240,7 @@ class Seeder:
             raise GostopError(f"({x:g}, {y:g}) is outside the {width} x {height} image")
 
     def _check_room(self, count: int) -> None:
-        chosen = self._stepper.table.tracks["chosen"][self._group.slots].sum()
+        chosen = self._stepper.table.tracks["chosen"][self._cohort.slots].sum()
         if chosen + count > self.settings.max_tracks:
             raise GostopError(f"chosen points would exceed max_tracks, {self.settings.max_tracks}")
 
@@ -249,5 +251,5 @@ class Seeder:
                 self._on_refusal(seed, reason)
 
     def _report_lost(self, seeds: list[Seed], loss: Loss) -> None:
-        if seeds and self._group.on_lost:
-            self._group.on_lost(never_started(_as_rows(seeds), loss))
+        if seeds and self._cohort.on_lost:
+            self._cohort.on_lost(never_started(_as_rows(seeds), loss))

@@ -81,7 +81,7 @@ def _evaluate(settings: TrackingSettings, episodes: list[Episode], tracks: int) 
     results = []
     for episode in episodes:
         rows: list[Array] = []
-        engine = Engine(episode.size, settings, rows.append, parts=components)
+        engine = Engine(episode.size, settings, rows.append, components=components)
         truth = episode.truth.rows()
         truth = truth[truth["id"] < tracks]
         add_seeds(engine, truth[truth["t_us"] == episode.frame.t_us])

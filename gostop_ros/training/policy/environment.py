@@ -46,7 +46,7 @@ class _EpisodePlayer:
         first_slot: int,
     ) -> None:
         settings = TrackingSettings(tick_ms=config.tick_ms, referee=config.referee)
-        self.engine = Engine(episode.size, settings, parts=components)
+        self.engine = Engine(episode.size, settings, components=components)
         self.engine.start_tracks(episode.frame, episode.truth.xy[corners, 0], first_slot)
         start_us = episode.frame.t_us
         tick_numbers = start_us // config.tick_us + 1 + np.arange(config.ticks + 1)
@@ -131,9 +131,9 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         config: PolicyConfig,
         settings: TrackingSettings,
     ) -> None:
-        self.plan = config
+        self.config = config
         self.state = STATES[config.state_name(settings.tracker)]
-        self.unseen = _indices_outside(self.state.groups, state_parts(config.sees))
+        self.masked_inputs = _indices_outside(self.state.groups, state_parts(config.sees))
         self._withheld = _indices_outside(_PRIVILEGED_GROUPS, privileged_parts(config.privileged))
         settings = dataclasses.replace(settings, referee=config.referee)
         self._shares = _share_trackers(settings, config, scenes)
@@ -156,13 +156,13 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         drawn = self._draw(len(self._episodes), len(self._shares))
         for index, (components, first_slot) in zip(drawn, self._shares, strict=True):
             episode = self._episodes[index]
-            corners = self._draw(len(episode.truth.xy), self.plan.tracks_per_scene)
-            player = _EpisodePlayer(episode, corners, self.plan, components, first_slot)
+            corners = self._draw(len(episode.truth.xy), self.config.tracks_per_scene)
+            player = _EpisodePlayer(episode, corners, self.config, components, first_slot)
             self._players.append(player)
         self._true_xy = np.concatenate([player.true_xy for player in self._players])
         self._in_view = np.concatenate([player.in_view for player in self._players])
         self._visible = np.concatenate([player.visible for player in self._players])
-        velocities_px_s = np.gradient(self._true_xy, self.plan.tick_ms / 1000, axis=1)
+        velocities_px_s = np.gradient(self._true_xy, self.config.tick_ms / 1000, axis=1)
         self._speed_px_s = np.linalg.norm(velocities_px_s, axis=2)
         self._tick = 0
         self._tracks = self._read_tracks()
@@ -170,7 +170,7 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """Apply the actions, and run the next tick's events."""
-        is_last = self._tick + 1 == self.plan.ticks
+        is_last = self._tick + 1 == self.config.ticks
         stop_masks = np.split(actions == 1, len(self._players))
         for player, stop in zip(self._players, stop_masks, strict=True):
             player.act(stop, is_last)
@@ -179,11 +179,11 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         outcome = Outcome(
             self._error_px(),
             self._tracks["stops"] > stops_before,
-            np.ceil(self._tracks["window_us"] / self.plan.tick_us),
+            np.ceil(self._tracks["window_us"] / self.config.tick_us),
             self._in_view[:, self._tick],
         )
         self._tick += 1
-        rewards = REWARDS[self.plan.reward](outcome, self.plan)
+        rewards = REWARDS[self.config.reward](outcome, self.config)
         terminated = np.full(self.num_envs, is_last)
         truncated = np.zeros(self.num_envs, bool)
         return self._observe(), rewards, terminated, truncated, outcome._asdict()
@@ -213,7 +213,7 @@ class GoStopEnv(VectorEnv[Array, Array, Array]):
         observations[:, VISIBLE] = self._visible[:, tick]
         observations[:, LOST] = np.isinf(error_px)
         observations[:, ERROR] = 2 * np.log1p(np.minimum(error_px, 12 * LOST_COST_PX)) - 1
-        observations[:, TICKS_LEFT] = min((self.plan.ticks - tick) / 100, 1)
-        observations[:, self.unseen] = 0
+        observations[:, TICKS_LEFT] = min((self.config.ticks - tick) / 100, 1)
+        observations[:, self.masked_inputs] = 0
         observations[:, self._withheld] = 0
         return observations

@@ -105,7 +105,7 @@ class _VecEnvAdapter(VecEnv):
 
 def make_ppo(env: GoStopEnv, device: str) -> PPO:
     """Return an untrained PPO learner. Each of its rollouts is one episode of every track."""
-    config = env.plan
+    config = env.config
     total_steps = config.rollouts * config.ticks * env.num_envs
 
     def learning_rate(_: float) -> float:

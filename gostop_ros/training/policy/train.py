@@ -46,7 +46,7 @@ def validate(learner: PPO, env: GoStopEnv, rollout: int) -> Validation:
     error_sum_px = 0.0
     stops = 0
     scored_steps = 0
-    for _ in range(env.plan.ticks):
+    for _ in range(env.config.ticks):
         actions, _ = learner.predict(observations, deterministic=True)
         observations, rewards, _, _, info = env.step(actions)
         scored = info["scored"]
@@ -58,21 +58,21 @@ def validate(learner: PPO, env: GoStopEnv, rollout: int) -> Validation:
         rollout=rollout,
         episode_return=episode_return,
         error_px=error_sum_px / scored_steps,
-        stops_per_s=1000 * stops / scored_steps / env.plan.tick_ms,
+        stops_per_s=1000 * stops / scored_steps / env.config.tick_ms,
     )
 
 
 def export_policy(learner: PPO, env: GoStopEnv, tracker: str) -> bytes:
     """Return the policy as an ONNX file, whose metadata records its input and its training."""
     metadata = {
-        "state": env.plan.state_name(tracker),
+        "state": env.config.state_name(tracker),
         "tracker": tracker,
-        "asked_every_us": str(env.plan.asked_every_us),
-        "plan": json.dumps(dataclasses.asdict(env.plan)),
+        "asked_every_us": str(env.config.asked_every_us),
+        "plan": json.dumps(dataclasses.asdict(env.config)),
     }
     actor = cast(ActorAndCritic, learner.policy.mlp_extractor).actor
     logits = cast(torch.nn.Linear, learner.policy.action_net)
-    return export_actor(actor, logits, env.state, torch.tensor(env.unseen), metadata)
+    return export_actor(actor, logits, env.state, torch.tensor(env.masked_inputs), metadata)
 
 
 class Checkpoint:

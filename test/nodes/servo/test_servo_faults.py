@@ -13,7 +13,7 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool, Trigger
 
-from gostop_ros.nodes.common.subscriptions import subscribe, taken
+from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
 from gostop_ros.simulation.recordings import record_scene
 from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.tabletop import CALIBRATION
@@ -62,7 +62,7 @@ class Pipeline:
 
     def received(self):
         """Return each twist's DDS arrival time, which no busy test delays, and if it is nonzero."""
-        for message, info in taken(self._twists):
+        for message, info in take_waiting(self._twists):
             self.last = message
             self.twists.append(
                 (info["received_timestamp"], self.last.twist != TwistStamped().twist)

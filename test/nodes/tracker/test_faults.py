@@ -162,7 +162,7 @@ def test_a_full_disk_ends_the_bag_with_one_error_and_tracking_goes_on(rig, tmp_p
     assert "File too large" in recorder.output
     bag = open_recording(tmp_path / "bag")
     assert len(list(bag.items())) > 10
-    assert bag.damage.cut_short
+    assert bag.report.cut_short
 
 
 def test_a_bad_value_is_refused_with_its_reason_and_changes_nothing(rig):

@@ -122,7 +122,7 @@ def test_a_recorded_bag_opens_even_after_a_kill(graph, recording, tmp_path, kill
     recorded = open_recording(bag)
     items = list(recorded.items())
     found, sent = (events_in(each)[["x", "y", "on"]].tolist() for each in (items, source))
-    assert (recorded.damage.cut_short, recorded.damage.lost_packets) == (killed, 0)
+    assert (recorded.report.cut_short, recorded.report.lost_packets) == (killed, 0)
     if killed:
         assert len(found) > len(sent) / 10
         assert found == sent[: len(found)]

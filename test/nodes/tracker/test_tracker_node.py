@@ -202,9 +202,12 @@ def test_the_gpu_preset_runs_live_with_onnx_runtime_standing_in(graph, recording
     assert "preset gpu: a 0.4 ms tick and 8 tracks" in tracker.output
 
 
-def test_a_tracker_that_is_too_slow_refuses_to_run_live(graph, look_alikes):
+def test_a_tracker_that_is_too_slow_refuses_to_run_live(graph, synthetic_checkpoints):
     tracker = graph.start(
-        "tracker", tracker="blinktrack", weights=str(look_alikes["blinktrack"]), device="cpu"
+        "tracker",
+        tracker="blinktrack",
+        weights=str(synthetic_checkpoints["blinktrack"]),
+        device="cpu",
     )
     assert tracker.wait(240) == 1
     assert "but live tracking allows 10" in tracker.output

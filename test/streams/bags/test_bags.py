@@ -49,7 +49,7 @@ def test_every_container_as_a_folder_without_metadata_and_as_a_bare_file(tmp_pat
         assert (frames_in(items)[0].image == GREY).all()
         assert [item.t_us for item in items] == sorted(item.t_us for item in items)
         assert (recording.start_us, recording.end_us) == tuple(EVENTS["t_us"][[0, -1]])
-        assert (recording.size, recording.damage) == (wire.SIZE, ReadReport())
+        assert (recording.size, recording.report) == (wire.SIZE, ReadReport())
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -62,7 +62,7 @@ def test_a_bag_that_is_cut_short_gives_all_up_to_the_cut(tmp_path, container, sh
     found = events_in(recording.items())
     assert same(found, events[: len(found)])
     assert len(found) / len(events) == pytest.approx(share, abs=0.08)
-    assert recording.damage == ReadReport(cut_short=True)
+    assert recording.report == ReadReport(cut_short=True)
 
 
 def test_messages_on_overflow_pages_are_recovered_from_a_cut_sqlite_file(tmp_path):
@@ -108,7 +108,7 @@ def test_an_mcap_chunk_that_fails_its_checksum_costs_only_itself(tmp_path, compr
     before = EVENTS[times_us // 1000 < chunk.message_start_time // 10**6]
     after = EVENTS[times_us // 1000 > chunk.message_end_time // 10**6]
     assert same(events_in(recording.items()), np.concatenate([before, after]))
-    assert (recording.damage.bad_packets, recording.damage.cut_short) == (1, False)
+    assert (recording.report.bad_packets, recording.report.cut_short) == (1, False)
 
 
 def test_an_mcap_chunk_whose_lengths_were_never_filled_in(tmp_path):
@@ -122,7 +122,7 @@ def test_an_mcap_chunk_whose_lengths_were_never_filled_in(tmp_path):
     file.write_bytes(data)
     recording = open_recording(file)
     assert same(events_in(recording.items()), EVENTS)
-    assert recording.damage == ReadReport(cut_short=True)
+    assert recording.report == ReadReport(cut_short=True)
 
 
 def test_a_malformed_ros1_header_costs_only_its_message(tmp_path):
@@ -132,7 +132,7 @@ def test_a_malformed_ros1_header_costs_only_its_message(tmp_path):
     file.write_bytes(data[:start] + data[start:].replace(b"time=", b"time?", 1))
     recording = open_recording(file)
     assert same(events_in(recording.items()), np.concatenate(wire.in_periods(EVENTS, 1000)[1:]))
-    assert (recording.damage.bad_packets, recording.damage.cut_short) == (1, False)
+    assert (recording.report.bad_packets, recording.report.cut_short) == (1, False)
 
 
 def test_split_bags_are_joined_in_the_order_of_their_numbers(tmp_path):
@@ -218,7 +218,7 @@ def test_two_cameras_are_listed_and_each_keeps_its_own_frames(tmp_path):
 )
 def test_frames_that_cannot_be_used_are_counted_and_explained(tmp_path, bad, cause):
     recording = open_bag(tmp_path, [*packets(EVENTS), bad])
-    assert (frames_in(recording.items()), recording.damage.stray_frames) == ([], 1)
+    assert (frames_in(recording.items()), recording.report.stray_frames) == ([], 1)
     assert cause in recording.warnings()[-1]
     assert recording.start_us == EVENTS["t_us"][0]
 
@@ -283,7 +283,7 @@ def test_real_recordings_have_their_known_contents(name, size, counts, sums):
     recording = open_recording(outside_data(name))
     items = list(recording.items())
     events = events_in(items)
-    assert (recording.size, recording.damage) == (size, ReadReport())
+    assert (recording.size, recording.report) == (size, ReadReport())
     assert (len(events), events["on"].sum(), len(frames_in(items))) == counts
     assert sums in (None, (events["x"].sum(), events["y"].sum()))
     assert recording.end_us - recording.start_us < 5_000_000

@@ -15,7 +15,7 @@ def test_every_layout_opens_without_flags_or_a_suffix(tmp_path, kind):
     WRITERS[kind](path := tmp_path / "file")
     recording = open_recording(path)
     assert same(events_in(recording.items()), EVENTS)
-    assert (recording.size, recording.damage) == (wire.SIZE, ReadReport())
+    assert (recording.size, recording.report) == (wire.SIZE, ReadReport())
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_file_that_is_cut_short_gives_what_is_before_the_cut(tmp_path, kind):
     recording = open_recording(path)
     found = events_in(recording.items())
     assert same(found, EVENTS[: len(found)])
-    assert (len(found) > 89_000, recording.damage.cut_short) == (True, True)
+    assert (len(found) > 89_000, recording.report.cut_short) == (True, True)
 
 
 def test_bad_rows_of_text_are_skipped_and_counted(tmp_path):
@@ -80,4 +80,4 @@ def test_bad_rows_of_text_are_skipped_and_counted(tmp_path):
     (path := tmp_path / "a.csv").write_text("\ufeff40 40\n" + "\r\n".join(rows))
     recording = open_recording(path)
     assert events_in(recording.items()).tolist() == [(100_000, 5, 6, 1), (200_000, 7, 8, 0)]
-    assert (recording.damage.bad_packets, recording.damage.stray_events) == (3, 1)
+    assert (recording.report.bad_packets, recording.report.stray_events) == (3, 1)

@@ -29,7 +29,7 @@ def check_contents(folder, frames_us=FRAMES_US):
     assert [(f.t_us, f.image.max()) for f in frames_in(items)] == [
         (t_us, index) for index, t_us in enumerate(frames_us)
     ]
-    assert recording.damage == ReadReport()
+    assert recording.report == ReadReport()
     return recording, items
 
 

@@ -86,11 +86,11 @@ def test_blinktracks_kalman_filter():
 @pytest.mark.parametrize("tracker", ["blinktrack-kf", "deep-ev"])
 @pytest.mark.slow
 def test_an_authors_checkpoint_tracks_a_recording_to_its_end(
-    recording, look_alikes, tmp_path, tracker
+    recording, synthetic_checkpoints, tmp_path, tracker
 ):
     seeds = tmp_path / "seeds.txt"
     seeds.write_text(recording.with_suffix(".seeds.txt").read_text().splitlines()[0])
-    weights = look_alikes[tracker.removesuffix("-kf")]
+    weights = synthetic_checkpoints[tracker.removesuffix("-kf")]
     flags = (
         "--tracker",
         tracker,

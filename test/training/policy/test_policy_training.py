@@ -46,7 +46,7 @@ def make_env(episodes, config, **settings):
 def run_episode(env, action):
     observations, _ = env.reset(seed=0)
     steps = []
-    for tick in range(env.plan.ticks):
+    for tick in range(env.config.ticks):
         assert observations in env.observation_space
         asked = observations[:, ASKED] == 1
         observations, rewards, ended, _, info = env.step(np.full(env.num_envs, action(tick)))
@@ -119,7 +119,7 @@ def test_the_exported_policy_is_the_trained_one_and_tracks(episodes, config, tmp
         name: part.reshape(8, *shape)
         for (name, shape), part in zip(env.state.inputs.items(), parts, strict=False)
     }
-    observations[:, env.unseen] = 0
+    observations[:, env.masked_inputs] = 0
     go, stop = learner.policy.get_distribution(observations).distribution.logits.detach().numpy().T
     (exported,) = Session("policy", path.read_bytes()).run(feeds).values()
     imported = PolicyFile(path).network.torch_module()(*map(torch.tensor, feeds.values()))

@@ -22,7 +22,7 @@ _LINE = (
 )
 
 
-class MonitorNode(Node):  # type: ignore[misc]
+class ConsoleNode(Node):  # type: ignore[misc]
     """Prints the tracker's metrics once a second, and writes its overlay to a video."""
 
     def __init__(self, show: Callable[[str], object], video: Video | None) -> None:
