@@ -40,7 +40,7 @@ def subscribe(
 ) -> Any:
     """Create a subscription. By default it is best effort, which matches any publisher.
 
-    Without a callback, its messages wait in the queue until `taken` reads them.
+    Without a callback, its messages wait in the queue until `take_waiting` reads them.
     """
     reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
     try:

@@ -20,6 +20,7 @@ from gostop_ros.nodes.common.subscriptions import (
     message_class,
     published_kind,
     subscribe,
+    take_waiting,
 )
 from gostop_ros.nodes.tracker.feed import MAX_POLL_US
 from gostop_ros.streams.calibration.intrinsics import Calibration
@@ -204,9 +205,8 @@ class TopicFeed:
     def _track_backlog(self) -> None:
         deadline_us = steady_us() + MAX_POLL_US
         while self._backlog and steady_us() < deadline_us:
-            for image, _ in take_waiting(
-                self._images
-            ):  # first, or the backlog would make them late
+            # Frames go first, or the backlog would make them late.
+            for image, _ in take_waiting(self._images):
                 self._on_image(image)
             message = self._backlog.popleft()
             self.frame_id = message.frame_id
