@@ -1,8 +1,8 @@
 """The compact network's inputs. Its tracker needs these without importing torch."""
 
 import cv2
-import numpy as np
 
+from gostop_ros.core.intensity import log_intensity
 from gostop_ros.core.records import Array
 
 KIND = "blinktrack-compact"
@@ -13,5 +13,4 @@ MEMORY_SIZE = 69  # the length of a track's recurrent state
 
 def reference_image(grey: Array) -> Array:
     """Return the lightly blurred log intensity of a frame, from which references are cut."""
-    log_intensity = np.log(grey + np.float32(10), dtype=np.float32)
-    return cv2.GaussianBlur(log_intensity, (0, 0), 0.6)
+    return cv2.GaussianBlur(log_intensity(grey, 10), (0, 0), 0.6)

@@ -124,15 +124,9 @@ def _match_template(
     if not (_is_inside(predicted, image) and 1 / _MAX_AREA_RATIO < area_ratio < _MAX_AREA_RATIO):
         return None
 
-    reference_size = (matching.REFERENCE_PX, matching.REFERENCE_PX)
-    reference = cv2.getRectSubPix(goal_image, reference_size, point.tolist())
-    template = matching.warped(reference, estimate["warp"])
-    peak_xy, best_ncc, second_ncc = matching.search(image, template, predicted, _SEARCH_RADIUS_PX)
-    if best_ncc - second_ncc < _MIN_NCC_MARGIN:
-        return None
-
-    estimate["x"], estimate["y"] = peak_xy
-    if matching.refine(image, template, estimate) < _MIN_NCC:
+    reference = matching.cut_reference(goal_image, point)
+    ncc = matching.locate(image, reference, estimate, _SEARCH_RADIUS_PX, _MIN_NCC_MARGIN)
+    if ncc < _MIN_NCC:
         return None
     xy = np.array([estimate["x"], estimate["y"]])
     if estimate["sigma_px"] <= _MAX_SIGMA_PX and _is_inside(xy, image):
