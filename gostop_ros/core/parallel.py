@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import cv2
 
+from gostop_ros.core.logs import send_logs_to_stderr
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -22,7 +24,10 @@ def in_parallel(
         yield from map(run, jobs)
         return
     context = multiprocessing.get_context("spawn")  # a fork would inherit ONNX Runtime's threads
-    with ProcessPoolExecutor(
-        processes, context, initializer=cv2.setNumThreads, initargs=(1,)
-    ) as pool:
+    with ProcessPoolExecutor(processes, context, initializer=_set_up_worker) as pool:
         yield from pool.map(run, jobs)
+
+
+def _set_up_worker() -> None:
+    cv2.setNumThreads(1)
+    send_logs_to_stderr()  # a spawned process does not inherit the command's logging
