@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gostop_ros.cli.common import JsonFlag, hide_engine_logs, print_table
-from gostop_ros.cli.live import check_ros, missing_ros_modules, node_process
+from gostop_ros.cli.live import check_ros, missing_ros_modules
 from gostop_ros.core.outputs import check_outputs, replacing
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def _run_suite(
             for group in suite.measure_offline(clip, Path(folder)):
                 report(group)
         if ros:
-            for run in suite.measure_live(clip, Path(folder), node_process, seconds):
+            for run in suite.measure_live(clip, Path(folder), seconds):
                 latencies_ms[run.name] = run.latencies_ms
                 report(run.measurements)
     if as_json:
@@ -114,7 +114,7 @@ def soak(
     with tempfile.TemporaryDirectory() as folder, isolated_ros():
         bag = Path(folder, "soak.mcap")
         convert(clips.small_clip(recording), bag)
-        with running_nodes(node_process, bag, {}, latency_from_packets=False) as nodes:
+        with running_nodes(bag, {}, latency_from_packets=False) as nodes:
             for number in range(1, _SOAK_INTERVALS + 1):
                 metrics, _ = nodes.measure(60 * minutes / _SOAK_INTERVALS)
                 intervals.append({"minute": number * minutes / _SOAK_INTERVALS} | metrics)

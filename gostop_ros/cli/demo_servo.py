@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gostop_ros.cli.live import check_ros, node_process
+from gostop_ros.cli.live import check_ros
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
@@ -29,7 +29,7 @@ def demo_servo(
 
     from gostop_ros.drawing.servo_demo import plot_errors
     from gostop_ros.drawing.video import Video
-    from gostop_ros.nodes.process import start_ros, stop_on_signals
+    from gostop_ros.nodes.process import node_process, start_ros, stop_on_signals
     from gostop_ros.nodes.sim.arm import SimArmNode
     from gostop_ros.nodes.sim.video import DemoRecorder
 

@@ -1,14 +1,9 @@
 """`gostop live` and `gostop replay`, which run the ROS nodes without `ros2 launch`."""
 
-import ctypes
-import functools
 import importlib.util
 import math
-import signal
-import subprocess
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +12,7 @@ import typer
 from gostop_ros.cli.common import InputArgument, VideoOption, with_flags
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_new, check_outputs, replacing
-from gostop_ros.core.parameters import Settings, ros_arguments
+from gostop_ros.core.parameters import Settings
 from gostop_ros.settings import (
     REPLAY_ARGUMENTS,
     DriverSettings,
@@ -26,8 +21,6 @@ from gostop_ros.settings import (
 )
 
 _ROS_MODULES = ("rclpy", "event_camera_msgs", "gostop")
-_PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
-_SHUTDOWN_TIMEOUT_S = 5
 
 _LIVE_FLAGS = (
     DriverSettings.declared() | TrackerNodeSettings.declared() | RecorderSettings.declared()
@@ -96,28 +89,6 @@ def check_ros() -> None:
         )
 
 
-@contextmanager
-def node_process(name: str, parameters: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a node in a child process, and stop it when the block ends."""
-    command = [sys.executable, "-m", "gostop_ros.nodes.process", name]
-    command += ["--ros-args", *ros_arguments(parameters)]
-    # Linux then terminates the child if this process is killed, so that no node is orphaned.
-    end_with_parent = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
-    process = subprocess.Popen(
-        command,
-        start_new_session=True,  # Ctrl-C reaches only this process, which then stops the node
-        preexec_fn=end_with_parent,  # noqa: PLW1509
-    )
-    try:
-        yield process
-    finally:
-        process.terminate()
-        try:
-            process.wait(_SHUTDOWN_TIMEOUT_S)
-        except subprocess.TimeoutExpired:
-            process.kill()
-
-
 def _parameters_of(settings: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the given flags that belong to one node."""
     return {name: given[name] for name in settings.declared() if name in given}
@@ -146,7 +117,7 @@ def _run_nodes(
     """
     from gostop_ros.drawing.video import Video
     from gostop_ros.nodes.console import ConsoleNode
-    from gostop_ros.nodes.process import start_ros, stop_on_signals
+    from gostop_ros.nodes.process import node_process, start_ros, stop_on_signals
 
     with ExitStack() as stack:
         video = None

@@ -1,15 +1,20 @@
 """Run a node as a process: `python -m gostop_ros.nodes.process NODE [ROS arguments]`."""
 
+import ctypes
+import functools
 import gc
 import os
 import pkgutil
 import signal
+import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from gostop_ros.core.errors import GostopError, one_line
+from gostop_ros.core.parameters import ros_arguments
 
 _NODES = {
     "driver": "driver.node:DriverNode",
@@ -21,6 +26,30 @@ _NODES = {
 # A closed terminal must stop an arm too, unless nohup says otherwise.
 _HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
+_PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
+_SHUTDOWN_TIMEOUT_S = 5
+
+
+@contextmanager
+def node_process(name: str, parameters: Mapping[str, Any]) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a node in a child process, and stop it when the block ends."""
+    command = [sys.executable, "-m", "gostop_ros.nodes.process", name]
+    command += ["--ros-args", *ros_arguments(parameters)]
+    # Linux then terminates the child if this process is killed, so that no node is orphaned.
+    end_with_parent = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
+    process = subprocess.Popen(
+        command,
+        start_new_session=True,  # Ctrl-C reaches only this process, which then stops the node
+        preexec_fn=end_with_parent,  # noqa: PLW1509
+    )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(_SHUTDOWN_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
 
 
 def stop_on_signals() -> Callable[[], bool]:

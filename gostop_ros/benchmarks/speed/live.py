@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from gostop_ros.nodes.bench_probe import ProbeNode
-
-# Takes a node's name and parameters, and runs it as a process for the length of a block.
-StartNode = Callable[[str, Mapping[str, Any]], AbstractContextManager[Any]]
+from gostop_ros.nodes.process import node_process
 
 _SETTLING_S = 1.0
 
@@ -63,7 +61,6 @@ def _resident_memory_mb(pid: int) -> float:
 
 @contextmanager
 def running_nodes(
-    start_node: StartNode,
     source: Path,
     tracker_parameters: Mapping[str, Any],
     latency_from_packets: bool,
@@ -71,7 +68,6 @@ def running_nodes(
     """Start the driver and the tracker, and wait until they have settled.
 
     Args:
-        start_node: Runs a node as a process.
         source: The recording that the driver plays.
         tracker_parameters: What to change from the tracker's `cpu` preset.
         latency_from_packets: See `ProbeNode`.
@@ -79,9 +75,9 @@ def running_nodes(
     with ExitStack() as stack:
         started_s = time.monotonic()
         tracker = stack.enter_context(
-            start_node("tracker", {"preset": "cpu", **tracker_parameters})
+            node_process("tracker", {"preset": "cpu", **tracker_parameters})
         )
-        driver = stack.enter_context(start_node("driver", {"source": str(source), "loop": True}))
+        driver = stack.enter_context(node_process("driver", {"source": str(source), "loop": True}))
 
         def both_running() -> bool:
             return tracker.poll() is None and driver.poll() is None

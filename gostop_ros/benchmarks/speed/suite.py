@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gostop_ros.benchmarks.speed import clips, offline
 from gostop_ros.streams.conversion import convert
-
-if TYPE_CHECKING:
-    from gostop_ros.benchmarks.speed.live import StartNode
 
 ECONOMY: dict[str, Any] = {"gate": "count:640", "tick_ms": 2.0}  # as in config/economy.yaml
 _DAVIS346_MAX_RATE_HZ = 12e6
@@ -125,15 +122,12 @@ def _measure_clip(clip_name: str, clip: clips.Clip, folder: Path) -> list[Measur
     return measurements
 
 
-def measure_live(
-    small: clips.Clip, folder: Path, start_node: "StartNode", seconds: float
-) -> Iterator[LiveRun]:
+def measure_live(small: clips.Clip, folder: Path, seconds: float) -> Iterator[LiveRun]:
     """Time the driver and tracker nodes in each configuration.
 
     Args:
         small: The clip that the driver plays, and from which the busy one is made.
         folder: Where to write temporary files.
-        start_node: Runs a node as a process.
         seconds: The duration of each run.
     """
     # Imported here because they need ROS, and the offline measurements do not.
@@ -149,7 +143,7 @@ def measure_live(
             from_packets = clip_name == "small"
             for name in names:
                 parameters = _CONFIGURATIONS[name]
-                with running_nodes(start_node, bags[clip_name], parameters, from_packets) as nodes:
+                with running_nodes(bags[clip_name], parameters, from_packets) as nodes:
                     metrics, latencies_ms = nodes.measure(seconds)
                 measurements = _live_measurements(name, nodes.startup_s, metrics)
                 yield LiveRun(name, measurements, latencies_ms)
