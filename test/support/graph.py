@@ -15,7 +15,7 @@ from rclpy.parameter import Parameter
 
 from gostop_ros.core.parameters import ros_arguments
 
-PATIENCE_S = 90  # a first start compiles
+PATIENCE_S = 240  # a first start compiles the kernels, perhaps on a busy machine
 EXECUTABLES = Path(sys.prefix, "lib/gostop")
 
 
