@@ -34,7 +34,7 @@ class Recording(ABC):
     Attributes:
         size: The sensor's width and height.
         start_us: The first time in any stream.
-        damage: What the latest call of `items` has had to skip so far.
+        report: What the latest call of `items` has had to skip so far.
     """
 
     def __init__(
