@@ -37,7 +37,7 @@ class Backfill:
         return self.catch_up(slots, int(seeds["t_us"][0]), until_us, report_losses=chosen)
 
     def catch_up(self, slots: Array, from_us: int, until_us: int, report_losses: bool) -> Cohort:
-        """Track slots whose windows start at `from_us` up to `until_us`, and return their cohort."""
+        """Track slots whose windows start at `from_us` up to `until_us`, and return them."""
         read = self.stepper.ring.first_from(from_us, self.main.read)
         assert read is not None, "callers check that the events are remembered"
         cohort = Cohort.starting_at(slots, read, from_us)
