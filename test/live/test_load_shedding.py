@@ -82,7 +82,6 @@ def test_chosen_tracks_go_last_and_only_if_the_backlog_would_end_them_all(clip):
     assert loaded.periods(300, 400, 490)[2] == 4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("packet_us", [700, 5000])
 def test_tick_changes_are_inputs_in_event_time_and_no_step_sees_past_its_stamp(clip, packet_us):
     def rows(packet_us):

@@ -81,7 +81,6 @@ def test_lost_points_are_looked_for_but_not_those_that_a_user_removed():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_a_saved_goal_is_found_from_ten_centimetres_and_twenty_degrees_away(seed, tmp_path):
     write_goal(tmp_path / "goal.json", goal_in(rig_and_image(seed)[1]))
     xy, image = read_goal(tmp_path / "goal.json")

@@ -115,7 +115,6 @@ _CORRUPTION = st.tuples(
     st.floats(0.01, 200),
 )
 @pytest.mark.filterwarnings("error")
-@pytest.mark.slow
 def test_no_tracks_give_a_nan_or_break_a_limit(steps, axes, gain_per_s):
     lever = {"tool_frame": "tool0", "camera_in_tool": "0.5 0 0.3 0 0 0 1"}
     points = Points.servoing_from(

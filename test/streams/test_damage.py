@@ -88,7 +88,6 @@ def test_a_clock_that_starts_again_is_shifted_to_follow_on_with_its_frames(tmp_p
     assert (recording.report, gaps_us(items)) == (ReadReport(clock_jumps=1), [second["t_us"][0]])
 
 
-@pytest.mark.slow
 def test_no_track_is_carried_across_a_long_gap(tmp_path, clip):
     start_us, size, rows = wire.START_US, clip.scene.size, []
     events = clip.events.copy()

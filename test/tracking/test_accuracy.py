@@ -8,8 +8,6 @@ from gostop_ros.simulation.motion import MotionProfile
 from gostop_ros.simulation.scenes import SCENE_CONFIGS, SceneConfig
 from gostop_ros.simulation.sensor import SensorModel
 
-pytestmark = pytest.mark.slow
-
 
 def assert_as_measured(run, efa, median_error_px):
     """Raise the figures when the tracker improves. The margins allow for other CPUs' rounding."""

@@ -41,7 +41,6 @@ DEGRADATIONS = {
 
 
 @pytest.mark.parametrize("degradation", DEGRADATIONS)
-@pytest.mark.slow
 def test_bad_frames_harm_no_track(pan, degradation):
     rng = np.random.default_rng(0)
     later = [
@@ -65,7 +64,6 @@ def test_a_frame_does_not_find_a_covered_track_on_its_cover():
         assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3
 
 
-@pytest.mark.slow
 def test_a_frame_finds_tracks_that_moved_unseen(clip):
     """The scene jumps by 12 px, behind a burst of another scene's events."""
     burst = Clip.of("whip", 3, 0.2).between(60_000, 140_000).events
@@ -83,7 +81,6 @@ def test_a_frame_finds_tracks_that_moved_unseen(clip):
 
 
 @pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
-@pytest.mark.slow
 def test_chosen_points_are_followed_from_events_alone(pan, tracker):
     frames_off = Run.seeded(pan, frames="none", tracker=tracker).finished()
     frameless = Run.seeded(dataclasses.replace(pan, frames=[]), tracker=tracker).finished()

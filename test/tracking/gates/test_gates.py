@@ -35,7 +35,6 @@ def test_a_count_gate_stops_at_the_first_tick_with_enough_events(clip, monkeypat
     assert min(stopped_counts) >= 50
 
 
-@pytest.mark.slow
 def test_the_policys_windows_follow_the_motion():
     def stops_per_track_s(scene):
         run = Run.seeded(Clip.of(scene, 7, 1.0)).finished()

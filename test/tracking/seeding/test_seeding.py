@@ -24,7 +24,6 @@ def test_detection_fills_max_tracks_spread_over_the_image(clip):
 
 
 @pytest.mark.parametrize(("frames", "replaced"), [("all", True), ("first", False)])
-@pytest.mark.slow
 def test_tracks_that_leave_are_replaced_under_new_ids(frames, replaced):
     run = Run(Clip.of("pan", 3, 1.2), max_tracks=20, frames=frames).finished()
     tracks = run.engine.report()
