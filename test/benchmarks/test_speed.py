@@ -25,6 +25,7 @@ def test_the_larger_clips_have_the_stated_rate_and_size(small):
         assert (np.diff(clip.events["t_us"]) >= 0).all()
 
 
+@pytest.mark.slow
 def test_the_library_and_the_baseline_are_timed_on_real_tracking(small):
     short = clips.wide_clip(small, small.size, 0.3)
     cpu, tracks = offline.library_cpu(short, max_tracks=12)
