@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -13,6 +14,9 @@ os.environ.pop("ROS_STATIC_PEERS", None)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 use_quick_discovery()  # or a node may not discover the tests' nodes before a recording ends
+
+# Whether a kernel is compiled depends on earlier runs, so no test may see the notice in its log.
+logging.getLogger("gostop_ros.core.kernel_cache").disabled = True
 
 settings.register_profile(
     "seeded",

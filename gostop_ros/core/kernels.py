@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+from gostop_ros.core.kernel_cache import KernelCache
+
 Record = Any  # one element of a structured array; a kernel reads its fields as attributes
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,14 +22,12 @@ _PACKAGE_IMPORT = re.compile(r"^from gostop_ros([\w.]*) import (\([^)]*|.*)", re
 
 def kernel(function: F) -> F:
     """Compile a function on its first call, and cache it on disk. Indices are not checked."""
-    # A compiled kernel contains code and constants from other modules, but Numba notices changes
-    # only in the kernel's own file. It names its cache files after `__qualname__`, so a digest
-    # there gives each version of the sources a cache of its own. An outdated cache is then never
-    # opened, which matters too: Numba cannot unpickle one that names a class that is gone.
-    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename))
     # Without inlining, fresh and cached kernels link callees that round differently.
-    compiler = njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
-    return cast(F, compiler(function))
+    compiled = njit(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function)
+    # A compiled kernel contains code and constants from the modules that its own imports.
+    source_digest = _source_digest(Path(function.__code__.co_filename))
+    compiled._cache = KernelCache(function, source_digest)  # Numba has no public way to set it
+    return cast(F, compiled)
 
 
 @functools.cache
