@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -44,15 +43,19 @@ _GATE_STYLES = {
 def write_plots(folder: Path, results: Results, methods: Sequence[Method]) -> None:
     """Write ages.png and, if any of the methods is gostop's own, cost.png and windows.png."""
     own = [method for method in methods if method.settings]
-    with matplotlib.rc_context({"text.parse_math": False}):  # a "$" in a user's name stays text
-        figures = {"ages.png": _plot_ages(results)}
-        if own:
-            example = next((method for method in own if _uses_policy(method)), own[0])
-            figures["cost.png"] = _plot_cost(results, methods)
-            figures["windows.png"] = _plot_windows(results, example)
-        for name, figure in figures.items():
-            with replacing(folder / name) as scratch:
-                figure.savefig(scratch, dpi=100)
+    figures = {"ages.png": _plot_ages(results)}
+    if own:
+        example = next((method for method in own if _uses_policy(method)), own[0])
+        figures["cost.png"] = _plot_cost(results, methods)
+        figures["windows.png"] = _plot_windows(results, example)
+    for name, figure in figures.items():
+        with replacing(folder / name) as scratch:
+            figure.savefig(scratch, dpi=100)
+
+
+def _literal(name: str) -> str:
+    """Escape a user's name, or Matplotlib would read what lies between two "$" as a formula."""
+    return name.replace("$", r"\$")
 
 
 def _uses_policy(method: Method) -> bool:
@@ -71,7 +74,8 @@ def _plot_ages(results: Results) -> Figure:
         lines += axes.plot(THRESHOLDS_PX, ages, style)
     axes.set(xlabel="error threshold, px", ylabel="mean feature age", ylim=(None, 1.005))
     axes.grid(alpha=0.3)
-    figure.legend(lines, list(results), loc="outside right center")
+    labels = [_literal(name) for name in results]
+    axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1.02, 0.5))
     return figure
 
 
@@ -95,10 +99,10 @@ def _plot_cost(results: Results, methods: Sequence[Method]) -> Figure:
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (cost, cost_label) in zip(panels, _COST_LABELS.items(), strict=True):
         for (tracker, kind), gates in curves.items():
-            _draw_gates(axes, f"{tracker} {kind}", _GATE_STYLES[kind], gates, cost)
+            _draw_gates(axes, _literal(f"{tracker} {kind}"), _GATE_STYLES[kind], gates, cost)
         for name, efa in other_efas.items():
             axes.axhline(efa, color="grey", linestyle=":")
-            axes.text(0.01, efa, name, transform=axes.get_yaxis_transform(), va="bottom")
+            axes.text(0.01, efa, _literal(name), transform=axes.get_yaxis_transform(), va="bottom")
         axes.set_xlabel(cost_label)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter(_PLAIN_NUMBERS)
@@ -129,10 +133,10 @@ def _plot_windows(results: Results, method: Method) -> Figure:
     columns = 2 if len(shown) > 3 else 1
     rows = math.ceil(len(shown) / columns)
     figure = Figure((6.5 * columns, 0.6 + 1.9 * rows), layout="constrained")
-    figure.suptitle(f"{method.name}: window length (blue) and true speed (orange)")
+    figure.suptitle(f"{_literal(method.name)}: window length (blue) and true speed (orange)")
     for index, (name, result) in enumerate(shown):
         axes = figure.add_subplot(rows, columns, index + 1)
-        axes.set_title(name)
+        axes.set_title(_literal(name))
         _draw_windows(axes, *result.example)
     figure.supxlabel("seconds")
     return figure
