@@ -17,8 +17,9 @@ def simulate(
     scene: Annotated[
         str,
         typer.Argument(
-            help="The scene to render: workcell, pan, handheld, approach, spin, whip, occluder,"
-            " dim, flicker, still or random."
+            help="A solid scene (parallax, poster, rotor, linkage, ball, parts, or solid for a random"
+            " one) or a flat one (workcell, pan, handheld, approach, spin, whip, occluder, dim,"
+            " flicker, still or random)."
         ),
     ],
     output: Annotated[
@@ -35,13 +36,13 @@ def simulate(
 ) -> None:
     """Simulate a recording, with its ground-truth tracks."""
     from gostop_ros.simulation.recordings import record_scene
-    from gostop_ros.simulation.scenes import Scene
+    from gostop_ros.simulation.render import make_scene
     from gostop_ros.streams.aedat import SUFFIX
     from gostop_ros.streams.track_files import write_rows
 
     if not _MIN_SECONDS <= seconds <= _MAX_SECONDS:
         raise GostopError(f"seconds must be {_MIN_SECONDS} to {_MAX_SECONDS}, not {seconds}")
-    simulated_scene = Scene(scene, seed, seconds)
+    simulated_scene = make_scene(scene, seed, seconds)
     if output.suffix != SUFFIX:
         raise GostopError(f"the output {output} must be named {SUFFIX}")
     truth_path = output.with_suffix(".gt.txt")

@@ -32,7 +32,12 @@ class MotionProfile:
 STILL = MotionProfile(reach=(0, 0, 0, 0))
 
 
-def _random_progress(rng: np.random.Generator, steps: int) -> Array:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Return a random number whose logarithm is uniform between those of two bounds."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_progress(rng: np.random.Generator, steps: int) -> Array:
     """Return the share of a move that is done after each step, under a random speed profile."""
     phase = (np.arange(steps) + 0.5) / steps
     match rng.integers(4):
@@ -54,7 +59,7 @@ def random_path(rng: np.random.Generator, profile: MotionProfile, steps: int) ->
         start = segments[-1][-1]
         end = rng.uniform(-1, 1, 4) * profile.reach
         move_s = np.exp(rng.uniform(*np.log(profile.move_s)))
-        progress = _random_progress(rng, round(move_s * _STEPS_PER_S))
+        progress = random_progress(rng, round(move_s * _STEPS_PER_S))
         segments.append(start + progress[:, None] * (end - start))
         rest_steps = 1 + round(rng.uniform(*profile.rest_s) * _STEPS_PER_S)
         segments.append(np.tile(end, (rest_steps, 1)))

@@ -8,8 +8,9 @@ from pathlib import Path
 from gostop_ros.core.outputs import replacing
 from gostop_ros.core.paths import cache_path
 from gostop_ros.core.records import Frame, StreamItem
-from gostop_ros.simulation.render import Truth, render, true_tracks
+from gostop_ros.simulation.render import AnyScene, render, true_tracks
 from gostop_ros.simulation.scenes import Scene
+from gostop_ros.simulation.truth import Truth
 from gostop_ros.streams.aedat import write_recording
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ _SIM_SOURCE_SECONDS = 8.0
 
 
 def record_scene(
-    scene: Scene, path: Path, on_progress: Callable[[int], None] = lambda t_us: None
+    scene: AnyScene, path: Path, on_progress: Callable[[int], None] = lambda t_us: None
 ) -> Truth:
     """Write a scene's recording, and return the exact tracks of its first frame's corners.
 
@@ -44,7 +45,7 @@ def sim_source_recording() -> Path:
     """Return the recording that `source:=sim` plays. It is rendered once, and cached."""
     # The name holds a digest of the simulator's code, so that a changed simulator renders anew.
     digest = hashlib.sha256()
-    for module in sorted(Path(__file__).parent.glob("*.py")):
+    for module in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(module.read_bytes())
     path = cache_path(f"sim-{digest.hexdigest()[:12]}.aedat4")
     if not path.exists():

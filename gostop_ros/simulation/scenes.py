@@ -8,15 +8,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.simulation import textures
-from gostop_ros.simulation.motion import STEP_US, STILL, MotionProfile, random_path
-from gostop_ros.simulation.sensor import SensorModel
+from gostop_ros.simulation.motion import STEP_US, STILL, MotionProfile, log_uniform, random_path
+from gostop_ros.simulation.sensor import DAVIS346_SIZE, SensorModel
+from gostop_ros.simulation.truth import Truth
 
-DAVIS346_SIZE = (346, 260)
 _BACKGROUND_MARGIN_PX = 220  # by which its texture exceeds the image; beyond that it is mirrored
 _LAMP_HZ = 100
+_FOCAL_LENGTH_PX = 300.0
+_OUTLINE_PROBES_PX = ((6, 0), (-6, 0), (0, 6), (0, -6))
 _TILTING = MotionProfile(reach=(1, 0, 0, 0), move_s=(0.6, 1.5), rest_s=(0, 0.2))
 
 
@@ -63,11 +64,7 @@ SCENE_CONFIGS = {
     "flicker": SceneConfig(MotionProfile(move_s=(0.3, 1)), flicker=0.12),
     "still": SceneConfig(STILL),
 }
-SCENE_NAMES = (*SCENE_CONFIGS, "random")
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+FLAT_NAMES = (*SCENE_CONFIGS, "random")
 
 
 def _sometimes(rng: np.random.Generator, value: float, probability: float) -> float:
@@ -76,30 +73,30 @@ def _sometimes(rng: np.random.Generator, value: float, probability: float) -> fl
 
 
 def _random_motion(rng: np.random.Generator) -> MotionProfile:
-    move_s = _log_uniform(rng, 0.035, 1.2)
+    move_s = log_uniform(rng, 0.035, 1.2)
     reach = rng.uniform(0.3, 1)
     return MotionProfile(
         reach=(55 * reach, 45 * reach, 0.5 * reach, 0.15 * reach),
         move_s=(move_s, 2 * move_s),
         rest_s=(0, 0.25),
-        shake_px=_sometimes(rng, _log_uniform(rng, 0.3, 6), probability=0.35),
+        shake_px=_sometimes(rng, log_uniform(rng, 0.3, 6), probability=0.35),
     )
 
 
 def _random_config(rng: np.random.Generator) -> SceneConfig:
-    """Return a scene of random speed, biases and light. The networks train on these."""
-    contrast = _log_uniform(rng, 0.12, 0.55)
+    """Return a scene of random speed, biases and light."""
+    contrast = log_uniform(rng, 0.12, 0.55)
     sensor = SensorModel(
         on_contrast=contrast,
-        off_contrast=contrast * _log_uniform(rng, 0.7, 1.4),
+        off_contrast=contrast * log_uniform(rng, 0.7, 1.4),
         mismatch=rng.uniform(0.05, 0.2),
-        bandwidth_hz=_log_uniform(rng, 120, 2500),
-        dark_level=_log_uniform(rng, 0.015, 0.06),
-        refractory_us=_log_uniform(rng, 50, 400),
-        noise_hz=_log_uniform(rng, 0.1, 6),
-        hot_pixel_share=_log_uniform(rng, 5e-5, 5e-4),
+        bandwidth_hz=log_uniform(rng, 120, 2500),
+        dark_level=log_uniform(rng, 0.015, 0.06),
+        refractory_us=log_uniform(rng, 50, 400),
+        noise_hz=log_uniform(rng, 0.1, 6),
+        hot_pixel_share=log_uniform(rng, 5e-5, 5e-4),
         frame_gain=rng.uniform(0.6, 1.2),
-        frame_noise=_log_uniform(rng, 0.7, 3),
+        frame_noise=log_uniform(rng, 0.7, 3),
     )
     objects = (_random_motion(rng),) if rng.random() < 0.25 else ()
     flicker = _sometimes(rng, rng.uniform(0.04, 0.14), probability=0.12)
@@ -170,7 +167,7 @@ class Scene:
     """The light on the sensor at every step of `STEP_US`.
 
     Args:
-        name: One of `SCENE_NAMES`.
+        name: One of `FLAT_NAMES`.
         seed: Picks the textures and the paths.
         seconds: The duration.
         size: The sensor's width and height.
@@ -185,12 +182,11 @@ class Scene:
         size: tuple[int, int] = DAVIS346_SIZE,
         photos: Sequence[Path] = (),
     ) -> None:
-        if name not in SCENE_NAMES:
-            raise GostopError(f"there is no scene {name!r}: choose from {', '.join(SCENE_NAMES)}")
         # The order of the draws from `rng` fixes what each seed looks like.
         rng = np.random.default_rng([seed, *name.encode()])
         is_random = name == "random"
         self.config = _random_config(rng) if is_random else SCENE_CONFIGS[name]
+        self.sensor = self.config.sensor
         self.seed = seed
         self.size = size
         self.steps = round(seconds * 1e6 / STEP_US) + 1
@@ -202,9 +198,9 @@ class Scene:
 
         centre_xy = np.array(size) / 2
         side_px = max(size) + _BACKGROUND_MARGIN_PX
-        self.background_poses = random_path(rng, self.config.background, self.steps)
+        self._background_poses = random_path(rng, self.config.background, self.steps)
         texture = random_texture(side_px)
-        warps = _similarity_warps(self.background_poses, centre_xy, side_px)
+        warps = _similarity_warps(self._background_poses, centre_xy, side_px)
         if self.config.tilt_rad:
             warps = _tilted(rng, warps, centre_xy, self.config.tilt_rad)
         self.layers = [Layer(texture, None, warps)]
@@ -231,28 +227,37 @@ class Scene:
         lamp = 1 + self.config.flicker * np.cos(2 * np.pi * _LAMP_HZ * step * STEP_US / 1e6)
         return image * np.float32(lamp)
 
-    def follow(self, xy: Array, start_step: int) -> tuple[Array, Array, Array]:
-        """Follow the surface point that a pixel shows at `start_step`, over the S steps left.
+    def key_steps(self) -> Array:
+        """Return the steps to draw, which are all of them."""
+        return np.arange(self.steps)
 
-        Returns:
-            Its positions, (S, 2); its angles and log scales since the start, (S, 2); and whether
-            it is inside the image with no layer over it, (S,).
-        """
-        start = np.array([start_step])
+    def gyro_rad_s(self, steps: Array) -> Array:
+        """Return the (N, 3) rates of turn of a camera that would explain the background's motion."""
+        poses = self._background_poses
+        vx_px_s, vy_px_s, roll_rad_s, _ = (poses[steps] - poses[steps - 1]).T * 1e6 / STEP_US
+        return np.column_stack(
+            [vy_px_s / _FOCAL_LENGTH_PX, -vx_px_s / _FOCAL_LENGTH_PX, -roll_rad_s]
+        )
+
+    def truth(self, corners: Array, start_step: int) -> Truth:
+        """Return the exact tracks of those (N, 2) image points that are clear of any outline."""
+        for layer in self.layers[1:]:
+            start = np.full(len(corners), start_step)
+            covered = np.array([layer.covers(start, corners + xy) for xy in _OUTLINE_PROBES_PX])
+            corners = corners[covered.all(axis=0) | ~covered.any(axis=0)]
         steps = np.arange(start_step, self.steps)
-        top = max(i for i, layer in enumerate(self.layers) if layer.covers(start, xy[None])[0])
-        warps = self.layers[top].warps[steps]
-        texel = self.layers[top].to_texture(start, xy[None])[0]
-        track = warps @ np.append(texel, 1)
-
-        visible = ((track >= 0) & (track <= np.array(self.size) - 1)).all(axis=1)
-        for nearer in self.layers[top + 1 :]:
-            visible &= ~nearer.covers(steps, track)
-
-        # The similarity nearest to [[a, b], [c, d]] has the angle of (a + d) + i (c - b), and half
-        # its magnitude as the scale.
-        similarity = (warps[:, 0, 0] + warps[:, 1, 1]) + 1j * (warps[:, 1, 0] - warps[:, 0, 1])
-        since_start = similarity / similarity[0]
-        angle = np.unwrap(np.angle(since_start))
-        log_scale = np.log(np.abs(since_start))
-        return track, np.column_stack([angle, log_scale]), visible
+        xy = np.empty((len(corners), len(steps), 2))
+        warps = np.empty((*xy.shape, 2))
+        visible = np.ones(xy.shape[:2], bool)
+        owners = np.empty(len(corners), int)
+        for index, corner in enumerate(corners[:, None]):
+            top = max(
+                i for i, layer in enumerate(self.layers) if layer.covers(steps[:1], corner)[0]
+            )
+            path = self.layers[top].warps[steps]
+            xy[index] = path @ np.append(self.layers[top].to_texture(steps[:1], corner)[0], 1)
+            warps[index] = path[:, :, :2] @ np.linalg.inv(path[0, :, :2])
+            owners[index] = top
+            for nearer in self.layers[top + 1 :]:
+                visible[index] &= ~nearer.covers(steps, xy[index])
+        return Truth.of(start_step * STEP_US, xy, warps, visible, self.size, owners)

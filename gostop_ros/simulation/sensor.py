@@ -7,11 +7,14 @@ the voltage at that moment becomes the new reference.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from gostop_ros.core.kernels import kernel
-from gostop_ros.core.records import EVENT, Array, Frame
+from gostop_ros.core.records import EVENT, Array, Frame, joined
+from gostop_ros.simulation.motion import STEP_US, log_uniform
 
+DAVIS346_SIZE = (346, 260)
 _PIXEL = np.dtype(
     [
         ("on_threshold", "f4"),
@@ -43,6 +46,11 @@ class SensorModel:
         frame_noise: The standard deviation of a dark pixel of a frame, in grey levels.
         exposure_us: The frames' exposure.
         frame_interval_us: The time from the start of one exposure to that of the next.
+        frame_gamma: The power to which a frame raises the light.
+        frame_offset_us: By how much frames are stamped later than events of the same moment.
+        colour: Whether a Bayer filter covers the pixels, for events and frames alike.
+        shutter_noise_share: The share of the pixels that fire when the shutter opens or closes.
+        gap_us: How long events are missing after each exposure.
     """
 
     on_contrast: float = 0.25
@@ -57,6 +65,44 @@ class SensorModel:
     frame_noise: float = 1.0
     exposure_us: int = 5000
     frame_interval_us: int = 40_000
+    frame_gamma: float = 1.0
+    frame_offset_us: int = 0
+    colour: bool = False
+    shutter_noise_share: float = 0.0
+    gap_us: int = 0
+
+
+def random_sensor(rng: np.random.Generator) -> SensorModel:
+    """Return a camera with random biases, light, exposure and faults."""
+    contrast = log_uniform(rng, 0.14, 0.5)
+    is_dim = rng.random() < 0.15
+    exposure_ms = round(log_uniform(rng, 25, 110) if is_dim else log_uniform(rng, 2, 20))
+    pause_ms = int(rng.integers(20, 40))
+    return SensorModel(
+        on_contrast=contrast,
+        off_contrast=contrast * log_uniform(rng, 0.65, 1.5),
+        mismatch=rng.uniform(0.05, 0.22),
+        bandwidth_hz=log_uniform(rng, 90, 500) if is_dim else log_uniform(rng, 300, 2000),
+        dark_level=log_uniform(rng, 0.008, 0.05),
+        refractory_us=log_uniform(rng, 50, 1500),
+        noise_hz=log_uniform(rng, 1, 8) if is_dim else log_uniform(rng, 0.1, 3),
+        hot_pixel_share=log_uniform(rng, 5e-5, 6e-4),
+        frame_gain=log_uniform(rng, 0.6, 1.6),
+        frame_noise=log_uniform(rng, 0.6, 2.5),
+        exposure_us=1000 * exposure_ms,
+        frame_interval_us=1000 * (exposure_ms + pause_ms),
+        frame_gamma=rng.choice([1, 1, rng.uniform(0.5, 1.2)]),
+        frame_offset_us=1000 * round(rng.normal(0, 7)) * (rng.random() < 0.3),
+        colour=rng.random() < 0.4,
+        shutter_noise_share=log_uniform(rng, 0.002, 0.08) * (rng.random() < 0.5),
+        gap_us=round(rng.uniform(2000, 20_000)) * (rng.random() < (0.3 if is_dim else 0.02)),
+    )
+
+
+def bayer_channels(size: tuple[int, int]) -> Array:
+    """Return the colour of each pixel's filter, (height, width): 0 is blue, 1 green and 2 red."""
+    y, x = np.indices(size[::-1])
+    return np.asarray(2 - y % 2 - x % 2, np.uint8)
 
 
 @kernel
@@ -137,8 +183,9 @@ class Sensor:
         model = self._model
         elapsed_s = (t_us - self._now_us) / 1e6
         photocurrent = light + np.float32(model.dark_level)
-        gain_at_full_brightness = 2 * np.pi * model.bandwidth_hz * elapsed_s
-        filter_gain = np.minimum((photocurrent + 0.05) * gain_at_full_brightness, 1)
+        time_constant_s = 1 / (2 * np.pi * model.bandwidth_hz * (photocurrent + 0.05))
+        # With this gain a ramp is followed with the same lag, however long the step is.
+        filter_gain = elapsed_s / (elapsed_s + np.maximum(time_constant_s - STEP_US / 1e6, 0))
         voltage = self._voltage + filter_gain * (np.log(photocurrent) - self._voltage)
         count = _fire(
             self._pixels,
@@ -149,7 +196,10 @@ class Sensor:
             float(model.refractory_us),
             self._event_buffer,
         )
-        events = np.concatenate([self._event_buffer[:count], self._noise(t_us)], dtype=EVENT)
+        events = joined([self._event_buffer[:count], self._noise(t_us), *self._shutter_noise(t_us)])
+        if model.gap_us:
+            since_exposure_us = (events["t_us"] - model.exposure_us) % model.frame_interval_us
+            events = events[since_exposure_us >= model.gap_us]
         self._voltage = voltage
         self._now_us = t_us
         return events.take(np.argsort(events["t_us"], kind="stable"))
@@ -165,11 +215,32 @@ class Sensor:
             self._exposed.append(light)
         if t_us % model.frame_interval_us != model.exposure_us:
             return None
-        level = 255 * model.frame_gain * np.mean(self._exposed, axis=0)
+        level = 255 * model.frame_gain * np.mean(self._exposed, axis=0) ** model.frame_gamma
         self._exposed = []
         noise = self._rng.normal(0, model.frame_noise * np.sqrt(1 + level / 100))
         image = np.asarray(np.clip(np.rint(level + noise), 0, 255), np.uint8)
-        return Frame(image, t_us - model.exposure_us // 2, model.exposure_us)
+        if model.colour:
+            image = cv2.cvtColor(image, cv2.COLOR_BayerRGGB2BGR)
+        stamp_us = t_us - model.exposure_us // 2 + model.frame_offset_us
+        return Frame(image, stamp_us, model.exposure_us)
+
+    def _shutter_noise(self, t_us: int) -> list[Array]:
+        """Return a burst of events for each opening and closing of the shutter up to `t_us`."""
+        model = self._model
+        bursts = []
+        for phase_us in (0, model.exposure_us) if model.shutter_noise_share else ():
+            wait_us = (phase_us - self._now_us) % model.frame_interval_us
+            if self._now_us + wait_us < t_us:
+                burst = np.zeros(round(model.shutter_noise_share * self._pixels.size), EVENT)
+                burst["t_us"] = (
+                    self._now_us + wait_us + self._rng.integers(STEP_US, size=len(burst))
+                )
+                burst["y"], burst["x"] = self._rng.integers(
+                    self._pixels.shape, size=(len(burst), 2)
+                ).T
+                burst["on"] = phase_us > 0
+                bursts.append(burst)
+        return bursts
 
     def _noise(self, t_us: int) -> Array:
         """Return the background and hot-pixel events from the last step to `t_us`, unsorted."""

@@ -8,8 +8,9 @@ from gostop_ros.core.records import EVENT, ROW, EventBatch, Frame
 from gostop_ros.evaluation.metrics import score
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.simulation.render import Truth, render_all, true_tracks
+from gostop_ros.simulation.render import render_all, true_tracks
 from gostop_ros.simulation.scenes import Scene
+from gostop_ros.simulation.truth import Truth
 from gostop_ros.streams.track_files import as_table
 from gostop_ros.tracking.engine import Engine
 

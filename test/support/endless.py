@@ -1,6 +1,5 @@
 """A scene that circles for ever by the steady clock, so that any process can tell the truth."""
 
-import dataclasses
 import time
 
 import numpy as np
@@ -28,7 +27,7 @@ def shift_px(t_us):
 def write_lap(path):
     scene = Scene("still", 1, (_RUN_UP_US + LAP_US) / 1e6, SIZE)
     sparing = SensorModel(on_contrast=0.4, off_contrast=0.4)  # of the test machine's cores
-    scene.config = dataclasses.replace(scene.config, sensor=sparing)
+    scene.sensor = sparing
     scene.layers[0].warps[:, :, 2] += shift_px(np.arange(scene.steps) * STEP_US - _RUN_UP_US)
     events, frames = render_all(scene)
     events["t_us"] -= _RUN_UP_US

@@ -13,8 +13,9 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array, EventBatch, Frame, joined
 from gostop_ros.evaluation.sequences import find_sequences
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.simulation.render import Truth, render_all, true_tracks
+from gostop_ros.simulation.render import render_all, true_tracks
 from gostop_ros.simulation.scenes import Scene
+from gostop_ros.simulation.truth import Truth
 from gostop_ros.streams.recording import Recording
 from gostop_ros.training.policy.config import PolicyConfig
 
@@ -98,7 +99,9 @@ def _interpolate_truth(
     if not all_xy:
         return None
     xy = np.array(all_xy, np.float32)
-    return Truth(start_us, xy, np.zeros(0), np.array(all_visible), np.array(all_in_view))
+    warps = np.broadcast_to(np.eye(2, dtype=np.float32), (*xy.shape, 2))
+    bodies = np.zeros(len(xy), int)
+    return Truth(start_us, xy, warps, np.array(all_visible), np.array(all_in_view), bodies)
 
 
 def _near_tracks_mask(truth: Truth, size: tuple[int, int]) -> Array:
