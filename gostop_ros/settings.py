@@ -87,9 +87,16 @@ class TrackingSettings(Settings):
         "", "ONNX file of the go/stop policy. If empty, the one that ships with gostop is used."
     )
     tracker: str = parameter(
-        "align",
+        "patchnet",
         "The tracker that updates a feature's position from its buffered events.",
-        choices=("align", "blinktrack-compact", "blinktrack", "blinktrack-kf", "deep-ev"),
+        choices=(
+            "patchnet",
+            "align",
+            "blinktrack-compact",
+            "blinktrack",
+            "blinktrack-kf",
+            "deep-ev",
+        ),
     )
     weights: str = parameter(
         "", "Checkpoint file of a learned tracker. If empty, its installed weights are used."

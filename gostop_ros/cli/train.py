@@ -14,6 +14,7 @@ from gostop_ros.core.errors import needing_extra
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.core.parameters import Parameter
 from gostop_ros.settings import TrackingSettings
+from gostop_ros.training.patchnet.config import PatchNetConfig
 from gostop_ros.training.policy.config import PolicyConfig, read_config
 from gostop_ros.training.tracker.config import TrackerConfig
 
@@ -38,6 +39,36 @@ def _training(output: Path, inputs: Iterable[str] = ()) -> Iterator[None]:
     with needing_extra("train", "training"):
         yield
     print(f"wrote {output}")
+
+
+@app.command()
+@with_flags(PatchNetConfig.declared())
+def patchnet(
+    output: Annotated[Path, typer.Option(help="The .safetensors file to write, for --weights.")],
+    workers: Annotated[
+        int,
+        typer.Option(
+            min=0, max=256, help="Extra processes that render scenes and collect windows."
+        ),
+    ] = 0,
+    gpu: Annotated[bool, typer.Option(help="Train on an NVIDIA GPU.")] = False,
+    photos: Annotated[
+        Path | None, typer.Option(help="A folder of photographs for the simulator's surfaces.")
+    ] = None,
+    **given: Any,
+) -> None:
+    """Train patchnet, the default tracker. The same command resumes an interrupted run."""
+    config = PatchNetConfig(**given)
+    with _training(output, [config.weights]):
+        from gostop_ros.training.patchnet.train import train_patchnet
+        from gostop_ros.training.policy.episodes import find_photos
+
+        def report(update: int, terms: dict[str, float]) -> None:
+            losses = ", ".join(f"{name} {value:.3f}" for name, value in terms.items())
+            print(f"update {update}/{config.updates}: {losses}", flush=True)
+
+        pictures = find_photos(photos) if photos else ()
+        train_patchnet(output, config, report, workers, "cuda" if gpu else "cpu", pictures)
 
 
 @app.command()

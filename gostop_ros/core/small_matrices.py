@@ -7,6 +7,8 @@ import numpy as np
 from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array
 
+Matrix = tuple[float, float, float, float]  # 2 x 2, row by row. Unlike an array, it costs nothing.
+
 
 @kernel
 def propagate_covariance(linear_map: Array, covariance: Array) -> Array:
@@ -60,6 +62,31 @@ def sweep(matrix: Array, pivots: int) -> None:
                 matrix[i, k] = 0
                 for j in range(columns):
                     matrix[i, j] -= factor * matrix[k, j]
+
+
+@kernel
+def as_matrix(array: Array) -> Matrix:
+    """Return the entries of an array of shape (2, 2)."""
+    return float(array[0, 0]), float(array[0, 1]), float(array[1, 0]), float(array[1, 1])
+
+
+@kernel
+def product_2x2(left: Matrix, right: Matrix) -> Matrix:
+    """Return L R."""
+    return (
+        left[0] * right[0] + left[1] * right[2],
+        left[0] * right[1] + left[1] * right[3],
+        left[2] * right[0] + left[3] * right[2],
+        left[2] * right[1] + left[3] * right[3],
+    )
+
+
+@kernel
+def inverse_2x2(matrix: Matrix) -> Matrix:
+    """Return M⁻¹."""
+    a, b, c, d = matrix
+    scale = 1 / (a * d - b * c)
+    return scale * d, -scale * b, -scale * c, scale * a
 
 
 @kernel

@@ -41,7 +41,7 @@ def _background(engine: Engine) -> Array:
     """Return the newest frame in BGR, dimmed, and tinted where events passed the noise filter."""
     width, height = engine.size
     frame = engine.newest_frame
-    grey = frame.image if frame else np.zeros((height, width), np.uint8)
+    grey = frame.grey() if frame else np.zeros((height, width), np.uint8)
     image = cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=0.75, beta=10), cv2.COLOR_GRAY2BGR)
     events = engine.recent_events(_EVENT_SPAN_US)
     events = events[events["supported"] != 0]

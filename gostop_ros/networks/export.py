@@ -9,11 +9,12 @@ import torch
 from torch import nn
 
 from gostop_ros.core.records import Array
-from gostop_ros.networks import compact_layout
+from gostop_ros.networks import compact_layout, patchnet_layout
 from gostop_ros.networks.compact import CompactNetwork
+from gostop_ros.networks.patchnet import PatchNet
 from gostop_ros.networks.published import ReferenceEncoder, TrackerStep
 
-TrackerModule = CompactNetwork | ReferenceEncoder | TrackerStep
+TrackerModule = PatchNet | CompactNetwork | ReferenceEncoder | TrackerStep
 
 
 def to_onnx(
@@ -52,8 +53,8 @@ def to_onnx(
 def tracker_module(kind: str, part: str, tensors: Mapping[str, Array]) -> TrackerModule:
     """Return the float32 module of a tracker's `part`: its `reference` encoder or its `step`."""
     module: TrackerModule
-    if kind == compact_layout.KIND:
-        module = CompactNetwork()
+    if kind in (patchnet_layout.KIND, compact_layout.KIND):
+        module = PatchNet(part) if kind == patchnet_layout.KIND else CompactNetwork()
         module.load_state_dict({key: torch.tensor(value) for key, value in tensors.items()})
     elif part == "reference":
         module = ReferenceEncoder(tensors, kind)

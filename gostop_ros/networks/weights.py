@@ -15,33 +15,41 @@ from gostop_ros.core.outputs import replacing
 from gostop_ros.core.paths import cache_path, weights_folder
 from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Network
-from gostop_ros.networks import compact_layout
+from gostop_ros.networks import compact_layout, patchnet_layout
 from gostop_ros.networks.checkpoints import read_checkpoint
 from gostop_ros.networks.layouts import HEAD, UNCERTAINTY, Shapes, layout
 
 logger = logging.getLogger(__name__)
 
 COMPACT = compact_layout.KIND
-KINDS = ("blinktrack", "deep-ev", COMPACT)
+PATCHNET = patchnet_layout.KIND
+SHIPPED_KINDS = (PATCHNET, COMPACT)
+KINDS = ("blinktrack", "deep-ev", *SHIPPED_KINDS)
 
-_SHIPPED_PATH = Path(__file__).parents[1] / "weights" / f"{COMPACT}.safetensors"
+_SHIPPED_FOLDER = Path(__file__).parents[1] / "weights"
 # For each kind, a tensor that the other kinds do not have.
 _IDENTIFYING_KEYS = {
     "blinktrack": "target_encoder.conv_lateral_00.weight",
     "deep-ev": "joint_encoder.ls_layer.gamma",
     COMPACT: "cell_head.weight",
+    PATCHNET: "stems.step.gate.0.weight",
 }
 # Deep-EV-Tracker's tracks attend to each other, so its largest batch must hold all the tracks of
 # a benchmark sequence.
-_BATCH_SIZES = {"blinktrack": (1, 4, 16), "deep-ev": (1, 4, 16, 64), COMPACT: (4, 16, 64)}
+_BATCH_SIZES = {
+    "blinktrack": (1, 4, 16),
+    "deep-ev": (1, 4, 16, 64),
+    COMPACT: (4, 16, 64),
+    PATCHNET: (4, 16, 64),
+}
 # The official checkpoints have tensors with these in their keys, which affect no result.
 _KNOWN_UNUSED = ("num_batches_tracked", "target_encoder.conv_bottleneck_out")
 
 
 def installed_path(kind: str) -> Path:
     """Return the path of a tracker's default weights, whether or not the file exists."""
-    if kind == COMPACT:
-        return _SHIPPED_PATH
+    if kind in SHIPPED_KINDS:
+        return _SHIPPED_FOLDER / f"{kind}.safetensors"
     return weights_folder() / f"{kind}.safetensors"
 
 
@@ -78,8 +86,8 @@ def _identify(path: Path, tensors: dict[str, Array], expected_kind: str | None) 
 
 def _required_shapes(kind: str, tensors: dict[str, Array]) -> Shapes:
     """Return the tensors that a file must have. BlinkTrack's uncertainty branch is optional."""
-    if kind == COMPACT:
-        return {key: value.shape for key, value in _read_tensors(_SHIPPED_PATH).items()}
+    if kind in SHIPPED_KINDS:
+        return {key: value.shape for key, value in _read_tensors(installed_path(kind)).items()}
     if any(key.startswith(UNCERTAINTY) for key in tensors):
         return layout(kind)
     return {key: shape for key, shape in layout(kind).items() if not key.startswith(UNCERTAINTY)}
@@ -129,14 +137,28 @@ def save(tensors: dict[str, Array], path: Path) -> None:
         scratch.write_bytes(safetensors.numpy.save(tensors))
 
 
+def _graph_beside(path: Path, part: str) -> Path:
+    return path.with_suffix(".onnx" if part == "step" else f".{part}.onnx")
+
+
+def write_graphs_beside(path: Path, kind: str) -> None:
+    """Export a weights file of one of our own networks to ONNX, under the same stem."""
+    from gostop_ros.networks.export import tracker_graph
+
+    _, tensors = read_weights(path, kind)
+    for part in patchnet_layout.PARTS if kind == PATCHNET else ("step",):
+        with replacing(_graph_beside(path, part)) as scratch:
+            scratch.write_bytes(tracker_graph(kind, part, tensors))
+
+
 def install(path: Path, expected_kind: str | None) -> Path:
     """Make a checkpoint its tracker's default weights, and return their installed path.
 
     The weights that it replaces are kept as a backup, and a checksum is stored for `verify`.
     """
     kind, tensors = read_weights(path, expected_kind)
-    if kind == COMPACT:
-        raise GostopError(f"{COMPACT} needs no import: pass --weights {path}")
+    if kind in SHIPPED_KINDS:
+        raise GostopError(f"{kind} needs no import: pass --weights {path}")
     target = installed_path(kind)
     if target.exists():
         target.with_suffix(".previous.safetensors").write_bytes(target.read_bytes())
@@ -184,8 +206,8 @@ class Weights:
 
         The first use of a file exports it to ONNX, which needs torch. Later uses do not.
         """
-        if self.path == _SHIPPED_PATH:
-            graph_path = _SHIPPED_PATH.with_suffix(".onnx")
+        if self.path.parent == _SHIPPED_FOLDER:
+            graph_path = _graph_beside(self.path, part)
         else:
             graph_path = self._cached_graph(part)
         return Network(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gostop_ros.core.records import Array
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.event_ring import LONG_AGO_US
@@ -27,13 +27,13 @@ class Backfill:
         """Return the slots that the next `count` new tracks will get."""
         return np.setdiff1d(np.arange(MAX_TRACKS), self.main.slots, assume_unique=True)[:count]
 
-    def start(self, seeds: Array, grey: Array | None, until_us: int, chosen: bool) -> Cohort:
+    def start(self, seeds: Array, frame: Frame | None, until_us: int, chosen: bool) -> Cohort:
         """Start tracks at `ROW`s of one time, and return their cohort once it is at `until_us`.
 
         A track that is lost on the way is reported only if it was chosen.
         """
         slots = self.free_slots(len(seeds))
-        self.stepper.start(seeds, slots, grey, chosen)
+        self.stepper.start(seeds, slots, frame, chosen)
         return self.catch_up(slots, int(seeds["t_us"][0]), until_us, report_losses=chosen)
 
     def catch_up(self, slots: Array, from_us: int, until_us: int, report_losses: bool) -> Cohort:

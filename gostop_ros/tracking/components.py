@@ -13,7 +13,7 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEnd, BackEndError
-from gostop_ros.networks.weights import COMPACT, Weights
+from gostop_ros.networks.weights import COMPACT, PATCHNET, Weights
 from gostop_ros.settings import TrackingSettings, parse_gate
 from gostop_ros.tracking import tick
 from gostop_ros.tracking.event_ring import resident_ring
@@ -24,8 +24,8 @@ from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
+from gostop_ros.tracking.trackers.patchnet import PatchNetTracker
 from gostop_ros.tracking.trackers.published import PublishedTracker
-from gostop_ros.tracking.trackers.refereed import RefereedTracker
 
 logger = logging.getLogger(__name__)
 
@@ -34,15 +34,20 @@ logger = logging.getLogger(__name__)
 class TrackerKind:
     """How to build a tracker from the `weights` parameter and a back end.
 
-    A learned tracker takes weights, gains from a GPU, and is checked by the referee.
+    A learned tracker takes weights. `device` auto tries a GPU only for one that gains from it.
     """
 
     build: Callable[[str, BackEnd], Tracker]
     is_learned: bool = True
+    gains_from_gpu: bool = True
 
 
 def _align(weights: str, back_end: BackEnd) -> Tracker:
     return AlignTracker()
+
+
+def _patchnet(weights: str, back_end: BackEnd) -> Tracker:
+    return PatchNetTracker(Weights.find(PATCHNET, weights), back_end)
 
 
 def _compact(weights: str, back_end: BackEnd) -> Tracker:
@@ -57,7 +62,8 @@ def _published(network: str, filtered: bool) -> Callable[[str, BackEnd], Tracker
 
 
 TRACKERS = {
-    "align": TrackerKind(_align, is_learned=False),
+    PATCHNET: TrackerKind(_patchnet, gains_from_gpu=False),
+    "align": TrackerKind(_align, is_learned=False, gains_from_gpu=False),
     COMPACT: TrackerKind(_compact),
     "blinktrack": TrackerKind(_published("blinktrack", filtered=False)),
     "blinktrack-kf": TrackerKind(_published("blinktrack", filtered=True)),
@@ -116,16 +122,14 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
         raise GostopError(
             f"tracker {settings.tracker} takes no weights, but weights is {settings.weights!r}"
         )
-    tracker = kind.build(settings.weights, back_end)
-    return RefereedTracker(tracker) if kind.is_learned and settings.referee else tracker
+    return kind.build(settings.weights, back_end)
 
 
 def make_components(settings: TrackingSettings) -> Components:
     """Build on `settings.device`. `auto` takes the fastest that works, and logs why others fail."""
     if settings.device != "auto":
         return _make_on(settings.device, settings)
-    # Otherwise the only network is the policy, which takes less time than a trip to a GPU.
-    devices = GPU_DEVICES if TRACKERS[settings.tracker].is_learned else ()
+    devices = GPU_DEVICES if TRACKERS[settings.tracker].gains_from_gpu else ()
     reasons = []
     for device in devices:
         try:

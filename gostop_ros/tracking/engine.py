@@ -13,6 +13,7 @@ from gostop_ros.tracking.backfill import Backfill
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.components import Components, make_components
 from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
+from gostop_ros.tracking.extrapolation import bring_to_present
 from gostop_ros.tracking.gates.states import PolicyState
 from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
 from gostop_ros.tracking.tick import NO_SLOTS, Cohort, Stepper
@@ -20,7 +21,6 @@ from gostop_ros.tracking.tracks import Loss, Sink, State, as_rows, make_rows, po
 
 _LONGEST_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
 _TOLERATED_GAP_SHARE = 0.03  # of the time; with more, the errors of short gaps add up
-_CREEP_PX_S = 3.0  # a feature can move this fast and fire too few events to be stopped
 
 
 class Counters(NamedTuple):
@@ -123,15 +123,17 @@ class Engine:
         """Return the living tracks' past `TRAIL_POINT`s: (tracks, TRAIL_LENGTH), in no order."""
         return self._table.trails[self._cohort.slots]
 
+    def groups(self) -> Array:
+        """Return, for each living track, the lowest id among those that move as one body with it."""
+        return self._table.groups(self._cohort.slots, self.now_us)
+
     def report(self) -> Array:
         """Return the living `TRACK`s as of now, followed by those lost since the last report.
 
-        `sigma_px` includes the distance that a feature may have moved since its last update.
+        Positions are predicted from each track's last stop, and `sigma_px` includes the doubt of that.
         """
         tracks = self.living_tracks()
-        speed_px_s = np.hypot(tracks["vx_px_s"], tracks["vy_px_s"]) + _CREEP_PX_S
-        unobserved_px = speed_px_s * (self.now_us - tracks["last_update_us"]) / 1e6
-        tracks["sigma_px"] = np.hypot(tracks["sigma_px"], unobserved_px / 1.6)
+        bring_to_present(tracks, self._stepper.windows, self._cohort.slots, self.now_us)
         if self._lost:
             tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)
             self._lost.clear()
@@ -272,7 +274,7 @@ class Engine:
     # Stepping by hand, in place of `add_frame` and `add_events`: for training and for timing.
 
     def start_tracks(self, frame: Frame, xy: Array, first_slot: int = 0) -> None:
-        """Start a new engine at a grey frame's time, with chosen tracks whose ids count from 0.
+        """Start a new engine at a frame's time, with chosen tracks whose ids count from 0.
 
         Args:
             frame: The frame. It takes effect at once, and no point is refused.
@@ -283,7 +285,7 @@ class Engine:
         ids = np.arange(len(xy))
         self._started_slots = first_slot + ids
         seeds = make_rows(ids, frame.t_us, xy)
-        self._stepper.start(seeds, self._started_slots, frame.image, chosen=True)
+        self._stepper.start(seeds, self._started_slots, frame, chosen=True)
         self._cohort.slots = self._started_slots
         self._cohort.cursor["now_us"] = frame.t_us
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gostop_ros.core.records import NO_EVENTS, ROW, Array
+from gostop_ros.core.records import NO_EVENTS, ROW, Array, Frame
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.event_ring import EventRing, serials_between
+from gostop_ros.tracking.extrapolation import bring_to_present
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.track_table import TrackTable
-from gostop_ros.tracking.trackers import Tracker, at_rest
+from gostop_ros.tracking.trackers import FrameReader, Tracker, at_rest
 from gostop_ros.tracking.tracks import Loss, Sink, positions
 from gostop_ros.tracking.windows import (
     CURSOR,
@@ -77,17 +78,17 @@ class Stepper:
         self.tick_us = tick_us
         self.gate = gate
         self.tracker = tracker
-        self.table = TrackTable(self.size)
         self.windows = new_windows()
+        self.table = TrackTable(self.size, self.windows)
         self.decisions = 0
         self.stops = 0
         self._use_neighbours = use_neighbours
 
-    def start(self, seeds: Array, slots: Array, grey: Array | None, chosen: bool) -> None:
-        """Start tracks at `ROW`s of one time. `grey` is the frame of that time, if there is one."""
+    def start(self, seeds: Array, slots: Array, frame: Frame | None, chosen: bool) -> None:
+        """Start tracks at `ROW`s of one time. `frame` is that of the time, if there is one."""
         t_us = int(seeds["t_us"][0])
-        self.table.start(slots, seeds, chosen, has_frame=grey is not None)
-        self.tracker.seed(slots, positions(seeds), grey, t_us)
+        self.table.start(slots, seeds, chosen, has_frame=frame is not None)
+        self.tracker.seed(slots, positions(seeds), frame, t_us)
         self.windows[slots] = 0
         self.windows["fit_score"][slots] = 1
         self.flush(slots, t_us)
@@ -150,11 +151,11 @@ class Stepper:
         if len(slots) == 0:
             return
         estimates = self.tracker.step(slots, self.windows, self.ring, now_us)
-        rows, reinitialize, predictions, any_lost = self.table.update(
-            self.windows, slots, estimates, self._neighbour_slots(cohort), now_us
+        rows, changed, any_lost = self.table.update(
+            slots, estimates, self._neighbour_slots(cohort), now_us
         )
-        if len(reinitialize):
-            self.tracker.place(reinitialize, predictions, now_us)
+        if changed.any():
+            self.tracker.place(slots[changed], estimates.compress(changed), now_us)
         self.stops += len(slots)
         cohort.emit(rows)
         if any_lost:
@@ -181,7 +182,8 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     stepper = Stepper((side_px, side_px), 1, gate, tracker)
     slots = np.zeros(1, np.int64)
     seeds = np.array([(0, 0, side_px / 2, side_px / 2)], ROW)
-    stepper.start(seeds, slots, np.zeros((side_px, side_px), np.uint8), chosen=False)
+    frame = Frame(np.zeros((side_px, side_px), np.uint8), 0)
+    stepper.start(seeds, slots, frame, chosen=False)
     stepper.ring.append(NO_EVENTS)
     stepper.ring.first_from(0, 0)
     serials_between(stepper.ring.view, 0, 0)
@@ -190,5 +192,8 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     gate.decide(slots, stepper.windows, stepper.ring, 1)
     stepper.apply_stops(cohort, slots, np.ones(1, bool), 1)
     stepper.table.positions_at(slots, 0)
-    stepper.table.poses_at(slots, 0)
+    bring_to_present(stepper.table.tracks[slots], stepper.windows, slots, 1)
+    poses = stepper.table.poses_at(slots, 0)
+    if isinstance(tracker, FrameReader):
+        stepper.table.correct_past(slots, poses, tracker.read_frame(slots, poses, frame), 0)
     tracker.place(slots, at_rest(positions(seeds)), 1)

@@ -1,13 +1,4 @@
-"""The table of tracks, by slot. Only this module writes a track's `state` and `loss`.
-
-    start --> TRACKING <--> COASTING
-                  |            |
-                  +--> LOST <--+
-
-A track starts COASTING if it has no frame. After each step it is TRACKING if validation accepts
-the measurement, and COASTING otherwise. It also coasts while its step is put off, and after a gap
-in the events. It is LOST once it leaves the image, degenerates, coasts too long or is ended.
-"""
+"""The table of tracks, by slot: what a tracker's step does to a track."""
 
 import math
 from typing import NamedTuple
@@ -16,201 +7,198 @@ import numpy as np
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import ROW, Array
+from gostop_ros.core.small_matrices import as_matrix, inverse_2x2, product_2x2
 from gostop_ros.settings import MAX_TRACKS
-from gostop_ros.tracking.event_ring import NEVER_US
-from gostop_ros.tracking.trackers import ESTIMATE, SEED_SIGMA_PX, Template, at_rest
-from gostop_ros.tracking.tracks import TRACK, Loss, State, positions
+from gostop_ros.tracking.event_ring import LONG_AGO_US
+from gostop_ros.tracking.groups import neighbours, prediction
+from gostop_ros.tracking.groups.keyframes import add_keyframe, new_keyframes, note_stop
+from gostop_ros.tracking.groups.labels import group_labels
+from gostop_ros.tracking.groups.neighbours import NEIGHBOURHOOD, History
+from gostop_ros.tracking.trackers import ESTIMATE, SEED_SIGMA_PX, at_rest
+from gostop_ros.tracking.tracks import TRACK, Loss, State
 from gostop_ros.tracking.trails import TRAIL_LENGTH, TRAIL_POINT, positions_at, write_poses_at
-from gostop_ros.tracking.validation import neighbours, verdicts
-from gostop_ros.tracking.windows import open_window, store_step_results
+from gostop_ros.tracking.validation import thresholds
+from gostop_ros.tracking.validation.fusion import Outcome, weigh
+from gostop_ros.tracking.validation.states import next_state
+from gostop_ros.tracking.windows import events_per_px, open_window, store_step_results
 
-_BORDER_PX = 3.0
-_LARGEST_AREA_CHANGE = 16
-_WEAK_TRAIL_WEIGHT = 0.5  # of a point that was accepted, but is not reliable by itself
-_KEEP_ANCHOR_PX = 1.5  # the largest correction by a frame after which a track keeps its anchor
-# A tracker that is reinitialised at a prediction starts with at most these.
-_REINITIALIZED_FIT_SCORE = 0.5
-_REINITIALIZED_VISIBILITY = 0.3
-
-_TIMEOUT_US = 2_000_000
-_DETECTED_TIMEOUT_US = 400_000  # for a detected track with no prediction: a new one serves better
-_LEAST_RECOVERY_US = 100_000  # a briefer one may be a look-alike's, so the timeout runs on
-
-# A track that relies on its neighbours is stopped each time that they move this far.
-_PREDICTION_STEP_PX = 1.5
-_SHORTEST_PREDICTION_INTERVAL_US = 4000
-_LONGEST_PREDICTION_INTERVAL_US = 20_000
-
-# The error that a tracker's own standard deviation leaves out, measured on the simulator.
-_SIGMA_FLOOR_PX = 0.15
-_SIGMA_PER_MISFIT_PX = 1.0
+_FEWEST_EVENTS = 60  # at which a window is ended for a faint feature, or noise would end them all
 
 
 class _TableArrays(NamedTuple):
     """The table as kernels take it."""
 
-    tracks: Array  # a `TRACK` for each slot
-    trails: Array  # (slots, TRAIL_LENGTH) `TRAIL_POINT`s
-    neighbourhoods: Array  # a `neighbours.COMPANY` for each slot
-    # Scratch space, whose first entries are the slots to reinitialise and their `ESTIMATE`s.
-    reinitialize: Array
-    predictions: Array
-    width: int
-    height: int
+    history: History
+    neighbourhoods: Array  # a `NEIGHBOURHOOD` for each slot
+    # Scratch space: one `WORKSPACE` and one `ESTIMATE`.
+    workspace: Array
+    prediction: Array
+    size: tuple[int, int]
 
 
 @kernel
-def _move(track: Record, estimate: Record, sigma_px: float, width: int, height: int) -> None:
-    """Move a track to an estimate, or give it a loss if that is degenerate or out of the image."""
-    warp = estimate.warp
-    area = warp[0, 0] * warp[1, 1] - warp[0, 1] * warp[1, 0]
-    # Written so that a NaN fails each test.
-    if not (sigma_px < width and 1 / _LARGEST_AREA_CHANGE < area < _LARGEST_AREA_CHANGE):
-        track.loss = Loss.POOR_FIT.value
-    elif not (
-        _BORDER_PX <= estimate.x <= width - 1 - _BORDER_PX
-        and _BORDER_PX <= estimate.y <= height - 1 - _BORDER_PX
-    ):
-        track.loss = Loss.LEFT_IMAGE.value
-    else:
-        track.x = estimate.x
-        track.y = estimate.y
-        track.sigma_px = sigma_px
-        track.vx_px_s = estimate.vx_px_s
-        track.vy_px_s = estimate.vy_px_s
+def _check_with_group(
+    table: _TableArrays, slot: int, estimate: Record, all_slots: Array, now_us: int
+) -> int:
+    """Weigh an estimate against what the track's neighbours say, and return the `Outcome`."""
+    neighbourhood = table.neighbourhoods[slot]
+    is_sure = (
+        estimate.sigma_px < thresholds.SURE_SIGMA_PX and estimate.doubt < thresholds.SURE_DOUBT
+    )
+    is_fresh = now_us - neighbourhood.checked_us < thresholds.CHECK_INTERVAL_US
+    if len(all_slots) < 2 or (is_sure and is_fresh and estimate.visibility > 0.9):
+        return Outcome.ALONE.value
+    neighbourhood.checked_us = now_us
+    if neighbourhood.serial != table.history.keyframes.serials.max():
+        neighbours.choose(table.history, slot, all_slots, now_us, neighbourhood)
+    predicted = table.prediction[0]
+    work = table.workspace[0]
+    prediction.predict(table.history, slot, neighbourhood, now_us, work, predicted)
+    # Resting together is no sign of being one body. Moving together is.
+    company = neighbourhood.company_px / thresholds.COMPANY_PX
+    predicted.doubt = thresholds.LEAST_LEAVING + thresholds.LEAVING_AT_REST / (1 + company**2)
+    if prediction.has_companion(work, estimate, predicted):
+        predicted.doubt = thresholds.LEAVING_AT_REST
+    return weigh(estimate, predicted)
 
 
 @kernel
-def _accept(track: Record, now_us: int) -> None:
-    """Make a track TRACKING."""
-    track.state = State.TRACKING.value
-    track.measured_us = now_us
+def _move(track: Record, trail: Array, estimate: Record, sigma_px: float, now_us: int) -> None:
+    """Put a track at an estimate, and add that to its trail."""
+    track.x = estimate.x
+    track.y = estimate.y
+    track.vx_px_s = estimate.vx_px_s
+    track.vy_px_s = estimate.vy_px_s
+    track.sigma_px = sigma_px
     track.last_update_us = now_us
-    if now_us - track.last_rejected_us >= _LEAST_RECOVERY_US:
-        track.timeout_from_us = now_us
-
-
-@kernel
-def _coast(track: Record, unconfirmed: bool, predicted: bool, now_us: int) -> None:
-    """Make a track COASTING, and give it a loss if it has coasted for too long.
-
-    Args:
-        track: A `TRACK`.
-        unconfirmed: Nothing contradicts its position, but it is too faint or too new to be sure of.
-        predicted: Its neighbours gave its position.
-        now_us: The time of the stop.
-    """
-    if unconfirmed or predicted:
-        track.last_update_us = now_us
-    if unconfirmed and track.chosen:
-        track.timeout_from_us = now_us
-    timed_out = now_us - track.timeout_from_us >= _TIMEOUT_US
-    timed_out |= not track.chosen and now_us - track.last_update_us >= _DETECTED_TIMEOUT_US
-    if timed_out and track.state == State.COASTING.value:
-        track.loss = Loss.POOR_FIT.value
-    track.state = State.COASTING.value
-
-
-@kernel
-def _extend_trail(track: Record, trail: Array, warp: Array, weight: float, now_us: int) -> None:
-    track.stops += 1
+    if track.state == State.TRACKING.value:
+        track.measured_us = now_us
     point = trail[track.stops % TRAIL_LENGTH]
     point.t_us = now_us
     point.x = track.x
     point.y = track.y
-    point.weight = weight
-    point.warp[:] = warp
+    point.sigma_px = sigma_px
+    for i in range(2):
+        for j in range(2):
+            point.warp[i, j] = estimate.warp[i, j]
 
 
 @kernel
-def _prediction_interval_us(prediction: Record) -> float:
-    interval_us = (
-        1e6 * _PREDICTION_STEP_PX / (math.hypot(prediction.vx_px_s, prediction.vy_px_s) + 1)
-    )
-    return min(max(interval_us, _SHORTEST_PREDICTION_INTERVAL_US), _LONGEST_PREDICTION_INTERVAL_US)
+def _limit_window(track: Record, window: Record) -> None:
+    """End a track's next window before its feature can get out of reach, whatever the gate says."""
+    speed_px_s = math.hypot(track.vx_px_s, track.vy_px_s) + 1
+    longest_us = 1e6 * thresholds.LONGEST_MOVE_PX / speed_px_s
+    if track.is_carried:  # it may make no events, or be under a blank cover
+        longest_us = 1e6 * thresholds.CARRIED_MOVE_PX / speed_px_s
+        longest_us = min(longest_us, thresholds.CARRIED_INTERVAL_US)
+    window.deadline_us = window.start_us + longest_us
+    window.most_supported = max(thresholds.LONGEST_MOVE_PX * events_per_px(window), _FEWEST_EVENTS)
 
 
 @kernel
 def _update(
     table: _TableArrays,
-    windows: Array,
     slots: Array,
     estimates: Array,
-    neighbour_slots: Array,
+    all_slots: Array,
     now_us: int,
     rows: Array,
-) -> tuple[int, int, bool]:
-    """Do the work of `TrackTable.update`.
-
-    Returns:
-        The number of `rows` written, the number of slots to reinitialise, and whether any track
-        got a loss.
-    """
-    tracks, trails, neighbourhoods, reinitialize, predictions, width, height = table
+    changed: Array,
+) -> tuple[int, bool]:
+    """Do the work of `TrackTable.update`. Return the number of rows, and whether a track ended."""
+    tracks, trails, keyframes, windows = table.history
     row_count = 0
-    reinitialize_count = 0
     any_lost = False
     for index, slot in enumerate(slots):
         track = tracks[slot]
         window = windows[slot]
         estimate = estimates[index]
-        prediction = predictions[reinitialize_count]
-        old_x = track.x
-        old_y = track.y
+        own_x = estimate.x
+        own_y = estimate.y
+        own_sigma_px = estimate.sigma_px
+        own_doubt = estimate.doubt
+        outcome = _check_with_group(table, slot, estimate, all_slots, now_us)
+        nudge_px = math.hypot(estimate.x - own_x, estimate.y - own_y)
+        is_rejected = outcome == Outcome.REJECTED.value
+        changed[index] = is_rejected or nudge_px > thresholds.NUDGE_PX
+
         track.window_us = now_us - window.start_us
-
-        verdict, reliable = verdicts.judge(
-            slot,
-            estimate,
-            neighbourhoods[slot],
-            tracks,
-            trails,
-            neighbour_slots,
-            now_us,
-            prediction,
-        )
-        has_template = estimate.template != Template.MISSING.value
-        accepted = verdict <= verdicts.VOUCHED
-        predicted = verdict >= verdicts.CARRIED and has_template
-        if verdict == verdicts.MISPLACED:
-            prediction.fit_score = min(estimate.fit_score, _REINITIALIZED_FIT_SCORE)
-            prediction.visibility = min(estimate.visibility, _REINITIALIZED_VISIBILITY)
-            prediction.is_inlier = False
-            reinitialize[reinitialize_count] = slot
-            reinitialize_count += 1
-
-        if predicted:
-            _move(track, prediction, prediction.sigma_px, width, height)
-        else:
-            extra_sigma_px = _SIGMA_FLOOR_PX + _SIGMA_PER_MISFIT_PX * (1 - estimate.fit_score)
-            _move(track, estimate, math.hypot(estimate.sigma_px, extra_sigma_px), width, height)
-        if accepted:
-            _accept(track, now_us)
-            weight = 1.0 if reliable else _WEAK_TRAIL_WEIGHT
-        else:
-            awaits_first_move = not has_template and estimate.is_inlier
-            _coast(track, verdict == verdicts.VAGUE or awaits_first_move, predicted, now_us)
-            weight = 0.0
-        pose = prediction if predicted else estimate
-        _extend_trail(track, trails[slot], pose.warp, weight, now_us)
-
-        move_px = math.hypot(track.x - old_x, track.y - old_y)
-        store_step_results(window, track, move_px, estimate.fit_score)
-        open_window(window, track, now_us)
-        if predicted or verdict == verdicts.VOUCHED:
-            # It may make no events, or be under a blank occluder, so the gate would not stop it.
-            window.deadline_us = now_us + _prediction_interval_us(prediction)
-
-        if track.loss != Loss.NOT_LOST.value:
+        next_state(track, estimate, table.size)
+        if track.loss:
             any_lost = True
-        elif track.last_update_us == now_us:
+            changed[index] = False
+            continue
+        move_px = math.hypot(estimate.x - track.x, estimate.y - track.y)
+        sigma_px = estimate.sigma_px
+        if not is_rejected:
+            sigma_px = math.sqrt(sigma_px**2 + estimate.doubt * thresholds.SCATTER_PX**2)
+        track.stops += 1
+        _move(track, trails[slot], estimate, sigma_px, now_us)
+        note_stop(keyframes, slot, track, trails[slot], now_us)
+        store_step_results(window, track, move_px, min(1 - own_doubt, estimate.visibility))
+        open_window(window, track, now_us)
+        track.is_carried = is_rejected or estimate.sigma_px < 0.7 * own_sigma_px
+        if len(all_slots):
+            _limit_window(track, window)
+        if sigma_px <= thresholds.LOCATED_SIGMA_PX:
             row = rows[row_count]
             row.id = track.id
             row.t_us = now_us
             row.x = track.x
             row.y = track.y
             row_count += 1
-    return row_count, reinitialize_count, any_lost
+    return row_count, any_lost
+
+
+@kernel
+def _correct_past(
+    history: History, slot: int, past: Record, measured: Record, t_us: int, present: Record
+) -> bool:
+    """Do the work of `TrackTable.correct_past` for one track."""
+    past.sigma_px *= thresholds.PAST_SIGMA_FACTOR
+    past.doubt = thresholds.PAST_DOUBT
+    if weigh(measured, past) == Outcome.REJECTED.value:
+        return False
+    dx = measured.x - past.x
+    dy = measured.y - past.y
+    if not math.hypot(dx, dy) > thresholds.NUDGE_PX:
+        return False
+    # In the patch's own frame, the correction is the same at all later times.
+    to_patch = inverse_2x2(as_matrix(past.warp))
+    shift = (to_patch[0] * dx + to_patch[1] * dy, to_patch[2] * dx + to_patch[3] * dy)
+    change = product_2x2(to_patch, as_matrix(measured.warp))
+    track = history.tracks[slot]
+    newest = history.trails[slot, track.stops % TRAIL_LENGTH]
+    since_us = min(t_us, newest.t_us)
+    for points in (history.trails[slot], history.keyframes.poses[slot]):
+        for point in points:
+            if point.t_us >= since_us:
+                a, b, c, d = as_matrix(point.warp)
+                point.x += a * shift[0] + b * shift[1]
+                point.y += c * shift[0] + d * shift[1]
+                warp = point.warp
+                warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1] = product_2x2((a, b, c, d), change)
+    track.x = newest.x
+    track.y = newest.y
+    present.x = track.x
+    present.y = track.y
+    present.warp[:] = newest.warp
+    present.vx_px_s = track.vx_px_s
+    present.vy_px_s = track.vy_px_s
+    present.sigma_px = measured.sigma_px
+    present.covariance[:] = measured.covariance
+    present.visibility = measured.visibility
+    return True
+
+
+@kernel
+def _correct_all(
+    history: History, slots: Array, past: Array, measured: Array, t_us: int, present: Array
+) -> Array:
+    changed = np.empty(len(slots), np.bool_)
+    for i, slot in enumerate(slots):
+        changed[i] = _correct_past(history, slot, past[i], measured[i], t_us, present[i])
+    return changed
 
 
 def _new_tracks(seeds: Array, chosen: bool) -> Array:
@@ -218,17 +206,8 @@ def _new_tracks(seeds: Array, chosen: bool) -> Array:
     tracks = np.zeros(len(seeds), TRACK)
     for field in ("id", "x", "y"):
         tracks[field] = seeds[field]
-    for field in (
-        "born_us",
-        "measured_us",
-        "last_update_us",
-        "timeout_from_us",
-        "anchor_us",
-        "candidate_us",
-    ):
+    for field in ("born_us", "measured_us", "last_update_us"):
         tracks[field] = seeds["t_us"]
-    for field in ("last_rejected_us", "last_checked_us"):
-        tracks[field] = seeds["t_us"] - 1
     tracks["chosen"] = chosen
     tracks["sigma_px"] = SEED_SIGMA_PX
     return tracks
@@ -245,53 +224,69 @@ def never_started(seeds: Array, loss: Loss) -> Array:
 class TrackTable:
     """`tracks[slot]` is a `TRACK`, and `trails[slot]` is its trail."""
 
-    def __init__(self, size: tuple[int, int]) -> None:
+    def __init__(self, size: tuple[int, int], windows: Array) -> None:
         self.tracks = np.zeros(MAX_TRACKS, TRACK)
         self.trails = np.zeros((MAX_TRACKS, TRAIL_LENGTH), TRAIL_POINT)
+        self._keyframes = new_keyframes()
         self._arrays = _TableArrays(
-            self.tracks,
-            self.trails,
-            neighbourhoods=np.zeros(MAX_TRACKS, neighbours.COMPANY),
-            reinitialize=np.empty(MAX_TRACKS, np.int64),
-            predictions=np.zeros(MAX_TRACKS + 1, ESTIMATE),
-            width=size[0],
-            height=size[1],
+            History(self.tracks, self.trails, self._keyframes, windows),
+            np.zeros(MAX_TRACKS, NEIGHBOURHOOD),
+            np.zeros(1, prediction.WORKSPACE),
+            np.zeros(1, ESTIMATE),
+            size,
         )
 
     def start(self, slots: Array, seeds: Array, chosen: bool, has_frame: bool) -> None:
         """Put new tracks in the slots. `seeds` are `ROW`s."""
         self.tracks[slots] = _new_tracks(seeds, chosen)
         self.tracks["state"][slots] = State.TRACKING if has_frame else State.COASTING
-        self._arrays.neighbourhoods["t_us"][slots] = NEVER_US  # so that they are selected anew
+        self._arrays.neighbourhoods["serial"][slots] = 0
+        self._arrays.neighbourhoods["checked_us"][slots] = LONG_AGO_US
+        self._keyframes.poses["t_us"][slots] = LONG_AGO_US + 1
+        add_keyframe(self._keyframes, int(seeds["t_us"][0]))
         points = np.zeros(len(slots), TRAIL_POINT)
         for field in ("t_us", "x", "y"):
             points[field] = seeds[field]
         points["warp"] = np.eye(2)
-        points["weight"] = 1
+        points["sigma_px"] = SEED_SIGMA_PX
         self.trails[slots] = points[:, None]
 
     def update(
-        self, windows: Array, slots: Array, estimates: Array, neighbour_slots: Array, now_us: int
-    ) -> tuple[Array, Array, Array, bool]:
+        self, slots: Array, estimates: Array, neighbour_slots: Array, now_us: int
+    ) -> tuple[Array, Array, bool]:
         """Validate a step's estimates, update their tracks, and open the slots' next windows.
 
         Args:
-            windows: The `WINDOW`s of all slots.
             slots: The slots that were stepped.
-            estimates: The tracker's `ESTIMATE` for each of them.
+            estimates: The tracker's `ESTIMATE` for each of them. The test updates them.
             neighbour_slots: The tracks that may serve as neighbours.
             now_us: The end of the windows.
 
         Returns:
-            The new `ROW`s; the slots whose tracker must be reinitialised; the `ESTIMATE`s that
-            their neighbours predict for them; and whether `mark_lost` will find a track.
+            The new `ROW`s; a mask of the estimates that the tracker must be placed at; and whether
+            `mark_lost` will find a track.
         """
-        arrays = self._arrays
         rows = np.empty(len(slots), ROW)
-        row_count, count, any_lost = _update(
-            arrays, windows, slots, estimates, neighbour_slots, now_us, rows
+        changed = np.empty(len(slots), bool)
+        row_count, any_lost = _update(
+            self._arrays, slots, estimates, neighbour_slots, now_us, rows, changed
         )
-        return rows[:row_count], arrays.reinitialize[:count], arrays.predictions[:count], any_lost
+        return rows[:row_count], changed, any_lost
+
+    def correct_past(
+        self, slots: Array, past: Array, measured: Array, t_us: int
+    ) -> tuple[Array, Array]:
+        """Weigh measurements of a recent time against `poses_at` it, and correct the tracks since.
+
+        Returns:
+            A mask of the tracks that moved, and their `ESTIMATE`s as of their last stops.
+        """
+        present = np.zeros(len(slots), ESTIMATE)
+        return _correct_all(self._arrays.history, slots, past, measured, t_us, present), present
+
+    def groups(self, slots: Array, now_us: int) -> Array:
+        """Return, for each of the tracks, the lowest id among those that move as one with it."""
+        return group_labels(self._arrays.history, slots, now_us)
 
     def coast(self, slots: Array) -> None:
         """Make tracks COASTING until their next step."""
@@ -309,19 +304,20 @@ class TrackTable:
 
     def rewind(self, slots: Array, estimates: Array, t_us: int) -> None:
         """Put tracks back at a past time, at which they are known to have been at `estimates`."""
-        corrections_px = np.hypot(*(self.positions_at(slots, t_us) - positions(estimates)).T)
-        # The others keep their anchors, at which more of their neighbours were in view.
-        strayed = slots[corrections_px > _KEEP_ANCHOR_PX]
-        self.tracks["anchor_us"][strayed] = t_us
-        self.tracks["last_rejected_us"][strayed] = t_us - 1
         for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
             self.tracks[field][slots] = estimates[field]
-        for field in ("measured_us", "last_update_us", "timeout_from_us", "candidate_us"):
+        for field in ("measured_us", "last_update_us"):
             self.tracks[field][slots] = t_us
         for slot, estimate in zip(slots, estimates, strict=True):
             trail = self.trails[slot]
             replaced = trail["t_us"] >= min(t_us, trail["t_us"].max())  # the newest point at least
-            trail[replaced] = (t_us, estimate["x"], estimate["y"], estimate["warp"], 1)
+            trail[replaced] = (
+                t_us,
+                estimate["x"],
+                estimate["y"],
+                estimate["warp"],
+                estimate["sigma_px"],
+            )
 
     def positions_at(self, slots: Array, t_us: int) -> Array:
         """Return the tracks' positions at a recent time, with shape (n, 2)."""

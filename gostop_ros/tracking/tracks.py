@@ -36,6 +36,7 @@ TRACK = np.dtype(
         ("state", "u1"),
         ("loss", "u1"),
         ("chosen", "?"),  # by the user, and not detected
+        ("is_carried", "?"),  # its last position came mostly from its group
         ("x", "f8"),
         ("y", "f8"),
         ("vx_px_s", "f8"),
@@ -43,12 +44,8 @@ TRACK = np.dtype(
         ("sigma_px", "f8"),  # standard deviation along the worst direction, at the last stop
         ("born_us", "i8"),
         ("measured_us", "i8"),  # the last stop whose measurement was accepted
-        ("last_update_us", "i8"),  # the last stop that gave a position, measured or predicted
-        ("timeout_from_us", "i8"),  # a coasting track is given up a fixed time after this
-        ("last_rejected_us", "i8"),  # the last stop whose events contradicted the track
-        ("last_checked_us", "i8"),  # the last stop that was checked against the neighbours
-        ("anchor_us", "i8"),  # a time at which it was right, as later stops have confirmed
-        ("candidate_us", "i8"),  # the next anchor, if later stops confirm it too
+        ("last_update_us", "i8"),  # the last stop
+        ("doubted_us", "i8"),  # how long it has coasted, less credit for the time that it has not
         ("window_us", "i8"),  # the length of the last window
         ("stops", "i8"),
     ],

@@ -15,17 +15,12 @@ TRAIL_POINT = np.dtype(
         ("x", "f4"),
         ("y", "f4"),
         ("warp", "f4", (2, 2)),
-        ("weight", "f4"),  # its weight in a neighbour's prediction: 0 unless it was TRACKING
+        ("sigma_px", "f4"),
     ],
     align=True,
 )
-_LONGEST_EXTRAPOLATION_US = 10_000
-
-
-@kernel
-def oldest_us(trail: Array, stops: int) -> int:
-    """Return the time of a trail's oldest point."""
-    return int(trail[(stops + 1) % TRAIL_LENGTH].t_us)
+_LONGEST_EXTRAPOLATION_US = 100_000
+_VELOCITY_SPAN_US = 4000
 
 
 @kernel
@@ -33,11 +28,11 @@ def position_at(track: Record, trail: Array, t_us: int) -> tuple[float, float, i
     """Return a track's x and y at a time, and the index of its last trail point by then.
 
     Positions between two points are interpolated. After the newest point they are extrapolated
-    with the track's velocity, for at most the length of its last window.
+    with the track's velocity, for at most twice the length of its last window.
     """
     newest = trail[track.stops % TRAIL_LENGTH]
     if t_us >= newest.t_us:
-        ahead_s = min(t_us - newest.t_us, track.window_us, _LONGEST_EXTRAPOLATION_US) / 1e6
+        ahead_s = min(t_us - newest.t_us, 2 * track.window_us, _LONGEST_EXTRAPOLATION_US) / 1e6
         return (
             newest.x + ahead_s * track.vx_px_s,
             newest.y + ahead_s * track.vy_px_s,
@@ -72,8 +67,13 @@ def positions_at(tracks: Array, trails: Array, slots: Array, t_us: int) -> Array
 
 @kernel
 def write_poses_at(tracks: Array, trails: Array, slots: Array, t_us: int, estimates: Array) -> None:
-    """Write the positions and warps of the slots' tracks at a recent time into `ESTIMATE`s."""
+    """Write the poses of the slots' tracks at a recent time into `ESTIMATE`s."""
     for index, slot in enumerate(slots):
         estimate = estimates[index]
-        estimate.x, estimate.y, point = position_at(tracks[slot], trails[slot], t_us)
-        estimate.warp[:] = trails[slot, point].warp
+        trail = trails[slot]
+        estimate.x, estimate.y, point = position_at(tracks[slot], trail, t_us)
+        later_x, later_y, _ = position_at(tracks[slot], trail, t_us + _VELOCITY_SPAN_US)
+        estimate.vx_px_s = (later_x - estimate.x) * 1e6 / _VELOCITY_SPAN_US
+        estimate.vy_px_s = (later_y - estimate.y) * 1e6 / _VELOCITY_SPAN_US
+        estimate.warp[:] = trail[point].warp
+        estimate.sigma_px = trail[point].sigma_px

@@ -21,7 +21,8 @@ WINDOW = np.dtype(
         ("left", "i8"),  # the patch's first column and row on the sensor
         ("top", "i8"),
         ("start_us", "i8"),
-        ("deadline_us", "i8"),  # it ends by then, whatever the gate says
+        ("deadline_us", "i8"),  # it ends by then, whatever the gate says,
+        ("most_supported", "i8"),  # and at this many supported events
         # Counts of events: all, those that the background-activity filter passes, and their ONs.
         ("events", "i8"),
         ("supported", "i8"),
@@ -51,6 +52,8 @@ NO_COUNT_LIMIT = 1 << 62  # for a rule that goes by a window's length alone
 _COUNT_GROWTH = 1.25
 _LENGTH_GROWTH = 1.5
 
+_PRIOR_EVENTS = 40  # that a feature is taken to have fired over
+_PRIOR_PX = 0.5  # this far, before it has moved
 _MOVED_DECAY = 0.8  # at each step
 _OWN_EVENTS_FIT_SCORE = 0.8  # above this, a window's events are taken to be the feature's own
 # A flash fires events of mostly one polarity, and more of them than a moving edge could.
@@ -99,6 +102,7 @@ def open_window(window: Record, track: Record, t_us: int) -> None:
     window.top = round(track.y) - PATCH_RADIUS_PX
     window.start_us = t_us
     window.deadline_us = NEVER_US
+    window.most_supported = NO_COUNT_LIMIT
     window.events = 0
     window.supported = 0
     window.supported_on = 0
@@ -107,6 +111,23 @@ def open_window(window: Record, track: Record, t_us: int) -> None:
     window.cell_supported[:] = 0
     window.cell_time_sum_us[:] = 0
     window.signed_counts[:] = 0
+
+
+@kernel
+def events_per_px(window: Record) -> float:
+    """Return how many supported events a window's feature has lately fired for each pixel moved."""
+    return float((window.moved_supported + _PRIOR_EVENTS) / (window.moved_px + _PRIOR_PX))
+
+
+@kernel
+def counted_move_px(window: Record) -> float:
+    """Return how far a window's events suggest that its feature has moved."""
+    return float(window.supported / events_per_px(window))
+
+
+@kernel
+def _is_full(window: Record, now_us: int) -> bool:
+    return bool(now_us >= window.deadline_us or window.supported >= window.most_supported)
 
 
 @kernel
@@ -188,7 +209,7 @@ def _is_due(window: Record, rule: AskRule, now_us: int) -> bool:
     growth_us = rule.repeat_us or (_LENGTH_GROWTH - 1) * window.asked_length_us
     due_length_us = min(max(rule.length_us, window.asked_length_us + growth_us), rule.longest_us)
     has_grown = window.supported >= due_events or now_us - window.start_us >= due_length_us
-    return bool(has_grown or now_us >= window.deadline_us)
+    return bool(has_grown or _is_full(window, now_us))
 
 
 @kernel
@@ -242,7 +263,7 @@ def slots_to_stop(windows: Array, asked: Array, stop: Array, now_us: int, longes
     count = 0
     for index, slot in enumerate(asked):
         window = windows[slot]
-        if stop[index] or now_us >= min(window.start_us + longest_us, window.deadline_us):
+        if stop[index] or now_us >= window.start_us + longest_us or _is_full(window, now_us):
             slots[count] = slot
             count += 1
     return slots[:count]

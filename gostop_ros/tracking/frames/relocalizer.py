@@ -74,7 +74,7 @@ class FrameRelocalizer:
         budget = self._cohort.budget
         if len(resting) + len(coasting) == 0 or (budget and budget.is_low):
             return
-        image = matching.log_image(frame.image)
+        image = matching.log_image(frame.grey())
         self._checked_us[resting] = frame.t_us
         self._checked_us[coasting] = frame.t_us
         if len(resting):

@@ -15,7 +15,7 @@ _STAMP_TOLERANCE_US = 1000
 
 
 class FrameStore:
-    """The frames that wait to take effect, and the recent ones that have. All are grey."""
+    """The frames that wait to take effect, and the recent ones that have."""
 
     def __init__(self, delay_us: int) -> None:
         self.delay_us = delay_us
@@ -39,7 +39,7 @@ class FrameStore:
         if frame.t_us + self.delay_us < now_us or (self.newest and frame.t_us <= self.newest.t_us):
             self.late += 1
         else:
-            self._waiting.append(Frame(frame.grey(), frame.t_us, frame.exposure_us))
+            self._waiting.append(frame)
 
     def take_due(self, now_us: int) -> list[Frame]:
         """Put the due frames in effect, and return them."""

@@ -66,7 +66,7 @@ class DetectionScheduler:
             self._frame_due_us = NEVER_US
             self.events_due_us = NEVER_US
         taken_xy = self._stepper.table.positions_at(self._cohort.slots, frame.t_us)
-        strength = corner_strength(frame.image)
+        strength = corner_strength(frame.grey())
         corners = self._detector.select(strength, taken_xy, total)
         # A frame that shows no corner at all, such as a black one, does not hold off the events.
         if len(corners) or len(self._detector.select(strength, _NO_CORNERS, 1)):

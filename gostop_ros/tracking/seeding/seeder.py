@@ -12,12 +12,14 @@ from gostop_ros.core.records import ROW, Array, Frame
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.tracking.backfill import Backfill
 from gostop_ros.tracking.event_ring import NEVER_US
+from gostop_ros.tracking.frames.corrector import FrameCorrector
 from gostop_ros.tracking.frames.relocalizer import FrameRelocalizer
 from gostop_ros.tracking.frames.store import MEMORY_US, FrameStore, exposure_covers
 from gostop_ros.tracking.seeding.corners import is_trackable
 from gostop_ros.tracking.seeding.scheduler import DetectionScheduler
 from gostop_ros.tracking.tick import Cohort
 from gostop_ros.tracking.track_table import never_started
+from gostop_ros.tracking.trackers import FrameReader
 from gostop_ros.tracking.tracks import Loss, State, make_rows, positions
 from gostop_ros.tracking.windows import PATCH_RADIUS_PX
 
@@ -58,6 +60,9 @@ class Seeder:
         self._on_refusal = on_refusal
         self._scheduler = DetectionScheduler(self._stepper, self._cohort, settings)
         self._relocalizer = FrameRelocalizer(backfill) if settings.frames == "all" else None
+        self._corrector = None
+        if settings.frames == "all" and isinstance(self._stepper.tracker, FrameReader):
+            self._corrector = FrameCorrector(self._stepper, self._cohort, self._stepper.tracker)
         self._waiting: list[Seed] = []  # in time order
         self._next_id = 0
 
@@ -97,7 +102,7 @@ class Seeder:
             raise GostopError(f"its image is not one of the last {MEMORY_US / 1e6:g} s")
         frame = self._frame_for(t_us, waiting_too=True)
         self._check_events_since(frame.t_us if frame else t_us)
-        if frame and not is_trackable(frame.image, x, y):
+        if frame and not is_trackable(frame.grey(), x, y):
             raise GostopError(_NO_TEXTURE)
         return self.add_point(x, y, t_us)
 
@@ -124,11 +129,13 @@ class Seeder:
         self._start_waiting(lambda seed: self._due_us(seed) <= due_us, until_us)
         if self.settings.frames != "none":
             for frame in frames:
+                if self._corrector:
+                    self._corrector.correct(frame)
                 if self._relocalizer:
                     self._relocalizer.check_tracks(frame)
                 if self._backfill.can_start_at(frame.t_us):
                     corners = self._scheduler.detect_in_frame(frame, total)
-                    self._start_detected(corners, frame.t_us, frame.image, until_us)
+                    self._start_detected(corners, frame.t_us, frame, until_us)
         if self._scheduler.events_due_us <= due_us:
             corners, t_us = self._scheduler.detect_in_events(total)
             if self._backfill.can_start_at(t_us):
@@ -164,13 +171,13 @@ class Seeder:
             self._refuse(seeds, str(reason))
             return
         if frame:
-            blank = [seed for seed in seeds if not is_trackable(frame.image, seed.x, seed.y)]
+            blank = [seed for seed in seeds if not is_trackable(frame.grey(), seed.x, seed.y)]
             self._refuse(blank, _NO_TEXTURE)
             seeds = [seed for seed in seeds if seed not in blank]
         self.make_room(len(seeds))
         rows = self._transfer_to_frame(seeds, frame) if frame and seeds else _as_rows(seeds)
         if len(rows):
-            cohort = self._start(rows, frame.image if frame else None, until_us, chosen=True)
+            cohort = self._start(rows, frame, until_us, chosen=True)
             self._backfill.merge(cohort, seeded_us=t_us)
 
     def _transfer_to_frame(self, seeds: list[Seed], frame: Frame) -> Array:
@@ -182,7 +189,7 @@ class Seeder:
             return rows
         if frame.t_us < t_us:
             # Track the same pixels from the frame to the points' time, and undo that motion.
-            trial = self._backfill.start(rows, frame.image, t_us, chosen=False)
+            trial = self._backfill.start(rows, frame, t_us, chosen=False)
             self._stepper.stop_all(trial, t_us)
             tracks = self._stepper.table.tracks[self._backfill.free_slots(len(rows))]
             self._stepper.end(trial, trial.slots, Loss.REMOVED)
@@ -205,12 +212,14 @@ class Seeder:
             still[index] = in_patch.sum() < _STILL_PATCH_EVENTS
         return still
 
-    def _start_detected(self, corners: Array, t_us: int, grey: Array | None, until_us: int) -> None:
+    def _start_detected(
+        self, corners: Array, t_us: int, frame: Frame | None, until_us: int
+    ) -> None:
         if len(corners) == 0:
             return
         rows = make_rows(self._next_id + np.arange(len(corners)), t_us, corners)
         self._next_id += len(rows)
-        cohort = self._start(rows, grey, until_us, chosen=False)
+        cohort = self._start(rows, frame, until_us, chosen=False)
         # A corner that fails while it catches up is dropped, and never reported.
         tracks = self._stepper.table.tracks[cohort.slots]
         failed = tracks["state"] != State.TRACKING
@@ -218,10 +227,12 @@ class Seeder:
         self._cohort.emit(rows[np.isin(rows["id"], tracks["id"][~failed])])
         self._backfill.merge(cohort, seeded_us=t_us)
 
-    def _start(self, rows: Array, grey: Array | None, until_us: int, chosen: bool) -> Cohort:
-        if self._relocalizer and grey is not None:
-            self._relocalizer.add_references(self._backfill.free_slots(len(rows)), rows, grey)
-        return self._backfill.start(rows, grey, until_us, chosen)
+    def _start(self, rows: Array, frame: Frame | None, until_us: int, chosen: bool) -> Cohort:
+        if self._relocalizer and frame is not None:
+            self._relocalizer.add_references(
+                self._backfill.free_slots(len(rows)), rows, frame.grey()
+            )
+        return self._backfill.start(rows, frame, until_us, chosen)
 
     def _frame_for(self, t_us: int, waiting_too: bool = False) -> Frame | None:
         """Return the frame in which to start a point of this time, if one is near enough."""

@@ -1,27 +1,14 @@
 """A tracker estimates a feature's new pose from the events of a window that has ended."""
 
-from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import Array
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.tracking.event_ring import EventRing
 
 SEED_SIGMA_PX = 0.1
-
-
-class Template(IntEnum):
-    """Where a tracker's knowledge of a feature's appearance comes from.
-
-    `FROM_FRAME` is the default, so only a tracker that can start without a frame sets another.
-    """
-
-    FROM_FRAME = 0
-    MISSING = 1  # the feature has not yet moved far enough to learn one from its events
-    FROM_EVENTS = 2  # so it fits whatever made those events, which may not be the chosen point
-    OFF_CENTRE = 3  # from events, and its corner lies beside the point
 
 
 ESTIMATE = np.dtype(
@@ -31,11 +18,11 @@ ESTIMATE = np.dtype(
         ("warp", "f8", (2, 2)),  # from offsets in the patch as it was seeded to offsets now
         ("vx_px_s", "f8"),
         ("vy_px_s", "f8"),
-        ("sigma_px", "f8"),  # standard deviation along the worst direction
-        ("fit_score", "f8"),  # 1 while the feature explains its patch's events, 0 when it does not
-        ("visibility", "f8"),  # the same for the patch's centre: the rest may be occluded
-        ("is_inlier", "?"),  # the last informative events agreed with this pose
-        ("template", "u1"),  # a `Template`
+        ("covariance", "f8", (2, 2)),  # of the position, in px², as this window gives it
+        ("sigma_px", "f8"),  # standard deviation along the worst direction, with any drift
+        ("doubt", "f8"),  # the probability that this is not the point at all
+        ("visibility", "f8"),  # the probability that nothing covers the point
+        ("is_predicted", "?"),  # the measurement was rejected, and this is the group's prediction
     ],
     align=True,
 )
@@ -50,8 +37,8 @@ class Tracker(Protocol):
     description: str
     capacity: int  # the number of slots
 
-    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
-        """Start the slots at (n, 2) points of an 8-bit frame, or with none from events alone."""
+    def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
+        """Start the slots at (n, 2) points of a grey or colour frame, or with none from events alone."""
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Return an `ESTIMATE` for each of the slots, whose windows end now.
@@ -64,11 +51,19 @@ class Tracker(Protocol):
         """Reinitialise the slots at `ESTIMATE`s. Their next windows start at `t_us`."""
 
 
-def require_frame(grey: Array | None) -> Array:
-    """Return the frame, or refuse to start a network without one."""
-    if grey is None:
+@runtime_checkable
+class FrameReader(Protocol):
+    """A tracker that can also find its features in a later frame."""
+
+    def read_frame(self, slots: Array, poses: Array, frame: Frame) -> Array:
+        """Return an `ESTIMATE` for each slot at the frame's time, given the `ESTIMATE`s `poses`."""
+
+
+def require_frame(frame: Frame | None) -> Array:
+    """Return the frame in grey, or refuse to start a network without one."""
+    if frame is None:
         raise GostopError("a learned tracker needs frames, or its referee")
-    return grey
+    return frame.grey()
 
 
 def at_rest(xy: Array) -> Array:
@@ -77,7 +72,6 @@ def at_rest(xy: Array) -> Array:
     estimates["x"], estimates["y"] = xy.T
     estimates["warp"] = np.eye(2)
     estimates["sigma_px"] = SEED_SIGMA_PX
-    estimates["fit_score"] = 1
+    estimates["covariance"] = SEED_SIGMA_PX**2 * np.eye(2)
     estimates["visibility"] = 1
-    estimates["is_inlier"] = True
     return estimates

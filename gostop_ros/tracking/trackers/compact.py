@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gostop_ros.core.kernels import kernel
-from gostop_ros.core.records import Array
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.networks.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
 from gostop_ros.networks.weights import Weights
@@ -115,9 +115,9 @@ class CompactTracker:
         self._last_moved_us = np.zeros(self.capacity, np.int64)
         self._run_network(np.zeros(1, np.int64), EventRing((1, 1)), 1)  # the first call is slow
 
-    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
+    def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
         """Cut each slot's reference patch from the frame."""
-        image = reference_image(require_frame(grey))
+        image = reference_image(require_frame(frame))
         size = (REFERENCE_PX, REFERENCE_PX)
         references = np.array([cv2.getRectSubPix(image, size, centre) for centre in xy.tolist()])
         self._state.clear(slots)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import Array
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.networks.layouts import PATCH_PX
 from gostop_ros.networks.weights import Weights
@@ -74,9 +74,9 @@ class PublishedTracker:
         self._xy = np.zeros((self.capacity, 2))
         self._last_step_us = np.zeros(self.capacity, int)
 
-    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
+    def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
         """Encode each slot's reference patch, once."""
-        grey = require_frame(grey)
+        grey = require_frame(frame)
         height, width = grey.shape
         columns, rows = self._crops(xy, (width, height))
         margin = self._patch_px  # what lies outside the image is zero

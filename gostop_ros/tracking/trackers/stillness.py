@@ -24,6 +24,7 @@ PENDING = np.dtype(
 )
 
 _SIGNIFICANT_SIGMAS = 4.0
+_EDGE_SIGMAS = 3.0
 _MOST_PENDING_EVENTS = 400  # more noise than this would drown the move that ends the rest
 _LONGEST_PENDING_US = 2_000_000
 _MOST_NOISE_HZ = 8.0  # of a pixel in the dark
@@ -31,13 +32,18 @@ _MOST_NOISE_HZ = 8.0  # of a pixel in the dark
 
 @kernel
 def _shows_edges(signed_counts: Array) -> bool:
-    """Return whether adjacent pixels' counts are correlated, as along an edge and not in noise."""
+    """Return whether nearby pixels' counts are correlated, as along an edge and not in noise."""
     # The clipping limits what a hot pixel can do.
-    clipped = np.minimum(np.maximum(signed_counts, np.float32(-2)), np.float32(2))
-    centred = clipped - clipped.mean()
-    correlation = (centred[1:] * centred[:-1]).sum() + (centred[:, 1:] * centred[:, :-1]).sum()
-    noise_sigma = (centred * centred).mean() * math.sqrt(2 * PATCH_PX * (PATCH_PX - 1))
-    return bool(correlation > _SIGNIFICANT_SIGMAS * max(noise_sigma, 1.0))
+    counts = np.minimum(np.maximum(signed_counts.ravel(), np.float32(-2)), np.float32(2))
+    counts -= counts.mean()
+    correlation = np.float32(0)
+    # Under a Bayer filter, the nearest pixel of the same colour is two away, or diagonal.
+    for lag in (1, 2, PATCH_PX - 1, PATCH_PX, PATCH_PX + 1, 2 * PATCH_PX):
+        later = counts[lag:]
+        for i in range(len(later)):
+            correlation += counts[i] * later[i]
+    noise_sigma = (counts * counts).mean() * math.sqrt(6 * len(counts))
+    return bool(correlation > _EDGE_SIGMAS * max(noise_sigma, 1.5))
 
 
 @kernel
@@ -51,30 +57,35 @@ def _is_busy(window: Record, now_us: int) -> bool:
 
 
 @kernel
+def accumulate_window(pending: Record, window: Record, was_moving: bool, now_us: int) -> bool:
+    """Add a window to a `PENDING` record, so that a slow creep shows in the end.
+
+    Returns:
+        Whether to run the network, on the events since `start_us`. That is so if the feature
+        `was_moving`, or if its events are above the noise.
+    """
+    too_old = window.start_us - pending.start_us > _LONGEST_PENDING_US
+    if pending.events == 0 or pending.events > _MOST_PENDING_EVENTS or too_old:
+        pending.start_us = window.start_us
+        pending.events = 0
+        pending.signed_counts[:] = 0
+    pending.above_noise = _is_busy(window, now_us)
+    if not pending.above_noise:
+        pending.signed_counts[:] += window.signed_counts[:PATCH_PX, :PATCH_PX]
+        pending.above_noise = _shows_edges(pending.signed_counts)
+    is_due = pending.above_noise or was_moving
+    pending.events = 0 if is_due else pending.events + window.events
+    return bool(is_due)
+
+
+@kernel
 def accumulate_windows(
     all_pending: Array, slots: Array, windows: Array, was_moving: Array, now_us: int
 ) -> Array:
-    """Add each slot's window to its `PENDING` record, so that a slow creep shows in the end.
-
-    Returns:
-        The slots to run the network on, with their events since `start_us`: those that the mask
-        `was_moving` selects, and those whose events are above the noise.
-    """
+    """Return the slots for which `accumulate_window` is true. `was_moving` is a mask over them."""
     active = np.empty(len(slots), np.int64)
     count = 0
     for index, slot in enumerate(slots):
-        pending = all_pending[slot]
-        window = windows[slot]
-        too_old = window.start_us - pending.start_us > _LONGEST_PENDING_US
-        if pending.events == 0 or pending.events > _MOST_PENDING_EVENTS or too_old:
-            pending.start_us = window.start_us
-            pending.events = 0
-            pending.signed_counts[:] = 0
-        pending.signed_counts[:] += window.signed_counts[:PATCH_PX, :PATCH_PX]
-        pending.above_noise = _is_busy(window, now_us) or _shows_edges(pending.signed_counts)
-        pending.events += window.events
-        if pending.above_noise or was_moving[index]:
-            pending.events = 0
-            active[count] = slot
-            count += 1
+        active[count] = slot
+        count += accumulate_window(all_pending[slot], windows[slot], was_moving[index], now_us)
     return active[:count]

@@ -147,7 +147,7 @@ def _recorded_episodes(config: PolicyConfig, folder: Path) -> Iterator[Episode]:
             yield from itertools.islice(episodes, per_sequence)
 
 
-def _find_photos(folder: Path) -> list[Path]:
+def find_photos(folder: Path) -> list[Path]:
     """Return the pictures in a folder and its subfolders, without hidden files."""
     paths = folder.rglob("[!.]*")
     photos = sorted(path for path in paths if path.suffix.lower() in _PHOTO_SUFFIXES)
@@ -170,7 +170,7 @@ def episodes_for(config: PolicyConfig, data: Path | None, photos: Path | None) -
     count = config.scenes + config.validation_scenes
     if data:
         return itertools.islice(_recorded_episodes(config, data), count)
-    photo_paths = _find_photos(photos) if photos else []
+    photo_paths = find_photos(photos) if photos else []
     return make_episodes(
         config.first_scene_seed, count, config.episode_s, config.tracks_per_scene, photo_paths
     )

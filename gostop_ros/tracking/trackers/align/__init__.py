@@ -11,7 +11,7 @@ thresholds are solved for together.
 
 import numpy as np
 
-from gostop_ros.core.records import Array
+from gostop_ros.core.records import Array, Frame
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.trackers import ESTIMATE
@@ -38,7 +38,7 @@ class AlignTracker:
         self._features = np.zeros(MAX_TRACKS, FEATURE)
         self._fits = np.zeros(1, FIT)
 
-    def seed(self, slots: Array, xy: Array, grey: Array | None, t_us: int) -> None:
+    def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
         """Cut each slot's template from the frame, or wait for events to build it."""
         features = self._features
         features.view(np.uint8).reshape(MAX_TRACKS, -1)[slots] = 0  # quicker than field by field
@@ -51,11 +51,11 @@ class AlignTracker:
             features[field][slots] = 1
         features["is_inlier"][slots] = True
         features["pending_since_visible"][slots] = True
-        if grey is None:
+        if frame is None:
             features["template_from_events"][slots] = True
             features["no_template"][slots] = True
         else:
-            templates.cut_from_frame(features, slots, xy, grey)
+            templates.cut_from_frame(features, slots, xy, frame.grey())
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Fit the slots' windows, and return their estimates."""

@@ -8,7 +8,6 @@ from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import largest_sigma, sweep
 from gostop_ros.tracking.event_ring import RingView
-from gostop_ros.tracking.trackers import Template
 from gostop_ros.tracking.trackers.align import learning, motion, samples
 from gostop_ros.tracking.trackers.align.feature import (
     GAIN,
