@@ -62,7 +62,7 @@ def _compare_policy(back_ends: list[BackEnd], gates: list[Gate]) -> Iterator[Res
     """Compare the decisions of each back end's gate on the same windows."""
     decisions = []
     for back_end, gate in zip(back_ends, gates, strict=True):
-        align = make_tracker(TrackingSettings(), back_end)  # the same on every back end
+        align = make_tracker(TrackingSettings(tracker="align"), back_end)  # uses no back end
         probe = Probe(gate, align, _POLICY_BATCH)
         probe.step()
         decisions.append(probe.decide())

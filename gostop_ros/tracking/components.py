@@ -23,6 +23,7 @@ from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
+from gostop_ros.tracking.trackers.assisted import AssistedTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
 from gostop_ros.tracking.trackers.patchnet import PatchNetTracker
 from gostop_ros.tracking.trackers.published import PublishedTracker
@@ -32,31 +33,38 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TrackerKind:
-    """How to build a tracker from the `weights` parameter and a back end.
+    """How to build a tracker from the settings and a back end.
 
     A learned tracker takes weights. `device` auto tries a GPU only for one that gains from it.
     """
 
-    build: Callable[[str, BackEnd], Tracker]
+    build: Callable[[TrackingSettings, BackEnd], Tracker]
     is_learned: bool = True
     gains_from_gpu: bool = True
 
 
-def _align(weights: str, back_end: BackEnd) -> Tracker:
+def _align(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
     return AlignTracker()
 
 
-def _patchnet(weights: str, back_end: BackEnd) -> Tracker:
-    return PatchNetTracker(Weights.find(PATCHNET, weights), back_end)
+def _patchnet(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
+    return PatchNetTracker(Weights.find(PATCHNET, settings.weights), back_end)
 
 
-def _compact(weights: str, back_end: BackEnd) -> Tracker:
-    return CompactTracker(Weights.find(COMPACT, weights), back_end)
+def _assisted(network: Tracker, is_checked: bool) -> Tracker:
+    patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), open_back_end("cpu"))
+    return AssistedTracker(network, patchnet, is_checked)
 
 
-def _published(network: str, filtered: bool) -> Callable[[str, BackEnd], Tracker]:
-    def build(weights: str, back_end: BackEnd) -> Tracker:
-        return PublishedTracker(Weights.find(network, weights), back_end, filtered)
+def _compact(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
+    network = CompactTracker(Weights.find(COMPACT, settings.weights), back_end)
+    return _assisted(network, is_checked=False)
+
+
+def _published(kind: str, filtered: bool) -> Callable[[TrackingSettings, BackEnd], Tracker]:
+    def build(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
+        network = PublishedTracker(Weights.find(kind, settings.weights), back_end, filtered)
+        return _assisted(network, is_checked=settings.referee)
 
     return build
 
@@ -122,7 +130,7 @@ def make_tracker(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
         raise GostopError(
             f"tracker {settings.tracker} takes no weights, but weights is {settings.weights!r}"
         )
-    return kind.build(settings.weights, back_end)
+    return kind.build(settings, back_end)
 
 
 def make_components(settings: TrackingSettings) -> Components:

@@ -4,7 +4,6 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.tracking.event_ring import EventRing
 
@@ -38,7 +37,7 @@ class Tracker(Protocol):
     capacity: int  # the number of slots
 
     def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
-        """Start the slots at (n, 2) points of a grey or colour frame, or with none from events alone."""
+        """Start the slots at (n, 2) points of a frame, or with none from events alone."""
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Return an `ESTIMATE` for each of the slots, whose windows end now.
@@ -48,7 +47,11 @@ class Tracker(Protocol):
         """
 
     def place(self, slots: Array, estimates: Array, t_us: int) -> None:
-        """Reinitialise the slots at `ESTIMATE`s. Their next windows start at `t_us`."""
+        """Go on from `ESTIMATE`s. The slots' next windows start at `t_us`.
+
+        One that `is_predicted` replaces a rejected measurement. One with no doubt at all was found
+        in a frame. Any other is the tracker's own, nudged by the group.
+        """
 
 
 @runtime_checkable
@@ -57,13 +60,6 @@ class FrameReader(Protocol):
 
     def read_frame(self, slots: Array, poses: Array, frame: Frame) -> Array:
         """Return an `ESTIMATE` for each slot at the frame's time, given the `ESTIMATE`s `poses`."""
-
-
-def require_frame(frame: Frame | None) -> Array:
-    """Return the frame in grey, or refuse to start a network without one."""
-    if frame is None:
-        raise GostopError("a learned tracker needs frames, or its referee")
-    return frame.grey()
 
 
 def at_rest(xy: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gostop_ros.core.kernels import kernel
+from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.inference.runner import BackEnd
 from gostop_ros.networks.compact_layout import PATCH_PX, REFERENCE_PX, reference_image
@@ -14,11 +14,13 @@ from gostop_ros.networks.weights import Weights
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.time_surfaces import plain_crop, time_surfaces
-from gostop_ros.tracking.trackers import ESTIMATE, at_rest, require_frame
+from gostop_ros.tracking.trackers import ESTIMATE, at_rest
+from gostop_ros.tracking.trackers.scores import doubt_at, misfit_variance_px2, score_after_placing
 from gostop_ros.tracking.trackers.stillness import PENDING, accumulate_windows
 
 _INLIER_PROBABILITY = 0.5  # under this, something else makes the events, and the pose is kept
-_FIT_SCORE_WEIGHT = 0.12  # of each step, because single steps err both ways
+_SCORE_WEIGHT = 0.12  # of each step, because single steps err both ways
+_ERROR_PER_SIGMA = 1.25  # the mean distance under a round Gaussian
 _RESTING_PX_S = 5.0
 _REST_US = 600_000  # through shorter pauses the network sees every window, and misses no start
 
@@ -29,6 +31,7 @@ class _Features(NamedTuple):
     estimates: Array  # `ESTIMATE`s
     angles: Array  # radians; with the log scales, the same as the estimates' warps
     log_scales: Array
+    scores: Array  # running means of the probability that the track is right
     pending: Array  # `PENDING`s
 
 
@@ -52,6 +55,14 @@ def _network_poses(features: _Features, slots: Array) -> tuple[Array, Array]:
 
 
 @kernel
+def _set_variance(estimate: Record, variance_px2: float) -> None:
+    estimate.sigma_px = math.sqrt(variance_px2)
+    estimate.covariance[:] = 0
+    estimate.covariance[0, 0] = variance_px2
+    estimate.covariance[1, 1] = variance_px2
+
+
+@kernel
 def _apply_outputs(
     features: _Features, slots: Array, moves: Array, confidences: Array, now_us: int
 ) -> None:
@@ -61,19 +72,20 @@ def _apply_outputs(
         features: The tracker's state.
         slots: (n,).
         moves: (n, 4). The changes of x, y, the angle and the log scale.
-        confidences: (n, 2). The log odds that the track is right, and the log of its sigma.
+        confidences: (n, 2). The log odds that the track is right, and the log of its error.
         now_us: The end of the windows.
     """
-    estimates, angles, log_scales, pending = features
+    estimates, angles, log_scales, scores, pending = features
     for index, slot in enumerate(slots):
         estimate = estimates[slot]
         move = moves[index]
         probability = 1 / (1 + np.exp(-confidences[index, 0]))
         if pending[slot].above_noise:  # noise says nothing of whether a track is right
-            estimate.fit_score += _FIT_SCORE_WEIGHT * (probability - estimate.fit_score)
-            estimate.sigma_px = np.exp(confidences[index, 1])
-        estimate.is_inlier = probability >= _INLIER_PROBABILITY
-        if estimate.is_inlier:
+            scores[slot] += _SCORE_WEIGHT * (probability - scores[slot])
+            estimate.doubt = doubt_at(scores[slot])
+            sigma_px = np.exp(confidences[index, 1]) / _ERROR_PER_SIGMA
+            _set_variance(estimate, sigma_px**2 + misfit_variance_px2(scores[slot]))
+        if probability >= _INLIER_PROBABILITY:
             length_s = max(now_us - pending[slot].start_us, 1) / 1e6
             estimate.x += move[0]
             estimate.y += move[1]
@@ -90,12 +102,25 @@ def _apply_outputs(
             estimate.vy_px_s = move[1] / length_s
 
 
-def _nearest_similarity(warps: Array) -> tuple[Array, Array]:
-    """Return the angles and log scales of the scaled rotations nearest to (n, 2, 2) warps."""
-    cos = (warps[:, 0, 0] + warps[:, 1, 1]) / 2
-    sin = (warps[:, 1, 0] - warps[:, 0, 1]) / 2
-    logarithm = np.log(cos + 1j * sin)  # log(s cos a + i s sin a) = log s + i a
-    return logarithm.imag, logarithm.real
+@kernel
+def _place(features: _Features, slots: Array, estimates: Array) -> None:
+    for index, slot in enumerate(slots):
+        given = estimates[index]
+        own_sigma_px = features.estimates[slot].sigma_px
+        features.estimates[slot] = given
+        features.scores[slot] = score_after_placing(features.scores[slot], given)
+        estimate = features.estimates[slot]
+        estimate.doubt = doubt_at(features.scores[slot])
+        estimate.is_predicted = False
+        # At rest nothing renews its sigma, which the same group would shrink at every stop.
+        sigma_px = max(given.sigma_px, own_sigma_px) if given.doubt else given.sigma_px
+        _set_variance(estimate, sigma_px**2)
+        # The nearest scaled rotation.
+        cos = (given.warp[0, 0] + given.warp[1, 1]) / 2
+        sin = (given.warp[1, 0] - given.warp[0, 1]) / 2
+        features.angles[slot] = math.atan2(sin, cos)
+        features.log_scales[slot] = math.log(math.hypot(cos, sin))
+        features.pending[slot].events = 0
 
 
 class CompactTracker:
@@ -110,6 +135,7 @@ class CompactTracker:
             estimates=np.zeros(self.capacity, ESTIMATE),
             angles=np.zeros(self.capacity),
             log_scales=np.zeros(self.capacity),
+            scores=np.zeros(self.capacity),
             pending=np.zeros(self.capacity, PENDING),
         )
         self._last_moved_us = np.zeros(self.capacity, np.int64)
@@ -117,20 +143,18 @@ class CompactTracker:
 
     def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
         """Cut each slot's reference patch from the frame."""
-        image = reference_image(require_frame(frame))
+        assert frame is not None, "`AssistedTracker` takes the tracks that have none"
+        image = reference_image(frame.grey())
         size = (REFERENCE_PX, REFERENCE_PX)
         references = np.array([cv2.getRectSubPix(image, size, centre) for centre in xy.tolist()])
         self._state.clear(slots)
         self._state.write("reference", slots, references[:, None])
+        self._last_moved_us[slots] = t_us
         self.place(slots, at_rest(xy), t_us)
 
     def place(self, slots: Array, estimates: Array, t_us: int) -> None:
-        """Reinitialise the slots at the estimates, less their tilt."""
-        features = self._features
-        features.estimates[slots] = estimates
-        features.angles[slots], features.log_scales[slots] = _nearest_similarity(estimates["warp"])
-        features.pending["events"][slots] = 0
-        self._last_moved_us[slots] = t_us
+        """Go on from the estimates, less their tilt."""
+        _place(self._features, slots, estimates)
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Run the network on the slots that may have moved, and return all the slots' estimates."""

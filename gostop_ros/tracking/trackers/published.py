@@ -9,10 +9,11 @@ from gostop_ros.networks.layouts import PATCH_PX
 from gostop_ros.networks.weights import Weights
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.time_surfaces import published_crop, time_surfaces
-from gostop_ros.tracking.trackers import at_rest, require_frame
+from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import positions
 
 _NOMINAL_SIGMA_PX = 1.0  # neither network estimates its error
+_NOMINAL_DOUBT = 0.05  # nor can either tell that it is lost: see `assisted`
 _VARIANCE_POWER = np.log(0.1) / np.log(0.9)
 _PROCESS_NOISE = np.array([[0.25, 0.5], [0.5, 1.0]])  # for each update, however long
 
@@ -76,7 +77,8 @@ class PublishedTracker:
 
     def seed(self, slots: Array, xy: Array, frame: Frame | None, t_us: int) -> None:
         """Encode each slot's reference patch, once."""
-        grey = require_frame(frame)
+        assert frame is not None, "`AssistedTracker` takes the tracks that have none"
+        grey = frame.grey()
         height, width = grey.shape
         columns, rows = self._crops(xy, (width, height))
         margin = self._patch_px  # what lies outside the image is zero
@@ -84,14 +86,18 @@ class PublishedTracker:
         patches = padded[rows[:, None, :, None] + margin, columns[:, None, None] + margin]
         self._state.clear(slots)
         self._encoder.run({"patch": patches}, slots)
+        if self._filters:
+            self._filters.start(slots, xy)
         self.place(slots, at_rest(xy), t_us)
 
     def place(self, slots: Array, estimates: Array, t_us: int) -> None:
-        """Reinitialise the slots at the estimates' positions."""
+        """Go on from the estimates' positions. A filter keeps its velocity after a nudge."""
         self._xy[slots] = positions(estimates)
         self._last_step_us[slots] = t_us
         if self._filters:
-            self._filters.start(slots, self._xy[slots])
+            self._filters.means[slots, 0] = self._xy[slots]
+            rejected = slots[estimates["is_predicted"]]
+            self._filters.start(rejected, self._xy[rejected])
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Run the network on the slots' windows, and return their estimates."""
@@ -110,7 +116,9 @@ class PublishedTracker:
         estimates = at_rest(xy)
         estimates["vx_px_s"], estimates["vy_px_s"] = (xy - old_xy).T / elapsed_s
         estimates["sigma_px"] = _NOMINAL_SIGMA_PX
-        estimates["fit_score"] = 1 / (1 + variance)
+        estimates["covariance"] = _NOMINAL_SIGMA_PX**2 * np.eye(2)
+        estimates["doubt"] = _NOMINAL_DOUBT
+        estimates["visibility"] = 1 / (1 + variance)  # a half where BlinkTrack's filter gives way
         return estimates
 
     def _crops(self, xy: Array, size: tuple[int, int]) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ thresholds are solved for together.
 
 `step` is the place to start reading. `feature` defines the state, `motion` is the Kalman filter,
 `fit` and `samples` are the measurement model, and `templates` and `learning` make templates.
+`estimates` says how far a result can be trusted, and `placing` takes corrections from outside.
 """
 
 import numpy as np
@@ -16,9 +17,11 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.trackers import ESTIMATE
 from gostop_ros.tracking.trackers.align import templates
+from gostop_ros.tracking.trackers.align.estimates import write_estimates
 from gostop_ros.tracking.trackers.align.feature import FEATURE, GAIN
 from gostop_ros.tracking.trackers.align.fit import FIT
-from gostop_ros.tracking.trackers.align.step import place_features, step_features
+from gostop_ros.tracking.trackers.align.placing import place_features
+from gostop_ros.tracking.trackers.align.step import step_features
 
 _INITIAL_SIGMAS = (
     *(0.1, 0.1, 0.003, 0.003),  # pose
@@ -52,23 +55,25 @@ class AlignTracker:
         features["is_inlier"][slots] = True
         features["pending_since_visible"][slots] = True
         if frame is None:
-            features["template_from_events"][slots] = True
-            features["no_template"][slots] = True
+            features["seed_xy"][slots] = xy
+            for field in ("template_from_events", "no_template", "is_unproven"):
+                features[field][slots] = True
         else:
             templates.cut_from_frame(features, slots, xy, frame.grey())
 
     def step(self, slots: Array, windows: Array, ring: EventRing, now_us: int) -> Array:
         """Fit the slots' windows, and return their estimates."""
         features = self._features
-        estimates = np.empty(len(slots), ESTIMATE)
         any_stale = step_features(
-            features, self._fits, slots, windows, ring.view, ring.size, now_us, estimates
+            features, self._fits, slots, windows, ring.view, ring.size, now_us
         )
         if any_stale:
             for slot in slots[features["stale_template"][slots]].tolist():
                 templates.refresh(features[slot])
+        estimates = np.empty(len(slots), ESTIMATE)
+        write_estimates(features, slots, estimates)
         return estimates
 
     def place(self, slots: Array, estimates: Array, t_us: int) -> None:
-        """Reinitialise the slots at the estimates."""
+        """Go on from the estimates."""
         place_features(self._features, slots, estimates, t_us)

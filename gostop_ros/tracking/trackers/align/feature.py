@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from gostop_ros.core.kernels import kernel
+from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
 
 TEMPLATE_PX = 81  # room for the patch when it is rotated, and seen at half size
@@ -37,6 +37,9 @@ STATE = 12
 JOINT = POSE + STATE
 SOLVED = POSE + VELOCITY  # the joint state without the velocity: the part that events measure
 
+OUTLIER_FIT_SCORE = 0.65  # under this, something else is making the events
+LARGEST_LAG_PX = 2.0  # of the events behind the true edge
+
 FEATURE = np.dtype(
     [
         # The Kalman filter.
@@ -47,16 +50,19 @@ FEATURE = np.dtype(
         ("move_px", "f8"),
         ("event_rate_hz", "f8"),  # 0 if the velocity was given, and not fitted
         ("velocity_px_s", "f8", 2),  # its mean velocity, which is steadier than the filter's
+        ("velocity_factor", "f8"),  # the share of that which holds at the last step
         # Added to the filter's position. With no template yet, it holds the first move so far.
         ("lag_compensation_px", "f8", 2),
         ("edge_gradient", "f8"),  # of the template's edges, in log intensity per pixel
         ("weakest_gradient", "f8"),  # the same, along the direction in which it is least
         ("seed_sigma_px", "f8"),  # of where the seed lies on the template
         ("predicted_move_px", "f8", 2),  # its first move, as its neighbours predict it
-        # As in an `ESTIMATE`.
-        ("fit_score", "f8"),
+        ("seed_xy", "f8", 2),
+        ("fit_score", "f8"),  # the running mean of the fraction of the counts that it explains
         ("visibility", "f8"),
-        ("is_inlier", "?"),
+        ("is_inlier", "?"),  # the events at the patch's centre were last its own
+        ("is_broken", "?"),  # its fit has failed, and has not been close since
+        ("is_unproven", "?"),  # nothing shows that its template from events is the point's
         ("pending_since_visible", "?"),  # the pending counts go back to when it was visible
         ("template_from_events", "?"),
         ("no_template", "?"),
@@ -77,6 +83,13 @@ FEATURE = np.dtype(
     ],
     align=True,
 )
+
+
+@kernel
+def clear_pending(feature: Record) -> None:
+    """Forget a feature's pending windows."""
+    feature.pending_counts[:] = 0
+    feature.pending_events = 0
 
 
 @kernel

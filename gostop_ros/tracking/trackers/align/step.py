@@ -6,19 +6,17 @@ import numpy as np
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
-from gostop_ros.core.small_matrices import largest_sigma, sweep
+from gostop_ros.core.small_matrices import sweep
 from gostop_ros.tracking.event_ring import RingView
 from gostop_ros.tracking.trackers.align import learning, motion, samples
 from gostop_ros.tracking.trackers.align.feature import (
-    GAIN,
+    LARGEST_LAG_PX,
     LOG_SCALE,
+    OUTLIER_FIT_SCORE,
     POSE,
     SAMPLES,
     SOLVED,
-    STATE,
-    VELOCITY,
-    state_to_warp,
-    warp_to_state,
+    clear_pending,
 )
 from gostop_ros.tracking.trackers.align.fit import solve
 from gostop_ros.tracking.trackers.align.motion import Prior
@@ -42,27 +40,18 @@ _EDGE_EVENTS = 8
 _EDGE_EVIDENCE = 0.5
 
 # Occlusion.
-_OUTLIER_FIT_SCORE = 0.65  # under this, something else is making the events
 _ROBUST_FIT_BELOW = 0.75  # under this explained fraction, a robust fit is tried
 _LEAST_CENTRE_WEIGHT = 0.55  # the robust weight at the centre of a feature that is visible
 _VISIBILITY_WEIGHT = 0.3
 
 _PENDING_MEMORY_EVENTS = 600.0
-_PENDING_REACH_PX = 1.5  # the largest move that pending counts can hide
 
 # Lag compensation. A pixel fires only once an edge has climbed part of a threshold into it, so
 # events lag the true edge by about that log intensity over the edge's gradient.
 _LAG_LOG_INTENSITY = 0.08
-_LARGEST_LAG_PX = 2.0
 _LAG_PER_PX = 0.7
-# The dead band is the distance that a feature can move before it fires at all.
-_SIGMA_PER_DEAD_BAND_PX2 = 0.04
-_LARGEST_DEAD_BAND_SIGMA_PX = 10.0
 
 _REFRESH_LOG_SCALE = 0.15  # the change of scale after which the template is blurred anew
-# Standard deviations after `place_features`.
-_PLACED_SIGMAS = (0.03, 0.03)  # of the angle and the log scale
-_PLACED_VELOCITY_SIGMAS = (50.0, 50.0, 0.5, 0.3)
 
 
 @kernel
@@ -74,7 +63,6 @@ def step_features(
     ring: RingView,
     size: tuple[int, int],
     now_us: int,
-    estimates: Array,
 ) -> bool:
     """Step each slot, and return whether any template is now stale.
 
@@ -86,10 +74,9 @@ def step_features(
         ring: The events, for features that learn their templates.
         size: The sensor's width and height.
         now_us: The end of the windows.
-        estimates: n `ESTIMATE`s to write.
     """
     any_stale = False
-    for index, slot in enumerate(slots):
+    for slot in slots:
         feature = features[slot]
         window = windows[slot]
         was_moving = feature.last_step_us == feature.t_us
@@ -103,8 +90,8 @@ def step_features(
         if not feature.no_template:
             velocity_factor = _step_with_template(feature, measurement, ring, now_us, fits[0])
         elif learning.step_without_template(feature, measurement, ring, now_us):
-            _clear_pending(feature)
-        _write_estimate(feature, velocity_factor, estimates[index])
+            clear_pending(feature)
+        feature.velocity_factor = velocity_factor
         any_stale |= feature.stale_template
     return any_stale
 
@@ -119,19 +106,13 @@ def _add_to_pending(feature: Record, window: Record, size: tuple[int, int]) -> t
     samples.sample_counts(window, width, height, new_counts, taper)
     # Noise piles up, so it must decay. What an occluder adds, it takes away again when it leaves.
     decaying_events = window.events
-    if feature.fit_score < _OUTLIER_FIT_SCORE:
+    if feature.fit_score < OUTLIER_FIT_SCORE:
         decaying_events -= window.supported
     decay = np.float32(math.exp(-decaying_events / _PENDING_MEMORY_EVENTS))
     for i in range(SAMPLES):
         counts[i] = decay * counts[i] + new_counts[i]
     feature.pending_events += window.supported
     return counts, taper
-
-
-@kernel
-def _clear_pending(feature: Record) -> None:
-    feature.pending_counts[:] = 0
-    feature.pending_events = 0
 
 
 @kernel
@@ -158,13 +139,13 @@ def _step_with_template(
     visible = True
     if above_noise and _explained_fraction(fit) < _ROBUST_FIT_BELOW:
         best_score = max(_explained_fraction(fit), feature.fit_score)
-        plain_fit_is_usable = best_score >= _OUTLIER_FIT_SCORE and moved
+        plain_fit_is_usable = best_score >= OUTLIER_FIT_SCORE and moved
         plain_solution = fit.solution.copy()
         plain_system = fit.system.copy()
         solve(feature, measurement, prior, True, fit)
         visible = samples.centre_mean(fit.robust_weights) >= _LEAST_CENTRE_WEIGHT
         moved = fit.explained > max(least_energy, _ROBUST_MOVE_ENERGY) * fit.noise_variance
-        moved &= visible and _explained_fraction(fit) >= _OUTLIER_FIT_SCORE
+        moved &= visible and _explained_fraction(fit) >= OUTLIER_FIT_SCORE
         if plain_fit_is_usable and not moved:  # a sudden move, which only the whole patch follows
             fit.solution[:] = plain_solution
             fit.system[:] = plain_system
@@ -176,7 +157,7 @@ def _step_with_template(
     if not moved:
         return motion.velocity_factor(elapsed_us, event_rate_ratio)
     _accept_move(feature, ring, prior, fit, now_us)
-    _clear_pending(feature)
+    clear_pending(feature)
     feature.event_rate_hz = event_rate_hz
     feature.pending_since_visible = visible
     return 1.0
@@ -199,7 +180,7 @@ def _update_fit_score(feature: Record, window: Record, fit: Record) -> bool:
         feature.fit_score += weight * (_explained_fraction(fit) - feature.fit_score)
         return True
     # Without a recovery, chance would wear a still track's score down, bit by bit.
-    if feature.fit_score >= _OUTLIER_FIT_SCORE:
+    if feature.fit_score >= OUTLIER_FIT_SCORE:
         feature.fit_score += _QUIET_RECOVERY * (1 - feature.fit_score)
     return False
 
@@ -228,104 +209,6 @@ def _update_lag_compensation(feature: Record, dx: float, dy: float) -> None:
     lag_x = feature.lag_compensation_px[0] + _LAG_PER_PX * dx
     lag_y = feature.lag_compensation_px[1] + _LAG_PER_PX * dy
     full_lag_px = _LAG_LOG_INTENSITY * math.exp(feature.mean[LOG_SCALE]) / feature.edge_gradient
-    shrink = min(1.0, min(full_lag_px, _LARGEST_LAG_PX) / (math.hypot(lag_x, lag_y) + 1e-9))
+    shrink = min(1.0, min(full_lag_px, LARGEST_LAG_PX) / (math.hypot(lag_x, lag_y) + 1e-9))
     feature.lag_compensation_px[0] = shrink * lag_x
     feature.lag_compensation_px[1] = shrink * lag_y
-
-
-@kernel
-def _write_estimate(feature: Record, velocity_factor: float, estimate: Record) -> None:
-    lag_x = feature.lag_compensation_px[0]
-    lag_y = feature.lag_compensation_px[1]
-    covariance = feature.covariance
-    estimate.x = feature.mean[0] + lag_x
-    estimate.y = feature.mean[1] + lag_y
-    state_to_warp(feature.mean, estimate.warp)
-    estimate.vx_px_s = velocity_factor * feature.velocity_px_s[0]
-    estimate.vy_px_s = velocity_factor * feature.velocity_px_s[1]
-    # The lag compensation is rough, so it counts as an error of its own size.
-    estimate.sigma_px = largest_sigma(
-        covariance[0, 0] + lag_x**2,
-        covariance[0, 1] + lag_x * lag_y,
-        covariance[1, 1] + lag_y**2,
-    )
-    if not feature.no_template:
-        # The contrast threshold over the weakest gradient, in the image.
-        dead_band_px = (
-            math.exp(feature.mean[LOG_SCALE] - feature.mean[GAIN]) / feature.weakest_gradient
-        )
-        dead_band_sigma_px = min(
-            _SIGMA_PER_DEAD_BAND_PX2 * dead_band_px**2, _LARGEST_DEAD_BAND_SIGMA_PX
-        )
-        estimate.sigma_px = math.hypot(estimate.sigma_px, dead_band_sigma_px)
-    estimate.sigma_px = math.hypot(estimate.sigma_px, feature.seed_sigma_px)
-    estimate.fit_score = feature.fit_score
-    estimate.visibility = 0.0 if feature.no_template else feature.visibility
-    estimate.is_inlier = feature.is_inlier
-    estimate.template = _template_kind(feature)
-
-
-@kernel
-def _template_kind(feature: Record) -> int:
-    if not feature.template_from_events:
-        return Template.FROM_FRAME.value
-    if feature.no_template:
-        return Template.MISSING.value
-    return Template.OFF_CENTRE.value if feature.off_centre else Template.FROM_EVENTS.value
-
-
-@kernel
-def place_features(features: Array, slots: Array, estimates: Array, t_us: int) -> None:
-    """Move each slot's feature to its `ESTIMATE`, keeping as much of its state as still holds."""
-    for index, slot in enumerate(slots):
-        feature = features[slot]
-        estimate = estimates[index]
-        dx = estimate.x - feature.mean[0]
-        dy = estimate.y - feature.mean[1]
-        if feature.no_template:
-            feature.predicted_move_px[0] = dx
-            feature.predicted_move_px[1] = dy
-            continue
-        distance_px = math.hypot(dx, dy)
-        fits_well = feature.is_inlier and feature.fit_score >= _OUTLIER_FIT_SCORE
-        is_correction = fits_well and estimate.is_inlier and feature.last_step_us <= t_us
-        if is_correction and distance_px < _LARGEST_LAG_PX:
-            # The filter is still right about the events, which lag by this much.
-            feature.lag_compensation_px[0] = dx
-            feature.lag_compensation_px[1] = dy
-            continue
-        has_pending = feature.t_us < feature.last_step_us
-        if has_pending and distance_px < _PENDING_REACH_PX and not estimate.is_inlier:
-            continue  # the pending counts may yet show that move, or that the occluder has left
-        _reinitialize(feature, estimate, t_us)
-
-
-@kernel
-def _reinitialize(feature: Record, estimate: Record, t_us: int) -> None:
-    """Restart the filter's pose and velocity at an `ESTIMATE`. The thresholds are kept."""
-    mean = feature.mean
-    covariance = feature.covariance
-    mean[0] = estimate.x - feature.lag_compensation_px[0]
-    mean[1] = estimate.y - feature.lag_compensation_px[1]
-    warp_to_state(estimate.warp, mean)
-    mean[VELOCITY:] = 0
-    mean[VELOCITY] = estimate.vx_px_s
-    mean[VELOCITY + 1] = estimate.vy_px_s
-    feature.velocity_px_s[0] = estimate.vx_px_s
-    feature.velocity_px_s[1] = estimate.vy_px_s
-    for i in range(STATE):
-        if i < POSE or i >= VELOCITY:
-            covariance[i, :] = 0
-            covariance[:, i] = 0
-    for i in range(POSE):
-        covariance[i, i] = (estimate.sigma_px if i < 2 else _PLACED_SIGMAS[i - 2]) ** 2
-        covariance[VELOCITY + i, VELOCITY + i] = _PLACED_VELOCITY_SIGMAS[i] ** 2
-    feature.t_us = t_us
-    feature.last_step_us = t_us
-    feature.event_rate_hz = 0
-    feature.move_px = 0
-    feature.fit_score = estimate.fit_score
-    feature.visibility = estimate.visibility
-    feature.is_inlier = estimate.is_inlier
-    feature.pending_since_visible = estimate.is_inlier
-    _clear_pending(feature)
