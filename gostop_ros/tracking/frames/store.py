@@ -11,7 +11,7 @@ from gostop_ros.tracking.event_ring import NEVER_US
 
 MEMORY_US = 2_000_000  # how old a frame may be that a point is chosen in
 _MOST_FRAMES = 256
-_STAMP_TOLERANCE_US = 1000
+STAMP_TOLERANCE_US = 1000
 
 
 class FrameStore:
@@ -73,4 +73,4 @@ class FrameStore:
 
 def exposure_covers(frame: Frame, t_us: int) -> bool:
     """Return whether a time lies in the frame's exposure."""
-    return abs(frame.t_us - t_us) <= frame.exposure_us // 2 + _STAMP_TOLERANCE_US
+    return abs(frame.t_us - t_us) <= frame.exposure_us // 2 + STAMP_TOLERANCE_US

@@ -13,6 +13,7 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.intensity import log_intensity
 from gostop_ros.core.records import Array
 from gostop_ros.settings import parse_region
+from gostop_ros.tracking.windows import PATCH_PX
 
 _BORDER_PX = 12
 _LOG_OFFSET = 40  # large, to damp the noise of dark pixels
@@ -45,6 +46,18 @@ def event_corner_strength(events: Array, size: tuple[int, int]) -> Array:
     counts = np.bincount(pixels, 2.0 * events["on"] - 1, width * height).astype(np.float32)
     change = cv2.GaussianBlur(np.clip(counts, -3, 3).reshape(height, width), (0, 0), 1.3)
     return _least_gradient(_EVENT_CONTRAST * change, _EVENT_BLOCK_PX)
+
+
+def patch_counts(events: Array, points_xy: Array, size: tuple[int, int]) -> Array:
+    """Return how many supported `KEPT_EVENT`s lie in the patch around each of (n, 2) points."""
+    width, height = size
+    pixels = events["y"].astype(np.int64) * width + events["x"]
+    counts = np.bincount(pixels, events["supported"], width * height).reshape(height, width)
+    sums = cv2.boxFilter(
+        counts, -1, (PATCH_PX, PATCH_PX), normalize=False, borderType=cv2.BORDER_CONSTANT
+    )
+    xs, ys = np.clip(np.rint(points_xy).astype(int), 0, (width - 1, height - 1)).T
+    return np.asarray(sums[ys, xs])
 
 
 def is_trackable(grey: Array, x: float, y: float) -> bool:

@@ -10,8 +10,9 @@ from gostop_ros.tracking.tick import Cohort, Stepper
 
 _INTERVAL_US = 100_000  # between detections
 # How long to wait for a frame that shows corners, before detecting in the events.
-_FIRST_FRAME_WAIT_US = 200_000
-_NEXT_FRAME_WAIT_US = 1_000_000
+_FIRST_FRAME_WAIT_US = 100_000
+_NEXT_FRAME_WAIT_US = 300_000
+_FRAMELESS_US = 1_000_000  # after this long without a frame, the camera is taken to have none
 # Corners are detected in the first part of the latest events, and then tested on the rest.
 _SPAN_US = 400_000
 _SPAN_EVENTS_PER_PIXEL = 2.0
@@ -45,13 +46,12 @@ class DetectionScheduler:
             wait_us = 0
         else:
             wait_us = _FIRST_FRAME_WAIT_US + round(1000 * self._settings.frame_delay_ms)
-        self._schedule_event_detection(t_us + wait_us)
+        self._schedule_event_detection(t_us + max(wait_us, _INTERVAL_US))
 
     def frames_may_come(self, t_us: int) -> bool:
         """Return whether, at a time, the stream had only just begun or had lately had a frame."""
         start_us = self._stream_start_us
-        just_begun = start_us is None or t_us - start_us < _FIRST_FRAME_WAIT_US
-        return just_begun or t_us - self._last_frame_us < _NEXT_FRAME_WAIT_US
+        return start_us is None or t_us - max(start_us, self._last_frame_us) < _FRAMELESS_US
 
     def detect_in_frame(self, frame: Frame, total: int) -> Array:
         """Return (n, 2) new corners in a frame that has just taken effect, if any are due."""
@@ -77,7 +77,7 @@ class DetectionScheduler:
         """Return (n, 2) new corners in the latest events, and the time at which they were there."""
         ring = self._stepper.ring
         now_us = self._cohort.now_us
-        self._schedule_event_detection(now_us)
+        self._schedule_event_detection(now_us + _INTERVAL_US)
         already_read = RingView(ring.ring, self._cohort.read)
         first, last = serials_between(already_read, now_us - _SPAN_US, now_us)
         first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * np.prod(ring.size)))
@@ -90,6 +90,6 @@ class DetectionScheduler:
         strength = event_corner_strength(events, ring.size)
         return self._detector.select(strength, taken_xy, total), t_us
 
-    def _schedule_event_detection(self, after_us: int) -> None:
+    def _schedule_event_detection(self, due_us: int) -> None:
         if self._frame_due_us != NEVER_US:  # or detection is off
-            self.events_due_us = (after_us // _INTERVAL_US + 1) * _INTERVAL_US - 1
+            self.events_due_us = due_us - 1  # so that the tick which ends then does it

@@ -11,19 +11,24 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import ROW, Array, Frame
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.tracking.backfill import Backfill
-from gostop_ros.tracking.event_ring import NEVER_US
+from gostop_ros.tracking.event_ring import LONG_AGO_US, NEVER_US
 from gostop_ros.tracking.frames.corrector import FrameCorrector
 from gostop_ros.tracking.frames.relocalizer import FrameRelocalizer
-from gostop_ros.tracking.frames.store import MEMORY_US, FrameStore, exposure_covers
-from gostop_ros.tracking.seeding.corners import is_trackable
+from gostop_ros.tracking.frames.store import (
+    MEMORY_US,
+    STAMP_TOLERANCE_US,
+    FrameStore,
+    exposure_covers,
+)
+from gostop_ros.tracking.seeding.corners import is_trackable, patch_counts
 from gostop_ros.tracking.seeding.scheduler import DetectionScheduler
 from gostop_ros.tracking.tick import Cohort
 from gostop_ros.tracking.track_table import never_started
 from gostop_ros.tracking.trackers import FrameReader
 from gostop_ros.tracking.tracks import Loss, State, make_rows, positions
-from gostop_ros.tracking.windows import PATCH_RADIUS_PX
 
-_FRAME_WAIT_US = 500_000  # how long a chosen point waits for a frame at or after its time
+_FRAME_WAIT_US = 500_000  # the furthest that a chosen point may be from its frame
+_LOOK_INTERVAL_US = 10_000  # between looks at whether a waiting point has moved
 _STILL_PATCH_EVENTS = 40  # a patch with fewer has not moved
 _NO_TEXTURE = "there is no corner or texture around it"
 
@@ -64,6 +69,7 @@ class Seeder:
         if settings.frames == "all" and isinstance(self._stepper.tracker, FrameReader):
             self._corrector = FrameCorrector(self._stepper, self._cohort, self._stepper.tracker)
         self._waiting: list[Seed] = []  # in time order
+        self._next_look_us = LONG_AGO_US  # at the points that wait for a frame
         self._next_id = 0
 
     @property
@@ -126,7 +132,7 @@ class Seeder:
         """Start what is due by `due_us`, and run it up to `until_us`, where the main cohort is."""
         frames = self.frames.take_due(due_us)
         total = min(self.settings.max_tracks, self.detection_limit)
-        self._start_waiting(lambda seed: self._due_us(seed) <= due_us, until_us)
+        self._start_waiting(self._take_due(due_us), until_us)
         if self.settings.frames != "none":
             for frame in frames:
                 if self._corrector:
@@ -144,18 +150,45 @@ class Seeder:
     def start_remaining(self, end_us: int) -> None:
         """Start all waiting points, because the stream has ended and no more frames will come."""
         self.frames.take_due(end_us + self.frames.delay_us)
-        self._start_waiting(lambda _: True, end_us)
+        self._start_waiting(self._waiting, end_us)
+        self._waiting = []
 
     def _due_us(self, seed: Seed) -> int:
-        """Return when a chosen point stops waiting for a better frame."""
+        """Return when to look next at whether a chosen point can start."""
         if self.settings.frames == "none" or self.frames.has_reached(seed.t_us):
             return seed.t_us
-        wait_us = _FRAME_WAIT_US if self._scheduler.frames_may_come(seed.t_us) else 0
-        return seed.t_us + self.frames.delay_us + wait_us
+        return max(seed.t_us + self.frames.delay_us + STAMP_TOLERANCE_US, self._next_look_us)
 
-    def _start_waiting(self, is_due: Callable[[Seed], bool], until_us: int) -> None:
-        due = list(itertools.takewhile(is_due, self._waiting))
+    def _take_due(self, due_us: int) -> list[Seed]:
+        """Take the points that are due off the queue, but for those that a frame may yet serve."""
+        due = list(itertools.takewhile(lambda seed: self._due_us(seed) <= due_us, self._waiting))
         del self._waiting[: len(due)]
+        starting: list[Seed] = []
+        staying: list[Seed] = []
+        for _, group in itertools.groupby(due, lambda seed: seed.t_us):
+            seeds = list(group)
+            waits = self._can_wait(seeds, due_us - self.frames.delay_us)
+            staying += itertools.compress(seeds, waits)
+            starting += itertools.compress(seeds, ~waits)
+        if staying:
+            self._waiting[:0] = staying
+            self._next_look_us = due_us + _LOOK_INTERVAL_US
+        return starting
+
+    def _can_wait(self, seeds: list[Seed], next_frame_us: int) -> Array:
+        """Return a mask of the points of one time that a later frame would still show in place."""
+        t_us = seeds[0].t_us
+        if (
+            self.settings.frames == "none"
+            or self.frames.has_reached(t_us)
+            or self._frame_for(t_us)
+            or next_frame_us - t_us >= _FRAME_WAIT_US
+            or not self._scheduler.frames_may_come(t_us)
+        ):
+            return np.zeros(len(seeds), bool)
+        return self._stayed_still(positions(_as_rows(seeds)), t_us, next_frame_us)
+
+    def _start_waiting(self, due: list[Seed], until_us: int) -> None:
         for _, seeds in itertools.groupby(due, lambda seed: seed.t_us):
             self._start_chosen(list(seeds), until_us)
 
@@ -175,15 +208,18 @@ class Seeder:
             self._refuse(blank, _NO_TEXTURE)
             seeds = [seed for seed in seeds if seed not in blank]
         self.make_room(len(seeds))
-        rows = self._transfer_to_frame(seeds, frame) if frame and seeds else _as_rows(seeds)
-        if len(rows):
-            cohort = self._start(rows, frame, until_us, chosen=True)
-            self._backfill.merge(cohort, seeded_us=t_us)
-
-    def _transfer_to_frame(self, seeds: list[Seed], frame: Frame) -> Array:
-        """Return where points of one time are in a frame, as `ROW`s. Refuse any that is unknown."""
-        t_us = seeds[0].t_us
         rows = _as_rows(seeds)
+        in_frame = self._transfer_to_frame(rows, frame) if frame and seeds else rows[:0]
+        from_events = rows[~np.isin(rows["id"], in_frame["id"])]
+        for some, source in ((in_frame, frame), (from_events, None)):
+            if len(some):
+                cohort = self._start(some, source, until_us, chosen=True)
+                self._backfill.merge(cohort, seeded_us=t_us)
+
+    def _transfer_to_frame(self, seeds: Array, frame: Frame) -> Array:
+        """Return where `ROW`s of one time are in a frame, for those of which that is known."""
+        t_us = int(seeds["t_us"][0])
+        rows = seeds.copy()
         rows["t_us"] = frame.t_us
         if exposure_covers(frame, t_us):
             return rows
@@ -198,19 +234,12 @@ class Seeder:
                 rows[axis] -= tracks[axis] - rows[axis]
         else:
             known = self._stayed_still(positions(rows), t_us, frame.t_us)
-        unknown = list(itertools.compress(seeds, ~known))
-        self._refuse(unknown, "it moved between its time and the nearest frame's")
         return np.asarray(rows[known])
 
     def _stayed_still(self, points_xy: Array, start_us: int, end_us: int) -> Array:
         """Return a mask of the points whose patches had next to no events in a span of time."""
         events = self._stepper.ring.between(start_us, end_us, self._cohort.read)
-        events_xy = positions(events[events["supported"] != 0])
-        still = np.empty(len(points_xy), bool)
-        for index, xy in enumerate(points_xy):
-            in_patch = (np.abs(events_xy - xy) <= PATCH_RADIUS_PX).all(axis=1)
-            still[index] = in_patch.sum() < _STILL_PATCH_EVENTS
-        return still
+        return patch_counts(events, points_xy, self._stepper.size) < _STILL_PATCH_EVENTS
 
     def _start_detected(
         self, corners: Array, t_us: int, frame: Frame | None, until_us: int

@@ -63,11 +63,22 @@ def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
     assert set(run.rows["t_us"].tolist()) <= {chosen_at_us, 601_000, 602_000}
 
 
-def test_a_point_that_moved_before_the_first_frame_is_refused(clip):
-    run = Run(dataclasses.replace(clip, frames=clip.frames[8:]), detect=False)
+@pytest.mark.parametrize("first_frame", [8, 100], ids=["a late frame", "no frame"])
+def test_a_moving_point_with_no_frame_starts_from_events_without_waiting(clip, first_frame):
+    run = Run(dataclasses.replace(clip, frames=clip.frames[first_frame:]), detect=False)
     run.engine.add_point(*clip.true_xy(150_000)[0].tolist(), 150_000)
-    assert "moved" in run.finished().refusals[0]
-    assert run.engine.report()["loss"].tolist() == [Loss.NOT_STARTED]
+    assert 210_000 < run.to(260_000).rows["t_us"][-1]
+    tracks = run.to(500_000).engine.report()
+    assert not run.refusals
+    assert np.hypot(*(positions(tracks)[0] - clip.true_xy(500_000)[0])) < 3
+
+
+def test_a_still_point_waits_for_the_first_frame(clip):
+    late = Frame(clip.frames[0].image, 300_000)
+    run = Run(dataclasses.replace(clip, events=clip.events[:0], frames=[late]), detect=False)
+    run.to(1000).engine.add_point(*clip.truth.xy[0, 0].tolist(), 2000)
+    assert len(run.to(350_000).engine.report()) == 0
+    assert run.to(370_000).engine.report()["state"].tolist() == [State.TRACKING]
 
 
 def test_chosen_points_displace_detected_ones_but_not_each_other(clip):
