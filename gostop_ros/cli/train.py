@@ -133,7 +133,10 @@ def policy(
         "policy.onnx"
     ),
     preset: Annotated[
-        str, typer.Option(help="paper, align, compact or a YAML file.  [default: the tracker's]")
+        str,
+        typer.Option(
+            help="paper, patchnet, align, compact or a YAML file.  [default: the tracker's]"
+        ),
     ] = "",
     data: Annotated[
         Path | None,
@@ -149,7 +152,7 @@ def policy(
 ) -> None:
     """Train the go/stop policy for a frozen tracker, with PPO. The same command resumes a run."""
     settings = TrackingSettings.picked_from(given)
-    default_preset = "align" if settings.tracker == "align" else "compact"
+    default_preset = settings.tracker if settings.tracker in ("patchnet", "align") else "compact"
     config = read_config(preset or default_preset, given)
     with _training(output, [settings.weights, preset]):
         from gostop_ros.training.policy.episodes import episodes_for

@@ -290,8 +290,10 @@ class Engine:
         self._cohort.cursor["now_us"] = frame.t_us
 
     def started_tracks(self) -> Array:
-        """Return a copy of the `TRACK`s of `start_tracks` by id, including the lost ones."""
-        return self._table.tracks.take(self._started_slots)
+        """Return the `TRACK`s of `start_tracks` by id, as of now, including the lost ones."""
+        tracks = self._table.tracks.take(self._started_slots)
+        bring_to_present(tracks, self._stepper.windows, self._started_slots, self.now_us)
+        return tracks
 
     def run_to_decision(self, events: Array, until_us: int) -> Array:
         """Take at most `LOOKAHEAD` events, and tick until the gate's rule asks for a decision.

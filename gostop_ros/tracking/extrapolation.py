@@ -41,5 +41,5 @@ def bring_to_present(tracks: Array, windows: Array, slots: Array, now_us: int) -
         track = tracks[index]
         track.x, track.y, sigma_px = extrapolate(track, windows[slot], now_us)
         track.sigma_px = math.hypot(track.sigma_px, sigma_px)
-        if sigma_px > thresholds.STALE_SIGMA_PX:
+        if sigma_px > thresholds.STALE_SIGMA_PX and track.state == State.TRACKING.value:
             track.state = State.COASTING.value

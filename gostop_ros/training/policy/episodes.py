@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -13,15 +13,16 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array, EventBatch, Frame, joined
 from gostop_ros.evaluation.sequences import find_sequences
 from gostop_ros.simulation.motion import STEP_US
-from gostop_ros.simulation.render import render_all, true_tracks
-from gostop_ros.simulation.scenes import Scene
+from gostop_ros.simulation.render import render_all
+from gostop_ros.simulation.solid.scene import SolidScene
 from gostop_ros.simulation.truth import Truth
 from gostop_ros.streams.recording import Recording
 from gostop_ros.training.policy.config import PolicyConfig
+from gostop_ros.training.scenes import varied_tracks
 
 _SIMULATED_SIZE = (224, 168)
 _MAX_TRACKS = 40
-_EXPOSURE_ALLOWANCE_S = 0.01  # an episode starts only at its scene's first frame
+_EXPOSURE_ALLOWANCE_S = 0.115  # an episode starts only at its scene's first frame
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _MIN_IN_VIEW_FRACTION = 0.5  # of an episode, for a recorded track to be used
 _KEPT_RADIUS_PX = 48  # recorded events further than this from every track are dropped
@@ -39,15 +40,11 @@ class Episode:
 
 
 def make_episode(seed: int, seconds: float, photos: Sequence[Path] = ()) -> Episode:
-    """Render the simulator's `random` scene for a seed."""
-    scene = Scene("random", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIMULATED_SIZE, photos)
+    """Render the simulator's random `solid` scene for a seed."""
+    scene = SolidScene("solid", seed, seconds + _EXPOSURE_ALLOWANCE_S, _SIMULATED_SIZE, photos)
     events, frames = render_all(scene)
-    frame = frames[0]
-    # The engine's detector would be too strict: users also choose weak corners, and points on
-    # curved edges.
-    found = cv2.goodFeaturesToTrack(frame.image, 2 * _MAX_TRACKS, 0.01, 8, blockSize=7)
-    corners = np.empty((0, 2)) if found is None else found.reshape(-1, 2)
-    truth = true_tracks(scene, frame, _MAX_TRACKS, corners)
+    truth = varied_tracks(scene, frames[0], _MAX_TRACKS)
+    frame = replace(frames[0], t_us=truth.start_us)  # the truth is on the events' clock
     return Episode(_SIMULATED_SIZE, frame, events[events["t_us"] >= frame.t_us], truth)
 
 

@@ -121,7 +121,7 @@ class TrackRollout:
         self._last_step = max(int(truth.in_view[corner].sum()) - 1, 1)
         self._visible = truth.visible[corner]
         self.reference, reference_warp = _random_reference(
-            self._episode.frame.image, truth.xy[corner, 0], rng
+            self._episode.frame.grey(), truth.xy[corner, 0], rng
         )
         true_warps = truth.angle_and_log_scale(corner) + reference_warp
         self._true_poses = np.hstack([truth.xy[corner], true_warps])
