@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
@@ -21,7 +22,7 @@ from gostop_ros.simulation.scenes import FLAT_NAMES, Scene
 from gostop_ros.simulation.sensor import DAVIS346_SIZE, Sensor
 from gostop_ros.simulation.solid.scene import SOLID_NAMES, SolidScene
 from gostop_ros.simulation.truth import Truth
-from gostop_ros.tracking.seeding.corners import Detector, is_trackable
+from gostop_ros.tracking.seeding.corners import Detector, corner_strength
 
 AnyScene = Scene | SolidScene
 
@@ -88,7 +89,13 @@ def render_all(scene: AnyScene) -> tuple[Array, list[Frame]]:
     return events, frames
 
 
-def true_tracks(scene: AnyScene, frame: Frame, count: int, corners: Array | None = None) -> Truth:
+def true_tracks(
+    scene: AnyScene,
+    frame: Frame,
+    count: int,
+    corners: Array | None = None,
+    least_strength: float = 0.03,
+) -> Truth:
     """Return exact tracks from a frame's exposure on, of points that are seen for long.
 
     Args:
@@ -97,6 +104,7 @@ def true_tracks(scene: AnyScene, frame: Frame, count: int, corners: Array | None
         count: The most tracks to return. In a solid scene, the wall gets a third of them at most
             while there are others.
         corners: (N, 2) candidates in that frame. By default they are detected.
+        least_strength: The `corner_strength` that a solid scene's point must have within 2 px.
     """
     grey = frame.grey()
     if corners is None:
@@ -111,11 +119,15 @@ def true_tracks(scene: AnyScene, frame: Frame, count: int, corners: Array | None
     candidates = np.flatnonzero(
         is_long & truth.visible[:, 0] & (seen_share >= _LEAST_VISIBLE_SHARE)
     )
+    strength = cv2.dilate(corner_strength(grey), np.ones((5, 5), np.uint8))
     kept: list[int] = []
     for index in np.random.default_rng(scene.seed).permutation(candidates):
         xy = truth.xy[index, 0]
         clearance_px = np.linalg.norm(truth.xy[kept, 0] - xy, axis=1).min(initial=np.inf)
-        if clearance_px >= _LEAST_SPACING_PX and is_trackable(grey, *xy):
+        if (
+            clearance_px >= _LEAST_SPACING_PX
+            and strength[round(xy[1]), round(xy[0])] >= least_strength
+        ):
             kept.append(index)
     on_wall = [index for index in kept if truth.bodies[index] == 0]
     on_bodies = [index for index in kept if truth.bodies[index] != 0]

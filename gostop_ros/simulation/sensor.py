@@ -74,7 +74,7 @@ class SensorModel:
 
 def random_sensor(rng: np.random.Generator) -> SensorModel:
     """Return a camera with random biases, light, exposure and faults."""
-    contrast = log_uniform(rng, 0.14, 0.5)
+    contrast = log_uniform(rng, 0.14, 0.45)
     is_dim = rng.random() < 0.15
     exposure_ms = round(log_uniform(rng, 25, 110) if is_dim else log_uniform(rng, 2, 20))
     pause_ms = int(rng.integers(20, 40))

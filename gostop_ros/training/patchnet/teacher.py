@@ -57,7 +57,7 @@ _FRAMELESS_SHARE = 0.22
 _MISMATCHED_SHARE = 0.008
 _STILL_PX = 0.02
 _NEW_PX = 10.0
-_LOST_PX = 7.0
+_LOST_PX = 4.0
 _KICK_CHANCE = 0.015
 _LARGEST_BIAS_PX = 3.0
 
@@ -273,7 +273,7 @@ class TaughtTracker(PatchTracker):
         pupils = np.zeros(len(truth.xy), _PUPIL)
         pupils["bias_warp"] = np.eye(2)
         pupils["help_chance"] = rng.choice([0, 0.15, 0.6], len(pupils)) * (not has_groups)
-        pupils["most_lost_steps"] = rng.choice([2, 4, 8, 30], len(pupils))
+        pupils["most_lost_steps"] = rng.choice([2, 4, 8, 16, 50], len(pupils))
         pupils["help_sigma_px"] = np.exp(rng.uniform(np.log(0.4), np.log(2.5), len(pupils)))
         columns = (truth.xy, truth.warps, truth.visible, truth.in_view)
         xy, warps, visible, in_view = map(np.ascontiguousarray, columns)
