@@ -6,17 +6,15 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.outputs import replacing
 from gostop_ros.inference.back_ends import require_gpu
 from gostop_ros.networks.compact import CompactNetwork
 from gostop_ros.networks.compact_layout import KIND, MEMORY_SIZE
-from gostop_ros.networks.export import tracker_graph
-from gostop_ros.networks.weights import read_weights
+from gostop_ros.networks.weights import write_graphs_beside
+from gostop_ros.training.learner import Learner
 from gostop_ros.training.tracker.config import TrackerConfig
 from gostop_ros.training.tracker.loss import INLIER_PX, TrackerLoss
 from gostop_ros.training.tracker.workers import RolloutWorkers
@@ -24,9 +22,6 @@ from gostop_ros.training.tracker.workers import RolloutWorkers
 logger = logging.getLogger(__name__)
 
 _FINE_TUNE_FROM = 0.7  # as a fraction of the run
-_WARM_UP_UPDATES = 50
-_DECAY_FRACTION = 0.6  # the learning rate falls linearly over this last part of the run
-_MAX_GRADIENT_NORM = 2.0
 
 
 @dataclass(frozen=True)
@@ -37,66 +32,6 @@ class Progress:
     loss: float
     median_error_px: float
     outlier_fraction: float  # of the errors that are over `INLIER_PX`
-
-
-class _Learner:
-    """The network and its optimisers: Muon for the hidden layers' matrices, AdamW for the rest."""
-
-    def __init__(self, config: TrackerConfig, device: torch.device) -> None:
-        self.config = config
-        self.update = 0
-        torch.manual_seed(config.seed)
-        network = CompactNetwork().to(device)
-        self.network = network
-
-        output_weights = {network.head.weight, network.cell_head.weight, network.modulation.weight}
-        self._hidden_weights = []
-        other_parameters = []
-        for parameter in network.parameters():
-            if parameter.ndim > 1 and parameter not in output_weights:
-                self._hidden_weights.append(parameter)
-            else:
-                other_parameters.append(parameter)
-        # Muon takes only matrices, so it is given two-dimensional views of the weights.
-        self._hidden_matrices = [weight.detach().flatten(1) for weight in self._hidden_weights]
-        self._optimizers = (
-            torch.optim.Muon(self._hidden_matrices, lr=0.01, weight_decay=0.02),
-            torch.optim.AdamW(other_parameters, lr=0.003, weight_decay=0),
-        )
-
-    def learn(self, loss: Tensor) -> None:
-        """Take one optimiser step."""
-        self.network.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM)
-        for matrix, weight in zip(self._hidden_matrices, self._hidden_weights, strict=True):
-            matrix.grad = None if weight.grad is None else weight.grad.flatten(1)
-        self.update += 1
-        warm_up = self.update / _WARM_UP_UPDATES
-        decay = (1.01 - self.update / self.config.updates) / _DECAY_FRACTION
-        for optimizer in self._optimizers:
-            optimizer.param_groups[0]["lr"] = min(warm_up, 1, decay) * optimizer.defaults["lr"]
-            optimizer.step()  # type: ignore[no-untyped-call]
-
-    def save(self, path: Path) -> None:
-        """Write a checkpoint that `resume` can read."""
-        states = [component.state_dict() for component in (self.network, *self._optimizers)]
-        checkpoint = {"plan": asdict(self.config), "update": self.update, "parts": states}
-        with replacing(path) as scratch:
-            torch.save(checkpoint, scratch)
-
-    def resume(self, path: Path) -> None:
-        """Load a checkpoint, unless it is from a run with another config."""
-        checkpoint = torch.load(path, "cpu", weights_only=True)
-        if TrackerConfig(**checkpoint["plan"]) != self.config:
-            raise GostopError(
-                f"{path} is from a run with other settings: repeat them, or delete it"
-            )
-        network_state, *optimizer_states = checkpoint["parts"]
-        self.network.load_state_dict(network_state)
-        for optimizer, state in zip(self._optimizers, optimizer_states, strict=True):
-            optimizer.load_state_dict(state)
-        self.update = checkpoint["update"]
 
 
 class _ClosedLoop:
@@ -178,14 +113,17 @@ def train_tracker(
         raise GostopError(f"the output {output} must be named .safetensors")
     if device != "cpu":
         require_gpu()
-    learner = _Learner(config, torch.device(device))
+    torch.manual_seed(config.seed)
+    network = CompactNetwork().to(device)
+    heads = (network.head, network.cell_head, network.modulation)
+    learner = Learner(network, heads, asdict(config))
     checkpoint_path = output.with_suffix(".checkpoint")
     if checkpoint_path.exists():
         learner.resume(checkpoint_path)
 
     logger.info(f"rendering {config.scenes} scenes")
     with closing(RolloutWorkers(config.shards(learner.update))) as workers:
-        loop = _ClosedLoop(learner.network, workers, config.windows, compiled)
+        loop = _ClosedLoop(network, workers, config.windows, compiled)
         losses = []
         errors_px = []
         while learner.update < config.updates:
@@ -197,14 +135,10 @@ def train_tracker(
             is_last = learner.update == config.updates
             if is_last or learner.update % config.updates_per_checkpoint == 0:
                 learner.save(checkpoint_path)
-                with replacing(output) as scratch:
-                    scratch.write_bytes(safetensors.torch.save(learner.network.state_dict()))
+                learner.write_weights(output)
                 report(_summarise(learner.update, losses, errors_px))
                 losses.clear()
                 errors_px.clear()
 
-    _, tensors = read_weights(output, KIND)
-    graph = tracker_graph(KIND, "step", tensors)
-    with replacing(output.with_suffix(".onnx")) as scratch:
-        scratch.write_bytes(graph)
+    write_graphs_beside(output, KIND)
     checkpoint_path.unlink()
