@@ -45,4 +45,5 @@ WRONG_PX = 3.5
 
 # The signs that a mirror along x gives each channel and each correction.
 MIRRORED_CHANNELS = np.array([1, 1, 1, 1, 1, 1, 1, -1, 1, 1, -1, 1, 1, -1, 1, 1], np.int8)
+FRAME_ACROSS = 1  # a later frame's gradient along y, which changes sign too
 MIRRORED_CORRECTIONS = np.array([1, -1, 1, -1, 1, -1, 1, -1, -1, 1, -1], np.float32)

@@ -32,6 +32,7 @@ class Minibatch(NamedTuple):
         """Convert samples, of which every second one is mirrored along the heading, in place."""
         half = samples[::2]
         half["patch"] = half["patch"][:, ::-1] * np.tile(layout.MIRRORED_CHANNELS, (layout.GRID, 1))
+        half["patch"][half["is_frame"], :, :, layout.FRAME_ACROSS] *= -1
         half["cues"][:, layout.SIDEWAYS_CUES] *= -1
         half["corrections"] *= layout.MIRRORED_CORRECTIONS
         half["true_offset_px"][:, 1] *= -1
