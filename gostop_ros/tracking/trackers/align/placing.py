@@ -17,6 +17,7 @@ from gostop_ros.tracking.trackers.scores import score_after_placing
 from gostop_ros.tracking.validation.states import is_confirmed
 
 _PENDING_REACH_PX = 1.5  # the largest move that pending counts can hide
+_FREE_SIGMAS = 3.0  # a feature that sees its own moves is left alone this near a prediction
 _REJECTED_VISIBILITY = 0.3
 # Standard deviations after a restart.
 _PLACED_SIGMAS = (0.03, 0.03)  # of the angle and the log scale
@@ -41,20 +42,26 @@ def _place(feature: Record, estimate: Record, t_us: int) -> None:
     if is_confirmed(estimate):
         feature.is_unproven = False
     distance_px = math.hypot(dx, dy)
-    is_found = estimate.doubt == 0 and not estimate.is_predicted
+    has_pending = feature.t_us < feature.last_step_us
     fits_well = feature.is_inlier and feature.fit_score >= OUTLIER_FIT_SCORE
-    if fits_well and not estimate.is_predicted and feature.last_step_us <= t_us:
-        if not is_found:
-            _nudge(feature, dx, dy)
-            return
-        if distance_px < LARGEST_LAG_PX:
+    fits_well &= not estimate.is_predicted and feature.last_step_us <= t_us
+    is_found = estimate.doubt == 0 and not estimate.is_predicted
+    if is_found:
+        if fits_well and distance_px < LARGEST_LAG_PX:
             # The filter is still right about the events, which lag by this much.
             feature.lag_compensation_px[0] = dx
             feature.lag_compensation_px[1] = dy
             return
-    has_pending = feature.t_us < feature.last_step_us
-    if (has_pending or feature.is_inlier) and distance_px < _PENDING_REACH_PX and not is_found:
-        return  # its own counts may yet show that move, or that the occluder has left
+    elif not has_pending:
+        # It follows its own events. Nudges would add up, and drag it after another body.
+        if fits_well or distance_px < _FREE_SIGMAS * estimate.sigma_px:
+            return
+    elif distance_px < _PENDING_REACH_PX:
+        return  # its pending counts may yet show that move, or that the occluder has left
+    elif fits_well:  # it is too faint to have seen the move
+        feature.mean[0] = estimate.x - feature.lag_compensation_px[0]
+        feature.mean[1] = estimate.y - feature.lag_compensation_px[1]
+        return
     _restart(feature, estimate, t_us)
     feature.fit_score = score_after_placing(feature.fit_score, estimate)
     feature.visibility = estimate.visibility
@@ -62,16 +69,6 @@ def _place(feature: Record, estimate: Record, t_us: int) -> None:
         feature.visibility = min(estimate.visibility, _REJECTED_VISIBILITY)
     feature.is_inlier = is_found
     feature.pending_since_visible = is_found
-
-
-@kernel
-def _nudge(feature: Record, dx: float, dy: float) -> None:
-    """Move a feature that fits well to an offset from its filter's position."""
-    dx -= feature.lag_compensation_px[0]
-    dy -= feature.lag_compensation_px[1]
-    if feature.t_us == feature.last_step_us or math.hypot(dx, dy) > _PENDING_REACH_PX:
-        feature.mean[0] += dx
-        feature.mean[1] += dy
 
 
 @kernel
