@@ -11,7 +11,8 @@ from gostop_ros.tracking.trackers import ESTIMATE, Tracker
 from gostop_ros.tracking.trackers.patchnet import PatchTracker
 from gostop_ros.tracking.validation.fusion import Outcome, weigh
 
-_UNCHECKED_DOUBT = 0.3  # of a network that cannot tell when it is lost
+_UNCHECKED_DOUBT = 0.5  # of a network that cannot tell when it is lost
+_LEASH_PX = 2.0  # a slow drift passes the test for a long way, so the network is fetched back here
 
 
 @kernel
@@ -40,8 +41,12 @@ def cross_check(estimates: Array, proposals: Array) -> Array:
         proposal.doubt = max(_UNCHECKED_DOUBT, 1 - proposal.visibility)
         proposal.warp[:] = estimate.warp  # the published networks measure none
         outcomes[index] = weigh(estimate, proposal)
-        if outcomes[index] == Outcome.FUSED.value:
+        if outcomes[index] != Outcome.FUSED.value:
+            continue
+        if math.hypot(proposal.x - estimate.x, proposal.y - estimate.y) < _LEASH_PX:
             _take_position(estimate, proposal)
+        else:
+            outcomes[index] = Outcome.ALONE.value
     return outcomes
 
 
