@@ -10,6 +10,9 @@ from gostop_ros.tracking.windows import counted_move_px
 
 _COUNT_SLACK = 1.6  # by this factor, and
 _COUNT_SLACK_PX = 0.5  # this much, a true move may exceed what its events suggest
+# Within about this time, a hand-held camera may reverse. Then a move is an error of its own size.
+_TURNING_US = 40_000
+_MOST_ERROR_PER_MOVE = 1.4
 
 
 @kernel
@@ -35,11 +38,24 @@ def extrapolate(track: Record, window: Record, now_us: int) -> tuple[float, floa
 
 
 @kernel
+def _turning_px(track: Record, window: Record, way_px: float, now_us: int) -> float:
+    """Return how far off a track may be if it has turned since its velocity was measured."""
+    age_us = max(now_us - track.last_update_us, 0) + track.window_us / 2
+    error_per_move = min(math.sqrt(age_us / _TURNING_US), _MOST_ERROR_PER_MOVE)
+    return error_per_move * max(way_px, counted_move_px(window))
+
+
+@kernel
 def bring_to_present(tracks: Array, windows: Array, slots: Array, now_us: int) -> None:
     """Extrapolate copies of the slots' `TRACK`s. One that may now be too far off is COASTING."""
     for index, slot in enumerate(slots):
         track = tracks[index]
-        track.x, track.y, sigma_px = extrapolate(track, windows[slot], now_us)
+        x, y, sigma_px = extrapolate(track, windows[slot], now_us)
+        turning_px = _turning_px(track, windows[slot], math.hypot(x - track.x, y - track.y), now_us)
+        if turning_px > thresholds.STALE_SIGMA_PX:
+            sigma_px = max(sigma_px, turning_px)
+        track.x = x
+        track.y = y
         track.sigma_px = math.hypot(track.sigma_px, sigma_px)
         if sigma_px > thresholds.STALE_SIGMA_PX and track.state == State.TRACKING.value:
             track.state = State.COASTING.value

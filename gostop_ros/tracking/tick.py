@@ -96,6 +96,8 @@ class Stepper:
     def flush(self, slots: Array, t_us: int) -> None:
         """Empty the slots' windows, and start them again at `t_us`."""
         open_windows(self.windows, slots, self.table.tracks, t_us)
+        if self._use_neighbours:
+            self.table.limit_windows(slots)
 
     def set_deadline(self, slots: Array, t_us: int) -> None:
         """Have the slots stopped at the first tick that reaches `t_us`, whatever the gate says."""

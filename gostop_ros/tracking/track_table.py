@@ -96,6 +96,12 @@ def _limit_window(track: Record, window: Record) -> None:
 
 
 @kernel
+def _limit_windows(tracks: Array, windows: Array, slots: Array) -> None:
+    for slot in slots:
+        _limit_window(tracks[slot], windows[slot])
+
+
+@kernel
 def _update(
     table: _TableArrays,
     slots: Array,
@@ -287,6 +293,10 @@ class TrackTable:
     def groups(self, slots: Array, now_us: int) -> Array:
         """Return, for each of the tracks, the lowest id among those that move as one with it."""
         return group_labels(self._arrays.history, slots, now_us)
+
+    def limit_windows(self, slots: Array) -> None:
+        """Limit windows that were opened without a step, as `update` limits the others."""
+        _limit_windows(self.tracks, self._arrays.history.windows, slots)
 
     def coast(self, slots: Array) -> None:
         """Make tracks COASTING until their next step."""
