@@ -10,13 +10,11 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.inference.runner import BackEndError
 from gostop_ros.live.step_cost import measure_step_cost
 from gostop_ros.networks.weights import COMPACT, PATCHNET, installed_path
-from gostop_ros.settings import TrackerNodeSettings, parse_gate
+from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
 from gostop_ros.tracking.components import Components, make_components
 
 logger = logging.getLogger(__name__)
-
-_SLOWEST_LIVE_GATES = {"policy": 0, "time": 50, "count": 2000}  # the largest number of each kind
 
 
 @dataclass(frozen=True)
@@ -35,17 +33,6 @@ def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
     has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
     tracker = "blinktrack" if has_official_weights else COMPACT
     return {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}
-
-
-def check_live_gate(gate: str) -> None:
-    """Refuse a gate whose windows are too long for live use.
-
-    A track stays TRACKING while its window is open, however far its feature moves meanwhile.
-    """
-    kind, number = parse_gate(gate)
-    limit = _SLOWEST_LIVE_GATES[kind]
-    if number > limit:
-        raise GostopError(f"gate {gate} would leave live tracks stale: use {kind}:{limit} or less")
 
 
 def set_up_live(given: Mapping[str, Any]) -> LiveSetup:
@@ -73,7 +60,6 @@ def _set_up_preset(preset: str, given: Mapping[str, Any]) -> LiveSetup:
     if overrides.get("device") == "auto":  # which leaves the choice to the preset
         del overrides["device"]
     settings = TrackerNodeSettings(**(preset_values(preset, given) | overrides))
-    check_live_gate(settings.gate)
 
     components = make_components(settings)
     cost = measure_step_cost(components.gate, components.tracker)

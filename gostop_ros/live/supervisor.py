@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame
 from gostop_ros.live.load_shedding import LoadShedder
-from gostop_ros.live.presets import LiveSetup, check_live_gate
+from gostop_ros.live.presets import LiveSetup
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.monitor import (
     RECORDING,
@@ -80,8 +80,6 @@ class LiveSupervisor:
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
-        if settings.gate != self.settings.gate:
-            check_live_gate(settings.gate)
         self.components.configure(settings)
         if self.engine:
             self.engine.configure(settings)

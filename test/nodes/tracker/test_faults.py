@@ -170,8 +170,6 @@ def test_a_bad_value_is_refused_with_its_reason_and_changes_nothing(rig):
     for node, name, value, reason in [
         ("tracker", "max_tracks", 0, "max_tracks must be 1 to 1024, not 0"),
         ("tracker", "max_tracks", [3, 4], "max_tracks must be a whole number"),
-        ("tracker", "gate", "time:5000", "would leave live tracks stale: use time:50 or less"),
-        ("tracker", "gate", "count:99999", "use count:2000 or less"),
         ("tracker", "gate", None, "gate must be text"),
         ("davis", "exposure_ms", math.nan, "exposure_ms must be 0 to 1000, not nan"),
     ]:
