@@ -103,8 +103,8 @@ class TrackingSettings(Settings):
     )
     referee: bool = parameter(
         True,
-        "Check each track against its neighbours, and a learned tracker against align. If false,"
-        " the tracker runs as published, and it alone decides whether a track is TRACKING.",
+        "Check each track against its neighbours, and a published network against patchnet. If"
+        " false, the tracker runs as published, and it alone decides whether a track is TRACKING.",
     )
     device: str = parameter(
         "auto",
