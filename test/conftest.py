@@ -65,7 +65,7 @@ def synthetic_checkpoints(tmp_path_factory):
 @pytest.fixture(scope="session")
 def networks(synthetic_checkpoints, tmp_path_factory):
     """Every graph that the package runs, by tracker."""
-    from gostop_ros.networks.weights import COMPACT, Weights
+    from gostop_ros.networks.weights import COMPACT, PATCHNET, Weights
     from gostop_ros.tracking.gates.policy import PolicyFile, shipped_policy
 
     with pytest.MonkeyPatch.context() as patch:
@@ -74,6 +74,8 @@ def networks(synthetic_checkpoints, tmp_path_factory):
         return {
             "policy": [PolicyFile(shipped_policy(COMPACT)).network],
             COMPACT: [Weights.find(COMPACT, "").network("step")],
+            PATCHNET: [Weights.find(PATCHNET, "").network("step")],
+            "patchnet-frame": [Weights.find(PATCHNET, "").network("frame")],
             **{
                 kind: [weights.network("reference"), weights.network("step")]
                 for kind, weights in large.items()

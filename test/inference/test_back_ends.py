@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 CPU = torch.device("cpu")
 COMPACT = "blinktrack-compact"
-KINDS = ["policy", COMPACT, "deep-ev", "blinktrack"]
+KINDS = ["policy", "patchnet", "patchnet-frame", COMPACT, "deep-ev", "blinktrack"]
 STOPS = [[0, 2], [2], [4, 0, 2], [0]]  # tracks stop at different times, in any order
 
 

@@ -38,7 +38,7 @@ def test_each_kind_of_motion_is_followed(tracker, scene, efa, median_error_px):
     ("gate", "efa", "median_error_px"), [("time:5", 0.981, 0.37), ("count:60", 0.972, 0.35)]
 )
 def test_fixed_gates_follow_too(clip, gate, efa, median_error_px):
-    assert_as_measured(Run.seeded(clip, gate=gate), efa, median_error_px)
+    assert_as_measured(Run.seeded(clip, tracker="align", gate=gate), efa, median_error_px)
 
 
 @pytest.mark.parametrize(
@@ -54,11 +54,11 @@ def test_the_contrast_thresholds_need_not_be_known(monkeypatch, contrasts, efa, 
     monkeypatch.setitem(
         SCENE_CONFIGS, "pan", SceneConfig(MotionProfile(), sensor=SensorModel(*contrasts))
     )
-    assert_as_measured(Run.seeded(Clip.of("pan", 7, 1.0)), efa, median_error_px)
+    assert_as_measured(Run.seeded(Clip.of("pan", 7, 1.0), tracker="align"), efa, median_error_px)
 
 
-def test_velocity_is_the_mean_over_the_last_window(clip):
-    run = Run.seeded(clip, gate="time:20")
+def test_aligns_velocity_is_the_mean_over_the_last_window(clip):
+    run = Run.seeded(clip, tracker="align", gate="time:20")
     errors = []
     for t_us in range(150_000, 750_000, 20_000):
         for track in run.to(t_us).engine.report():

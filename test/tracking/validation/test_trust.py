@@ -1,6 +1,7 @@
 """Occlusion, stillness, and what `TRACKING` and the uncertainty promise."""
 
 import dataclasses
+from itertools import product
 
 import cv2
 import numpy as np
@@ -19,8 +20,12 @@ def occluded():
     return Clip.of("occluder", 12, 2.0, (260, 200), tracks=24)
 
 
+each_own_tracker = pytest.mark.parametrize("tracker", ["patchnet", "align"])
+
+
 @pytest.mark.parametrize(
-    ("tracker", "frames"), [("align", "first"), ("align", "all"), ("blinktrack-compact", "first")]
+    ("tracker", "frames"),
+    [*product(("patchnet", "align"), ("first", "all")), ("blinktrack-compact", "first")],
 )
 @pytest.mark.slow
 def test_tracking_is_right_and_the_uncertainty_calibrated(occluded, tracker, frames):
@@ -33,9 +38,10 @@ def test_tracking_is_right_and_the_uncertainty_calibrated(occluded, tracker, fra
     assert np.mean(tracking["error_px"] < 2.45 * tracking["sigma_px"]) > 0.9
 
 
+@each_own_tracker
 @pytest.mark.slow
-def test_a_covered_track_coasts_with_its_neighbours_and_is_found_again(occluded):
-    reports = Run.seeded(occluded, frames="first").reports_with_truth()
+def test_a_covered_track_coasts_with_its_neighbours_and_is_found_again(occluded, tracker):
+    reports = Run.seeded(occluded, tracker=tracker, frames="first").reports_with_truth()
     hidden = reports[~reports["visible"]]
     assert np.mean(hidden["state"] == State.COASTING) > 0.8
     assert np.median(hidden["error_px"]) < 1.5
@@ -49,7 +55,7 @@ def test_a_covered_track_coasts_with_its_neighbours_and_is_found_again(occluded)
     assert len(found_again) >= 0.7 * len(np.unique(hidden["id"])) > 3
 
 
-@pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+@pytest.mark.parametrize("tracker", ["patchnet", "align", "blinktrack-compact"])
 @pytest.mark.slow
 def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip, tracker):
     other = Clip.of("handheld", 9, 3.0)
@@ -74,9 +80,10 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
         assert run.rows["t_us"][run.rows["id"] == track_id].max() < t_us
 
 
-def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip):
+@each_own_tracker
+def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip, tracker):
     def longest_wait_us(clip):
-        run = Run.seeded(clip).to(410_000)
+        run = Run.seeded(clip, tracker=tracker).to(410_000)
         return max(
             np.median(t_us - run.to(t_us).engine.report()["measured_us"])
             for t_us in range(411_000, 500_000, 1000)
@@ -93,13 +100,16 @@ def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip):
 
 
 @pytest.mark.parametrize(("x", "is_on_board"), [(52, True), (32, False)])
-def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of_it(x, is_on_board):
+@each_own_tracker
+def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of_it(
+    tracker, x, is_on_board
+):
     board = np.full((90, 120), 0.3, np.float32)
     squares = np.random.default_rng(1).uniform(0.05, 1, (8, 8))
     squares[2:4, 1:3] = [[0.1, 0.9], [0.9, 0.1]]  # a clear corner at (52, 42)
     board[24:72, 40:88] = np.kron(squares, np.ones((6, 6)))
     sensor = Sensor(SensorModel(), board, np.random.default_rng(0))
-    engine = Engine((120, 90), TrackingSettings(detect=False, frames="none"))
+    engine = Engine((120, 90), TrackingSettings(tracker=tracker, detect=False, frames="none"))
     engine.add_point(x, 42, 0)
     for t_us in range(500, 300_001, 500):
         shift = np.array([[1, 0, 80e-6 * t_us], [0, 1, 30e-6 * t_us]])
@@ -112,10 +122,11 @@ def test_without_frames_a_point_beside_a_moving_board_is_not_taken_for_a_part_of
 
 
 @pytest.mark.parametrize("frames", ["first", "none"])
+@each_own_tracker
 @pytest.mark.slow
-def test_tracks_neither_drift_nor_die_in_five_still_minutes(frames):
+def test_tracks_neither_drift_nor_die_in_five_still_minutes(tracker, frames):
     clip = Clip.of("still", 7, 0.01, (120, 90))
-    run = Run.seeded(clip, frames=frames)
+    run = Run.seeded(clip, tracker=tracker, frames=frames)
     light = clip.scene.light(0)
     sensor = Sensor(SensorModel(noise_hz=1, hot_pixel_share=1e-3), light, np.random.default_rng(0))
     run.engine.add_frame(clip.frames[0])
