@@ -15,9 +15,10 @@ from gostop_ros.tracking.components import Components, make_components
 from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
 from gostop_ros.tracking.extrapolation import bring_to_present
 from gostop_ros.tracking.gates.states import PolicyState
-from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
-from gostop_ros.tracking.tick import NO_SLOTS, Cohort, Stepper
-from gostop_ros.tracking.tracks import Loss, Sink, State, as_rows, make_rows, positions
+from gostop_ros.tracking.seeding.agenda import Agenda
+from gostop_ros.tracking.seeding.seeder import RefusalSink
+from gostop_ros.tracking.tick import NO_SLOTS, Cohort, Gap, Stepper
+from gostop_ros.tracking.tracks import Loss, Sink, as_rows, make_rows, positions
 
 _LONGEST_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
 _TOLERATED_GAP_SHARE = 0.03  # of the time; with more, the errors of short gaps add up
@@ -77,9 +78,11 @@ class Engine:
         self._cohort.on_lost = self._lost.append
         self._cohort.budget = budget
         self._backfill = Backfill(self._stepper, self._cohort)
-        self._seeder = Seeder(self._backfill, settings, on_refusal)
+        self._agenda = Agenda(self._backfill, settings, on_refusal)
+        self._seeder = self._agenda.seeder
         self._requested_tick_us = self._stepper.tick_us
         self._missed_us = 0.0  # the gaps so far, less the tolerated share of the time between them
+        self._last_gap_us = LONG_AGO_US
         self._started_slots = NO_SLOTS  # by `start_tracks`
         self._asked_slots = NO_SLOTS  # by `run_to_decision`
 
@@ -102,13 +105,18 @@ class Engine:
             self._stepper.decisions,
             self._stepper.stops,
             self._ring.refused,
-            self._seeder.frames.late,
+            self._agenda.frames.late,
         )
 
     @property
     def newest_frame(self) -> Frame | None:
         """The newest frame that was received, whether or not it has taken effect."""
-        return self._seeder.frames.newest
+        return self._agenda.frames.newest
+
+    @property
+    def frame_fault(self) -> str:
+        """How the events differ from the frames, in words, while frames are not used for that."""
+        return self._agenda.monitor.fault
 
     @property
     def gate_description(self) -> str:
@@ -116,24 +124,33 @@ class Engine:
         return self._stepper.gate.description
 
     def living_tracks(self) -> Array:
-        """Return a copy of the living `TRACK`s as of their last stops, oldest first."""
-        return self._table.tracks.take(self._cohort.slots)
+        """Return a copy of the living `TRACK`s as of their last stops, oldest first.
+
+        Those that are still catching up with the present come last, and are COASTING.
+        """
+        return self._backfill.reported_tracks()
 
     def trails(self) -> Array:
         """Return the living tracks' past `TRAIL_POINT`s: (tracks, TRAIL_LENGTH), in no order."""
-        return self._table.trails[self._cohort.slots]
+        return self._table.trails[self._backfill.reported_slots()]
 
     def groups(self) -> Array:
-        """Return, for each living track, the lowest id among those that move as one body with it."""
-        return self._table.groups(self._cohort.slots, self.now_us)
+        """Return, for each living track, the lowest id among those that move as one with it."""
+        labels = self._table.tracks["id"][self._backfill.reported_slots()]
+        slots = self._cohort.slots  # a track that is still behind is a group of its own
+        if len(slots):
+            labels[: len(slots)] = self._table.groups(slots, self.now_us)
+        return np.asarray(labels)
 
     def report(self) -> Array:
         """Return the living `TRACK`s as of now, followed by those lost since the last report.
 
-        Positions are predicted from each track's last stop, and `sigma_px` includes the doubt of that.
+        Positions are predicted from each track's last stop, and `sigma_px` allows for that.
         """
         tracks = self.living_tracks()
-        bring_to_present(tracks, self._stepper.windows, self._cohort.slots, self.now_us)
+        bring_to_present(
+            tracks, self._stepper.windows, self._backfill.reported_slots(), self.now_us
+        )
         if self._lost:
             tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)
             self._lost.clear()
@@ -159,14 +176,14 @@ class Engine:
 
     def remove(self, track_id: int) -> bool:
         """End a track, or a point that waits to start; return whether there was one."""
-        slots = self._cohort.slots
+        slots = self._backfill.reported_slots()
         matching = slots[self._table.tracks["id"][slots] == track_id]
-        self._stepper.end(self._cohort, matching, Loss.REMOVED)
+        self._backfill.end(matching, Loss.REMOVED)
         return self._seeder.cancel(Loss.REMOVED, track_id) or len(matching) > 0
 
     def end_all(self, loss: Loss) -> None:
         """End every track, and every point that waits to start."""
-        self._stepper.end(self._cohort, self._cohort.slots, loss)
+        self._backfill.end(self._backfill.all_slots(), loss)
         self._seeder.cancel(loss)
 
     def shed(self, most_tracks: int, chosen_too: bool = False) -> None:
@@ -175,19 +192,16 @@ class Engine:
         Detected tracks go before chosen ones, coasting before tracking, and young before old.
         Chosen tracks go only if `chosen_too`.
         """
-        self._seeder.detection_limit = most_tracks
-        tracks = self.living_tracks()
-        # The sort is stable, so the oldest come first among equals.
-        best_first = np.lexsort((tracks["state"] != State.TRACKING, ~tracks["chosen"]))
-        kept = most_tracks if chosen_too else max(most_tracks, int(tracks["chosen"].sum()))
-        self._stepper.end(self._cohort, self._cohort.slots[best_first[kept:]], Loss.REMOVED)
+        self._agenda.detection_limit = most_tracks
+        chosen = 0 if chosen_too else int(self.living_tracks()["chosen"].sum())
+        self._backfill.keep_best(max(most_tracks, chosen))
 
     def configure(self, settings: TrackingSettings) -> None:
         """Change the gate and `max_tracks`."""
         self._components.configure(settings)
         self._stepper.gate = self._components.gate
-        self._seeder.settings = settings
-        self._seeder.make_room(0)
+        self._seeder.max_tracks = settings.max_tracks
+        self._backfill.keep_best(settings.max_tracks)
 
     def set_tick(self, tick_us: int) -> None:
         """Change the tick, from the end of the one that has begun: its events are already read."""
@@ -202,12 +216,13 @@ class Engine:
             raise GostopError(
                 f"frames are {width} x {height} px, but events are {self.size[0]} x {self.size[1]}"
             )
-        self._seeder.frames.add(frame, self.received_us)
+        self._agenda.frames.add(frame, self.received_us)
 
     def add_events(self, batch: EventBatch) -> None:
         """Take events, and run every tick that ends by the batch's time or its last event's."""
         events = batch.events
-        self._seeder.note_stream_start(int(events["t_us"][0]) if len(events) else batch.t_us)
+        if len(events):  # the time of an empty batch would depend on the packets
+            self._agenda.note_stream_start(int(events["t_us"][0]))
         while len(events) > LOOKAHEAD:
             self._ring.append(events[:LOOKAHEAD])
             self._process_received_events()
@@ -222,29 +237,22 @@ class Engine:
 
     def skip(self, t_us: int) -> None:
         """Go on at `t_us` after events were lost. Tracks coast over rare, short gaps, or end."""
-        cohort = self._cohort
-        gap_start_us = self.received_us
-        self._stepper.stop_all(cohort, gap_start_us)
-        tolerated_us = _TOLERATED_GAP_SHARE * (gap_start_us - self._backfill.last_gap_us)
-        self._missed_us = max(self._missed_us - tolerated_us, 0) + max(t_us - gap_start_us, 0)
-        if self._missed_us > _LONGEST_GAP_US:
-            self._stepper.end(cohort, cohort.slots, Loss.EVENTS_MISSED)
-            self._missed_us = 0
+        start_us = self.received_us
         self._ring.close_before(t_us)
-        gap_end_us = self.received_us
-        self._backfill.last_gap_us = gap_end_us
-        # The clock crosses the gap without the tracks, so that none of them is stepped in it.
-        slots = cohort.slots
-        cohort.slots = NO_SLOTS
-        self._stepper.track_until(cohort, gap_end_us)
-        cohort.slots = slots
-        self._stepper.flush(slots, gap_end_us)
-        self._table.coast(slots)
+        gap = Gap(start_us, self.received_us)
+        tolerated_us = _TOLERATED_GAP_SHARE * (start_us - self._last_gap_us)
+        self._missed_us = max(self._missed_us - tolerated_us, 0) + gap.end_us - start_us
+        self._last_gap_us = gap.end_us
+        is_short = self._missed_us <= _LONGEST_GAP_US
+        if not is_short:
+            self._missed_us = 0
+        self._stepper.cross_gap(self._cohort, gap)
+        self._backfill.note_gap(gap, is_short)
 
     def finish(self, end_us: int) -> None:
         """End the stream. Every track that is alive at `end_us` gets a last row there."""
         self.advance(end_us)
-        self._seeder.start_remaining(end_us)
+        self._agenda.finish(end_us)
         self._stepper.stop_all(self._cohort, end_us)
         tracks = self.living_tracks()
         self._cohort.emit(as_rows(tracks[tracks["last_update_us"] < end_us], end_us))
@@ -261,15 +269,15 @@ class Engine:
         self._track_and_seed_until(until_us)
 
     def _track_and_seed_until(self, until_us: int) -> None:
-        """Track up to `until_us`, pausing at each tick at which the seeder has work."""
+        """Track up to `until_us`, pausing at each tick at which the agenda has work."""
         tick_us = self._stepper.tick_us
         while True:
             # Strictly after the due time, so that any frame that is not late has come by then.
-            pause_us = (max(self._seeder.next_due_us, self.now_us) // tick_us + 1) * tick_us
+            pause_us = (max(self._agenda.next_due_us, self.now_us) // tick_us + 1) * tick_us
             self._stepper.track_until(self._cohort, min(pause_us, until_us))
             if pause_us > until_us:
                 return
-            self._seeder.start_due(pause_us - 1, pause_us)
+            self._agenda.do_due(pause_us - 1)
 
     # Stepping by hand, in place of `add_frame` and `add_events`: for training and for timing.
 

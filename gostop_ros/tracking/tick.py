@@ -1,10 +1,12 @@
 """The tick: buffer events in each track's window, ask the gate, and step the tracks it stops."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from gostop_ros.core.records import NO_EVENTS, ROW, Array, Frame
+from gostop_ros.tracking import event_sums
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.event_ring import EventRing, serials_between
 from gostop_ros.tracking.extrapolation import bring_to_present
@@ -22,6 +24,13 @@ from gostop_ros.tracking.windows import (
 )
 
 NO_SLOTS = np.empty(0, np.int64)
+
+
+class Gap(NamedTuple):
+    """A span of time whose events were lost."""
+
+    start_us: int
+    end_us: int
 
 
 @dataclass
@@ -112,6 +121,27 @@ class Stepper:
             if now_us == until_us:
                 break
 
+    def next_stops(self, cohort: Cohort, until_us: int) -> Array:
+        """Tick until the gate is asked, or up to `until_us`. Return the slots to `step`."""
+        asked = self.buffer_until_decision(cohort, until_us)
+        if len(asked) == 0:
+            return asked
+        now_us = cohort.now_us
+        stop = self.gate.decide(asked, self.windows, self.ring, now_us)
+        return slots_to_stop(self.windows, asked, stop, now_us, self.gate.rule.longest_us)
+
+    def cross_gap(self, cohort: Cohort, gap: Gap) -> None:
+        """Take a cohort from its last tick before a gap to the gap's end. Its tracks coast."""
+        self.track_until(cohort, gap.start_us)
+        self.stop_all(cohort, gap.start_us)
+        # The clock crosses the gap without the tracks, so that none of them is stepped in it.
+        slots = cohort.slots
+        cohort.slots = NO_SLOTS
+        self.track_until(cohort, gap.end_us)
+        cohort.slots = slots
+        self.flush(slots, gap.end_us)
+        self.table.coast(slots)
+
     def buffer_until_decision(self, cohort: Cohort, until_us: int) -> Array:
         """Fill windows until the gate must be asked. Return those slots, or none at `until_us`."""
         asked: Array = run_ticks(
@@ -130,19 +160,19 @@ class Stepper:
     def apply_stops(self, cohort: Cohort, asked: Array, stop: Array, now_us: int) -> None:
         """Step the `asked` slots that the mask `stop` selects, and any whose window must end."""
         slots = slots_to_stop(self.windows, asked, stop, now_us, self.gate.rule.longest_us)
-        self._step(cohort, slots, now_us)
+        self.step(cohort, slots, now_us)
 
     def stop_all(self, cohort: Cohort, end_us: int) -> None:
         """Step every track whose window is open at `end_us`, up to which the cohort has run."""
         is_open = self.windows["start_us"][cohort.slots] < end_us
-        self._step(cohort, cohort.slots[is_open], end_us)
+        self.step(cohort, cohort.slots[is_open], end_us)
 
     def end(self, cohort: Cohort, slots: Array, loss: Loss) -> None:
         """End some of a cohort's tracks."""
         self.table.set_loss(slots, loss)
-        self._drop_lost(cohort)
+        self.drop_lost(cohort)
 
-    def _step(self, cohort: Cohort, slots: Array, now_us: int) -> None:
+    def step(self, cohort: Cohort, slots: Array, now_us: int) -> None:
         """Run the tracker on the slots' windows, and update their tracks."""
         if cohort.budget and len(slots):
             slots, deferred = cohort.budget.split(slots, self.windows, self.table.tracks, now_us)
@@ -161,7 +191,7 @@ class Stepper:
         self.stops += len(slots)
         cohort.emit(rows)
         if any_lost:
-            self._drop_lost(cohort)
+            self.drop_lost(cohort)
 
     def _neighbour_slots(self, cohort: Cohort) -> Array:
         if not self._use_neighbours:
@@ -170,7 +200,8 @@ class Stepper:
             return np.concatenate([cohort.slots, cohort.other_neighbours])
         return cohort.slots
 
-    def _drop_lost(self, cohort: Cohort) -> None:
+    def drop_lost(self, cohort: Cohort) -> None:
+        """Take the tracks that have a loss out of a cohort, and report them."""
         is_lost = self.table.mark_lost(cohort.slots)
         lost = cohort.slots[is_lost]
         cohort.slots = cohort.slots[~is_lost]
@@ -189,6 +220,7 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     stepper.ring.append(NO_EVENTS)
     stepper.ring.first_from(0, 0)
     serials_between(stepper.ring.view, 0, 0)
+    event_sums.warm_up(stepper.ring)
     cohort = Cohort.starting_at(slots, 0, 0)
     stepper.buffer_until_decision(cohort, 1)
     gate.decide(slots, stepper.windows, stepper.ring, 1)
@@ -196,6 +228,8 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     stepper.table.positions_at(slots, 0)
     bring_to_present(stepper.table.tracks[slots], stepper.windows, slots, 1)
     poses = stepper.table.poses_at(slots, 0)
-    if isinstance(tracker, FrameReader):
-        stepper.table.correct_past(slots, poses, tracker.read_frame(slots, poses, frame), 0)
+    measured = (
+        tracker.read_frame(slots, poses, frame) if isinstance(tracker, FrameReader) else poses
+    )
+    stepper.table.correct_past(slots, poses, measured.copy(), 0)
     tracker.place(slots, at_rest(positions(seeds)), 1)

@@ -163,6 +163,10 @@ class TrackerDiagnostics:
         if "frames" in feed.errors:
             message = f"{feed.image_topic}: {feed.errors['frames']}"
             return dataclasses.replace(status, level=ERROR, message=message)
+        engine = self._supervisor.engine
+        if engine and engine.frame_fault:
+            message = f"frames are not used, because {engine.frame_fault}"
+            return dataclasses.replace(status, level=ERROR, message=message)
         if self._without_frames_s > _NO_FRAMES_S or not totals.frames:
             message = (
                 f"no frames on {feed.image_topic}: tracking runs on events alone."

@@ -11,14 +11,22 @@ from gostop_ros.tracking.event_ring import NEVER_US
 
 MEMORY_US = 2_000_000  # how old a frame may be that a point is chosen in
 _MOST_FRAMES = 256
+_FRAMELESS_US = 1_000_000  # after this long without a frame, the camera is taken to have none
 STAMP_TOLERANCE_US = 1000
 
 
 class FrameStore:
-    """The frames that wait to take effect, and the recent ones that have."""
+    """The frames that wait to take effect, and the recent ones that have.
+
+    Attributes:
+        is_used: Whether tracks may start in frames.
+        stream_start_us: When the stream began, once it has.
+    """
 
     def __init__(self, delay_us: int) -> None:
         self.delay_us = delay_us
+        self.is_used = True
+        self.stream_start_us: int | None = None
         self.late = 0  # frames that were dropped
         self._waiting: deque[Frame] = deque(maxlen=_MOST_FRAMES)
         self._in_effect: deque[Frame] = deque(maxlen=_MOST_FRAMES)
@@ -50,6 +58,11 @@ class FrameStore:
             due.append(self._waiting.popleft())
         self._in_effect.extend(due)
         return due
+
+    def may_come(self, t_us: int) -> bool:
+        """Return whether, at a time, the stream had only just begun or had lately had a frame."""
+        last_us = self._in_effect[-1].t_us if self._in_effect else self.stream_start_us
+        return last_us is None or t_us - last_us < _FRAMELESS_US
 
     def has_reached(self, t_us: int) -> bool:
         """Return whether a frame in effect covers a time or follows it, so no better will come."""

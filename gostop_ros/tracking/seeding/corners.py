@@ -13,7 +13,6 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.intensity import log_intensity
 from gostop_ros.core.records import Array
 from gostop_ros.settings import parse_region
-from gostop_ros.tracking.windows import PATCH_PX
 
 _BORDER_PX = 12
 _LOG_OFFSET = 40  # large, to damp the noise of dark pixels
@@ -24,6 +23,9 @@ _LEAST_SPACING_PX = 5
 _QUALITY_LEVEL = 0.02  # the least eigenvalue, as a fraction of the best corner's
 # Below this a moving corner makes too few events to follow, and may be only the frame's noise.
 _LEAST_STRENGTH = 0.03
+_LASTING_STRENGTH = 0.07  # weaker corners coast and go wrong two to three times as often
+_APEX_REACH_PX = 4
+_APEX_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 3, 0.05)  # iterations, and px
 _LEAST_CHOSEN_STRENGTH = 0.008  # a user may choose a weaker point than would be detected
 _CHOSEN_PATCH_PX = 25
 
@@ -32,10 +34,13 @@ def _least_gradient(image: Array, block_px: int) -> Array:
     return np.asarray(np.sqrt(np.maximum(cv2.cornerMinEigenVal(image, block_px), 0)) / 2)
 
 
+def _log_image(grey: Array) -> Array:
+    return cv2.GaussianBlur(log_intensity(grey, _LOG_OFFSET), (3, 3), 0)
+
+
 def corner_strength(grey: Array) -> Array:
     """Return the corner strength at each pixel of an 8-bit frame."""
-    log_image = cv2.GaussianBlur(log_intensity(grey, _LOG_OFFSET), (3, 3), 0)
-    return _least_gradient(log_image, _BLOCK_PX)
+    return _least_gradient(_log_image(grey), _BLOCK_PX)
 
 
 def event_corner_strength(events: Array, size: tuple[int, int]) -> Array:
@@ -46,18 +51,6 @@ def event_corner_strength(events: Array, size: tuple[int, int]) -> Array:
     counts = np.bincount(pixels, 2.0 * events["on"] - 1, width * height).astype(np.float32)
     change = cv2.GaussianBlur(np.clip(counts, -3, 3).reshape(height, width), (0, 0), 1.3)
     return _least_gradient(_EVENT_CONTRAST * change, _EVENT_BLOCK_PX)
-
-
-def patch_counts(events: Array, points_xy: Array, size: tuple[int, int]) -> Array:
-    """Return how many supported `KEPT_EVENT`s lie in the patch around each of (n, 2) points."""
-    width, height = size
-    pixels = events["y"].astype(np.int64) * width + events["x"]
-    counts = np.bincount(pixels, events["supported"], width * height).reshape(height, width)
-    sums = cv2.boxFilter(
-        counts, -1, (PATCH_PX, PATCH_PX), normalize=False, borderType=cv2.BORDER_CONSTANT
-    )
-    xs, ys = np.clip(np.rint(points_xy).astype(int), 0, (width - 1, height - 1)).T
-    return np.asarray(sums[ys, xs])
 
 
 def is_trackable(grey: Array, x: float, y: float) -> bool:
@@ -95,16 +88,37 @@ class Detector:
 
     def corners(self, grey: Array, taken_xy: Array, total: int) -> Array:
         """Return the corners that `select` picks in an 8-bit frame."""
-        return self.select(corner_strength(grey), taken_xy, total)
+        return self.select(corner_strength(grey), taken_xy, total, total - len(taken_xy))
 
-    def select(self, strength: Array, taken_xy: Array, total: int) -> Array:
+    def select_lasting(self, strength: Array, taken_xy: Array, total: int, count: int) -> Array:
+        """Like `select`, but a strong corner near another goes before a weak one that is far."""
+        strong = self.select(strength * (strength >= _LASTING_STRENGTH), taken_xy, total, count)
+        weak = self.select(strength, np.concatenate([taken_xy, strong]), total, count - len(strong))
+        return np.concatenate([strong, weak])
+
+    def at_apexes(self, grey: Array, corners: Array) -> Array:
+        """Return (n, 2) corners of a frame, each moved to where its edges meet if that is allowed.
+
+        Strength peaks 2 to 3 px inside a corner. In a notch of an outline that is the background,
+        while the track would follow the outline.
+        """
+        apexes = corners.astype(np.float32)
+        window = (_APEX_REACH_PX, _APEX_REACH_PX)
+        apexes = cv2.cornerSubPix(_log_image(grey), apexes, window, (-1, -1), _APEX_STOP)
+        xs, ys = np.floor(apexes).astype(int).T
+        return np.where(self._allowed[ys, xs, None], apexes, corners)
+
+    def select(self, strength: Array, taken_xy: Array, total: int, count: int) -> Array:
         """Return the strongest corners that keep their distance, with shape (n, 2).
 
         Args:
             strength: (height, width). The corner strength at each pixel.
             taken_xy: (m, 2). Points that are tracked already.
-            total: The most points that there may be, including those.
+            total: The number of points to cover the image with, which sets their spacing.
+            count: The most corners to return.
         """
+        if count <= 0:
+            return np.empty((0, 2))
         xs, ys = self._candidates(strength)
         # Each candidate's squared distance to the nearest point so far.
         to_taken_px2 = (xs[:, None] - taken_xy[:, 0]) ** 2 + (ys[:, None] - taken_xy[:, 1]) ** 2
@@ -114,7 +128,7 @@ class Detector:
         # Spread widely first; close up only if the texture lies in part of the image.
         for fraction in (0.6, 0.3):
             spacing_px = max(fraction * even_spacing_px, _LEAST_SPACING_PX)
-            while len(taken_xy) + len(picked) < total:
+            while len(picked) < count:
                 is_clear = clearance_px2 >= spacing_px**2
                 if not is_clear.any():
                     break

@@ -1,95 +1,90 @@
-"""Decide when to detect features, and where: in frames while they show any, else in the events."""
+"""Decide when to detect features, and where: in frames while they give any, else in the events."""
 
-import numpy as np
+import math
 
-from gostop_ros.core.records import Array, Frame
+from gostop_ros.core.records import Frame
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.event_ring import LONG_AGO_US, NEVER_US, RingView, serials_between
 from gostop_ros.tracking.seeding.corners import Detector, corner_strength, event_corner_strength
-from gostop_ros.tracking.tick import Cohort, Stepper
+from gostop_ros.tracking.seeding.starter import Starter
+from gostop_ros.tracking.seeding.turnover import Turnover
 
 _INTERVAL_US = 100_000  # between detections
-# How long to wait for a frame that shows corners, before detecting in the events.
+# How long to wait for a frame that gives corners, before detecting in the events.
 _FIRST_FRAME_WAIT_US = 100_000
 _NEXT_FRAME_WAIT_US = 300_000
-_FRAMELESS_US = 1_000_000  # after this long without a frame, the camera is taken to have none
 # Corners are detected in the first part of the latest events, and then tested on the rest.
 _SPAN_US = 400_000
 _SPAN_EVENTS_PER_PIXEL = 2.0
 _DETECTION_FRACTION = 0.3
-_NO_CORNERS = np.empty((0, 2))
 
 
 class DetectionScheduler:
-    """Detects corners that bring a cohort's tracks up to a number.
+    """Starts tracks at corners, in the slots that are free or that other tracks should give up."""
 
-    Attributes:
-        events_due_us: When `detect_in_events` should next be called.
-    """
-
-    def __init__(self, stepper: Stepper, cohort: Cohort, settings: TrackingSettings) -> None:
-        self._stepper = stepper
-        self._cohort = cohort
+    def __init__(self, starter: Starter, settings: TrackingSettings) -> None:
+        self._starter = starter
+        self._backfill = starter.backfill
         self._settings = settings
-        self._detector = Detector(stepper.size, settings.detect_region, settings.detect_mask)
-        self._frame_due_us = LONG_AGO_US if settings.detect else NEVER_US
-        self._stream_start_us: int | None = None
-        self._last_frame_us = LONG_AGO_US
-        self.events_due_us = NEVER_US
+        self._delay_us = round(1000 * settings.frame_delay_ms)
+        size = self._backfill.stepper.size
+        self._detector = Detector(size, settings.detect_region, settings.detect_mask)
+        self._is_on = settings.detect
+        self._has_events = False
+        self._frame_due_us = LONG_AGO_US
+        self._events_due_us = LONG_AGO_US
 
-    def note_stream_start(self, t_us: int) -> None:
-        """Start waiting for a first frame. Only the first call counts."""
-        if self._stream_start_us is not None:
+    @property
+    def events_due_us(self) -> int:
+        """When `detect_in_events` should next be called."""
+        return self._events_due_us - 1 if self._is_on and self._has_events else NEVER_US
+
+    def start(self, t_us: int) -> None:
+        """Start waiting for a first frame, at the time of the first event."""
+        self._has_events = True
+        frames_come = self._settings.frames != "none"
+        wait_us = _FIRST_FRAME_WAIT_US + self._delay_us if frames_come else _INTERVAL_US
+        self._put_off_events(t_us + wait_us)
+
+    def turn_to_events(self) -> None:
+        """Detect in the events at once, because the frames have proved wrong."""
+        self._is_on = self._settings.detect
+        self._events_due_us = LONG_AGO_US
+
+    def detect_in_frame(self, frame: Frame, total: int) -> None:
+        """Detect in a frame that has just taken effect, if that is due, up to `total` tracks."""
+        is_due = self._is_on and frame.t_us >= self._frame_due_us
+        if not is_due or not self._backfill.can_start_at(frame.t_us):
             return
-        self._stream_start_us = t_us
-        if self._settings.frames == "none":
-            wait_us = 0
-        else:
-            wait_us = _FIRST_FRAME_WAIT_US + round(1000 * self._settings.frame_delay_ms)
-        self._schedule_event_detection(t_us + max(wait_us, _INTERVAL_US))
-
-    def frames_may_come(self, t_us: int) -> bool:
-        """Return whether, at a time, the stream had only just begun or had lately had a frame."""
-        start_us = self._stream_start_us
-        return start_us is None or t_us - max(start_us, self._last_frame_us) < _FRAMELESS_US
-
-    def detect_in_frame(self, frame: Frame, total: int) -> Array:
-        """Return (n, 2) new corners in a frame that has just taken effect, if any are due."""
-        self._last_frame_us = frame.t_us
-        if len(self._cohort.slots) >= total:
-            self._schedule_event_detection(frame.t_us + _NEXT_FRAME_WAIT_US)
-            return _NO_CORNERS
-        if frame.t_us < self._frame_due_us:
-            return _NO_CORNERS
         self._frame_due_us = frame.t_us + _INTERVAL_US
-        if self._settings.frames == "first":
-            self._frame_due_us = NEVER_US
-            self.events_due_us = NEVER_US
-        taken_xy = self._stepper.table.positions_at(self._cohort.slots, frame.t_us)
-        strength = corner_strength(frame.grey())
-        corners = self._detector.select(strength, taken_xy, total)
-        # A frame that shows no corner at all, such as a black one, does not hold off the events.
-        if len(corners) or len(self._detector.select(strength, _NO_CORNERS, 1)):
-            self._schedule_event_detection(frame.t_us + _NEXT_FRAME_WAIT_US)
-        return corners
+        turnover = Turnover(self._backfill, frame.t_us, total)
+        if turnover.has_room:
+            grey = frame.grey()
+            corners = turnover.take_corners(self._detector, corner_strength(grey))
+            if len(corners) == 0:  # such as in a black frame, which must not hold off the events
+                return
+            self._starter.start_detected(self._detector.at_apexes(grey, corners), frame.t_us, frame)
+        self._put_off_events(frame.t_us + self._delay_us + _NEXT_FRAME_WAIT_US)
+        self._is_on = self._settings.frames != "first"
 
-    def detect_in_events(self, total: int) -> tuple[Array, int]:
-        """Return (n, 2) new corners in the latest events, and the time at which they were there."""
-        ring = self._stepper.ring
-        now_us = self._cohort.now_us
-        self._schedule_event_detection(now_us + _INTERVAL_US)
-        already_read = RingView(ring.ring, self._cohort.read)
-        first, last = serials_between(already_read, now_us - _SPAN_US, now_us)
-        first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * np.prod(ring.size)))
+    def detect_in_events(self, total: int) -> None:
+        """Detect in the latest events, up to `total` tracks."""
+        ring = self._backfill.stepper.ring
+        main = self._backfill.main
+        self._put_off_events(main.now_us + _INTERVAL_US)
+        already_read = RingView(ring.ring, main.read)
+        first, last = serials_between(already_read, main.now_us - _SPAN_US, main.now_us)
+        first = max(first, last - round(_SPAN_EVENTS_PER_PIXEL * math.prod(ring.size)))
         count = round(_DETECTION_FRACTION * (last - first))
-        if len(self._cohort.slots) >= total or count == 0:
-            return _NO_CORNERS, now_us
-        events = ring.take(first, first + count)
-        t_us = int(events["t_us"][count // 2])
-        taken_xy = self._stepper.table.positions_at(self._cohort.slots, t_us)
-        strength = event_corner_strength(events, ring.size)
-        return self._detector.select(strength, taken_xy, total), t_us
+        if count == 0:
+            return
+        middle = first + count // 2
+        t_us = int(ring.take(middle, middle + 1)["t_us"][0])
+        turnover = Turnover(self._backfill, t_us, total)
+        if turnover.has_room and self._backfill.can_start_at(t_us):
+            strength = event_corner_strength(ring.take(first, first + count), ring.size)
+            corners = turnover.take_corners(self._detector, strength)
+            self._starter.start_detected(corners, t_us, None)
 
-    def _schedule_event_detection(self, due_us: int) -> None:
-        if self._frame_due_us != NEVER_US:  # or detection is off
-            self.events_due_us = due_us - 1  # so that the tick which ends then does it
+    def _put_off_events(self, until_us: int) -> None:
+        self._events_due_us = max(self._events_due_us, until_us)

@@ -1,31 +1,31 @@
-"""Start chosen and detected tracks, from frames or from events alone."""
+"""Start the points that users choose: in a frame if one shows them, and else from events."""
 
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
+import cv2
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import ROW, Array, Frame
-from gostop_ros.settings import MAX_TRACKS, TrackingSettings
-from gostop_ros.tracking.backfill import Backfill
+from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.event_ring import LONG_AGO_US, NEVER_US
-from gostop_ros.tracking.frames.corrector import FrameCorrector
-from gostop_ros.tracking.frames.relocalizer import FrameRelocalizer
+from gostop_ros.tracking.event_sums import activity
 from gostop_ros.tracking.frames.store import (
     MEMORY_US,
     STAMP_TOLERANCE_US,
     FrameStore,
     exposure_covers,
 )
-from gostop_ros.tracking.seeding.corners import is_trackable, patch_counts
-from gostop_ros.tracking.seeding.scheduler import DetectionScheduler
+from gostop_ros.tracking.seeding.corners import is_trackable
+from gostop_ros.tracking.seeding.starter import Starter
 from gostop_ros.tracking.tick import Cohort
 from gostop_ros.tracking.track_table import never_started
-from gostop_ros.tracking.trackers import FrameReader
-from gostop_ros.tracking.tracks import Loss, State, make_rows, positions
+from gostop_ros.tracking.tracks import Loss, State, positions
+from gostop_ros.tracking.windows import PATCH_PX
 
 _FRAME_WAIT_US = 500_000  # the furthest that a chosen point may be from its frame
 _LOOK_INTERVAL_US = 10_000  # between looks at whether a waiting point has moved
@@ -51,42 +51,36 @@ def _as_rows(seeds: Iterable[Seed]) -> Array:
 
 
 class Seeder:
-    """Adds chosen and detected tracks to the main cohort, and keeps it within `max_tracks`."""
+    """Holds chosen points until they can start, and keeps the tracks within `max_tracks`."""
 
     def __init__(
-        self, backfill: Backfill, settings: TrackingSettings, on_refusal: RefusalSink | None
+        self,
+        starter: Starter,
+        frames: FrameStore,
+        settings: TrackingSettings,
+        on_refusal: RefusalSink | None,
     ) -> None:
-        self.settings = settings
-        self.detection_limit = MAX_TRACKS  # detection stops at this many tracks, or `max_tracks`
-        self.frames = FrameStore(round(settings.frame_delay_ms * 1000))
-        self._backfill = backfill
-        self._stepper = backfill.stepper
-        self._cohort = backfill.main
+        self.max_tracks = settings.max_tracks
+        self._frames = frames
+        self._starter = starter
+        self._backfill = starter.backfill
+        self._stepper = starter.backfill.stepper
+        self._cohort = starter.backfill.main
         self._on_refusal = on_refusal
-        self._scheduler = DetectionScheduler(self._stepper, self._cohort, settings)
-        self._relocalizer = FrameRelocalizer(backfill) if settings.frames == "all" else None
-        self._corrector = None
-        if settings.frames == "all" and isinstance(self._stepper.tracker, FrameReader):
-            self._corrector = FrameCorrector(self._stepper, self._cohort, self._stepper.tracker)
         self._waiting: list[Seed] = []  # in time order
+        self._on_trial: list[Seed] = []  # their places in an earlier frame are being found
         self._next_look_us = LONG_AGO_US  # at the points that wait for a frame
-        self._next_id = 0
 
     @property
     def next_due_us(self) -> int:
-        """When `start_due` next has work: a frame, a chosen point or a detection."""
-        seed_due_us = self._due_us(self._waiting[0]) if self._waiting else NEVER_US
-        return min(self.frames.next_due_us, seed_due_us, self._scheduler.events_due_us)
-
-    def note_stream_start(self, t_us: int) -> None:
-        """Note that the stream has begun by this time. Only the first call counts."""
-        self._scheduler.note_stream_start(t_us)
+        """When `start_due` next has work."""
+        return self._due_us(self._waiting[0]) if self._waiting else NEVER_US
 
     def add_point(self, x: float, y: float, t_us: int, track_id: int | None = None) -> int:
         """Queue the point that is at (x, y) at `t_us`, which may be yet to come; return its id."""
         self._check_inside(x, y)
-        seed = Seed(self._next_id if track_id is None else track_id, t_us, x, y)
-        self._next_id = max(self._next_id, seed.id + 1)
+        seed = Seed(self._starter.next_id if track_id is None else track_id, t_us, x, y)
+        self._starter.next_id = max(self._starter.next_id, seed.id + 1)
         self._waiting.append(seed)
         self._waiting.sort(key=lambda seed: seed.t_us)
         return seed.id
@@ -101,63 +95,40 @@ class Seeder:
         self._check_room(len(self._waiting) + 1)
         now_us = self._cohort.now_us
         if t_us is None:
-            newest = self.frames.newest
+            newest = self._frames.newest
             has_recent_frame = self._frame_for(now_us, waiting_too=True) is not None
             t_us = newest.t_us if newest and has_recent_frame else now_us
         if not -MEMORY_US <= t_us - now_us <= _FRAME_WAIT_US:
             raise GostopError(f"its image is not one of the last {MEMORY_US / 1e6:g} s")
         frame = self._frame_for(t_us, waiting_too=True)
-        self._check_events_since(frame.t_us if frame else t_us)
+        self._check_events_since(t_us)
         if frame and not is_trackable(frame.grey(), x, y):
             raise GostopError(_NO_TEXTURE)
         return self.add_point(x, y, t_us)
 
     def cancel(self, loss: Loss, track_id: int | None = None) -> bool:
         """End one waiting point, or all of them; return whether there was any."""
-        cancelled = [seed for seed in self._waiting if track_id in (None, seed.id)]
+        cancelled = [seed for seed in self._on_trial + self._waiting if track_id in (None, seed.id)]
         self._waiting = [seed for seed in self._waiting if seed not in cancelled]
+        self._on_trial = [seed for seed in self._on_trial if seed not in cancelled]
         self._report_lost(cancelled, loss)
         return bool(cancelled)
 
-    def make_room(self, count: int) -> None:
-        """End tracks until `count` more fit: detected before chosen, and the youngest first."""
-        slots = self._cohort.slots
-        is_detected = ~self._stepper.table.tracks["chosen"][slots]
-        best_first = slots[np.argsort(is_detected, kind="stable")]
-        self._stepper.end(
-            self._cohort, best_first[self.settings.max_tracks - count :], Loss.REMOVED
-        )
+    def start_due(self, due_us: int) -> None:
+        """Start the points that are due by a time."""
+        if self.next_due_us <= due_us:
+            self._start_waiting(self._take_due(due_us))
 
-    def start_due(self, due_us: int, until_us: int) -> None:
-        """Start what is due by `due_us`, and run it up to `until_us`, where the main cohort is."""
-        frames = self.frames.take_due(due_us)
-        total = min(self.settings.max_tracks, self.detection_limit)
-        self._start_waiting(self._take_due(due_us), until_us)
-        if self.settings.frames != "none":
-            for frame in frames:
-                if self._corrector:
-                    self._corrector.correct(frame)
-                if self._relocalizer:
-                    self._relocalizer.check_tracks(frame)
-                if self._backfill.can_start_at(frame.t_us):
-                    corners = self._scheduler.detect_in_frame(frame, total)
-                    self._start_detected(corners, frame.t_us, frame, until_us)
-        if self._scheduler.events_due_us <= due_us:
-            corners, t_us = self._scheduler.detect_in_events(total)
-            if self._backfill.can_start_at(t_us):
-                self._start_detected(corners, t_us, None, until_us)
-
-    def start_remaining(self, end_us: int) -> None:
+    def start_remaining(self) -> None:
         """Start all waiting points, because the stream has ended and no more frames will come."""
-        self.frames.take_due(end_us + self.frames.delay_us)
-        self._start_waiting(self._waiting, end_us)
+        self._start_waiting(self._waiting)
         self._waiting = []
 
     def _due_us(self, seed: Seed) -> int:
         """Return when to look next at whether a chosen point can start."""
-        if self.settings.frames == "none" or self.frames.has_reached(seed.t_us):
+        if not self._frames.is_used or self._frames.has_reached(seed.t_us):
             return seed.t_us
-        return max(seed.t_us + self.frames.delay_us + STAMP_TOLERANCE_US, self._next_look_us)
+        return max(seed.t_us + self._frames.delay_us + STAMP_TOLERANCE_US, self._next_look_us)
 
     def _take_due(self, due_us: int) -> list[Seed]:
         """Take the points that are due off the queue, but for those that a frame may yet serve."""
@@ -167,7 +138,7 @@ class Seeder:
         staying: list[Seed] = []
         for _, group in itertools.groupby(due, lambda seed: seed.t_us):
             seeds = list(group)
-            waits = self._can_wait(seeds, due_us - self.frames.delay_us)
+            waits = self._can_wait(seeds, due_us - self._frames.delay_us)
             staying += itertools.compress(seeds, waits)
             starting += itertools.compress(seeds, ~waits)
         if staying:
@@ -179,96 +150,103 @@ class Seeder:
         """Return a mask of the points of one time that a later frame would still show in place."""
         t_us = seeds[0].t_us
         if (
-            self.settings.frames == "none"
-            or self.frames.has_reached(t_us)
+            not self._frames.is_used
+            or self._frames.has_reached(t_us)
             or self._frame_for(t_us)
             or next_frame_us - t_us >= _FRAME_WAIT_US
-            or not self._scheduler.frames_may_come(t_us)
+            or not self._frames.may_come(t_us)
         ):
             return np.zeros(len(seeds), bool)
         return self._stayed_still(positions(_as_rows(seeds)), t_us, next_frame_us)
 
-    def _start_waiting(self, due: list[Seed], until_us: int) -> None:
-        for _, seeds in itertools.groupby(due, lambda seed: seed.t_us):
-            self._start_chosen(list(seeds), until_us)
+    def _start_waiting(self, due: list[Seed]) -> None:
+        for _, group in itertools.groupby(due, lambda seed: seed.t_us):
+            seeds = list(group)
+            self._cohort.emit(_as_rows(seeds))
+            self._start_chosen(seeds)
 
-    def _start_chosen(self, seeds: list[Seed], until_us: int) -> None:
+    def _start_chosen(self, seeds: list[Seed]) -> None:
         """Start chosen points of one time, or refuse them."""
         t_us = seeds[0].t_us
-        self._cohort.emit(_as_rows(seeds))
         frame = self._frame_for(t_us)
+        if frame:
+            grey = frame.grey()
+            blank = [seed for seed in seeds if not is_trackable(grey, seed.x, seed.y)]
+            self._refuse(blank, _NO_TEXTURE)
+            seeds = [seed for seed in seeds if seed not in blank]
+        if not (seeds and self._admit(seeds)):
+            return
+        rows = _as_rows(seeds)
+        if frame is None:
+            self._starter.start_chosen(rows, None)
+        elif exposure_covers(frame, t_us):
+            self._start_in_frame(rows, rows, frame)
+        elif frame.t_us > t_us:
+            is_still = self._stayed_still(positions(rows), t_us, frame.t_us)
+            self._start_in_frame(rows, rows[is_still], frame)
+        else:
+            # Track the same pixels from the frame to the points' time, to undo that motion.
+            rows["t_us"] = frame.t_us
+            self._on_trial += seeds
+            slots = self._backfill.free_slots(len(rows))
+            after_trial = partial(self._start_after_trial, seeds, frame)
+            self._backfill.start(slots, rows, frame, False, after_trial, end_us=t_us)
+
+    def _admit(self, seeds: list[Seed]) -> bool:
+        """Free slots for points of one time, or refuse them. Return whether they can start."""
         try:
-            self._check_events_since(frame.t_us if frame else t_us)
+            self._check_events_since(seeds[0].t_us)
             self._check_room(len(seeds))
         except GostopError as reason:
             self._refuse(seeds, str(reason))
-            return
-        if frame:
-            blank = [seed for seed in seeds if not is_trackable(frame.grey(), seed.x, seed.y)]
-            self._refuse(blank, _NO_TEXTURE)
-            seeds = [seed for seed in seeds if seed not in blank]
-        self.make_room(len(seeds))
-        rows = _as_rows(seeds)
-        in_frame = self._transfer_to_frame(rows, frame) if frame and seeds else rows[:0]
-        from_events = rows[~np.isin(rows["id"], in_frame["id"])]
-        for some, source in ((in_frame, frame), (from_events, None)):
-            if len(some):
-                cohort = self._start(some, source, until_us, chosen=True)
-                self._backfill.merge(cohort, seeded_us=t_us)
+            return False
+        self._backfill.keep_best(self.max_tracks - len(seeds))
+        return True
 
-    def _transfer_to_frame(self, seeds: Array, frame: Frame) -> Array:
-        """Return where `ROW`s of one time are in a frame, for those of which that is known."""
-        t_us = int(seeds["t_us"][0])
-        rows = seeds.copy()
-        rows["t_us"] = frame.t_us
-        if exposure_covers(frame, t_us):
-            return rows
-        if frame.t_us < t_us:
-            # Track the same pixels from the frame to the points' time, and undo that motion.
-            trial = self._backfill.start(rows, frame, t_us, chosen=False)
-            self._stepper.stop_all(trial, t_us)
-            tracks = self._stepper.table.tracks[self._backfill.free_slots(len(rows))]
-            self._stepper.end(trial, trial.slots, Loss.REMOVED)
-            known = tracks["state"] == State.TRACKING
-            for axis in "xy":
-                rows[axis] -= tracks[axis] - rows[axis]
-        else:
-            known = self._stayed_still(positions(rows), t_us, frame.t_us)
-        return np.asarray(rows[known])
+    def _start_after_trial(self, seeds: list[Seed], frame: Frame, trial: Cohort) -> None:
+        t_us = seeds[0].t_us
+        self._stepper.stop_all(trial, t_us)
+        tracks = self._stepper.table.tracks.take(trial.slots)
+        self._stepper.end(trial, trial.slots, Loss.REMOVED)
+        seeds = [seed for seed in seeds if seed in self._on_trial]
+        self._on_trial = [seed for seed in self._on_trial if seed not in seeds]
+        if not (seeds and self._admit(seeds)):
+            return
+        rows = _as_rows(seeds)
+        tracks = tracks[(tracks["state"] == State.TRACKING) & self._can_start_in(frame)]
+        _, known, tried = np.intersect1d(rows["id"], tracks["id"], return_indices=True)
+        in_frame = rows[known]
+        for axis in "xy":
+            in_frame[axis] -= tracks[axis][tried] - in_frame[axis]
+        self._start_in_frame(rows, in_frame, frame)
+
+    def _start_in_frame(self, rows: Array, in_frame: Array, frame: Frame) -> None:
+        """Start `ROW`s in a frame if `in_frame` has their places there, and else from events."""
+        from_events = rows[~np.isin(rows["id"], in_frame["id"])]
+        if len(in_frame):
+            in_frame["t_us"] = frame.t_us
+            self._starter.start_chosen(in_frame, frame)
+        if len(from_events):
+            self._starter.start_chosen(from_events, None)
 
     def _stayed_still(self, points_xy: Array, start_us: int, end_us: int) -> Array:
         """Return a mask of the points whose patches had next to no events in a span of time."""
-        events = self._stepper.ring.between(start_us, end_us, self._cohort.read)
-        return patch_counts(events, points_xy, self._stepper.size) < _STILL_PATCH_EVENTS
-
-    def _start_detected(
-        self, corners: Array, t_us: int, frame: Frame | None, until_us: int
-    ) -> None:
-        if len(corners) == 0:
-            return
-        rows = make_rows(self._next_id + np.arange(len(corners)), t_us, corners)
-        self._next_id += len(rows)
-        cohort = self._start(rows, frame, until_us, chosen=False)
-        # A corner that fails while it catches up is dropped, and never reported.
-        tracks = self._stepper.table.tracks[cohort.slots]
-        failed = tracks["state"] != State.TRACKING
-        self._stepper.end(cohort, cohort.slots[failed], Loss.POOR_FIT)
-        self._cohort.emit(rows[np.isin(rows["id"], tracks["id"][~failed])])
-        self._backfill.merge(cohort, seeded_us=t_us)
-
-    def _start(self, rows: Array, frame: Frame | None, until_us: int, chosen: bool) -> Cohort:
-        if self._relocalizer and frame is not None:
-            self._relocalizer.add_references(
-                self._backfill.free_slots(len(rows)), rows, frame.grey()
-            )
-        return self._backfill.start(rows, frame, until_us, chosen)
+        counts = activity(self._stepper.ring, self._cohort.read, start_us, end_us, cell_px=1)
+        sums = cv2.boxFilter(
+            counts, -1, (PATCH_PX, PATCH_PX), normalize=False, borderType=cv2.BORDER_CONSTANT
+        )
+        last_pixel = np.array(self._stepper.size) - 1
+        xs, ys = np.clip(np.rint(points_xy), 0, last_pixel).astype(int).T
+        return np.asarray(sums[ys, xs] < _STILL_PATCH_EVENTS)
 
     def _frame_for(self, t_us: int, waiting_too: bool = False) -> Frame | None:
         """Return the frame in which to start a point of this time, if one is near enough."""
-        if self.settings.frames == "none":
-            return None
-        frame = self.frames.frame_for(t_us, waiting_too)
-        return frame if frame and abs(frame.t_us - t_us) <= _FRAME_WAIT_US else None
+        frame = self._frames.frame_for(t_us, waiting_too)
+        is_near = frame and abs(frame.t_us - t_us) <= _FRAME_WAIT_US
+        return frame if frame and is_near and self._can_start_in(frame) else None
+
+    def _can_start_in(self, frame: Frame) -> bool:
+        return self._frames.is_used and self._backfill.can_start_at(frame.t_us)
 
     def _check_events_since(self, t_us: int) -> None:
         if not self._backfill.can_start_at(t_us):
@@ -280,9 +258,10 @@ class Seeder:
             raise GostopError(f"({x:g}, {y:g}) is outside the {width} x {height} image")
 
     def _check_room(self, count: int) -> None:
-        chosen = self._stepper.table.tracks["chosen"][self._cohort.slots].sum()
-        if chosen + count > self.settings.max_tracks:
-            raise GostopError(f"chosen points would exceed max_tracks, {self.settings.max_tracks}")
+        chosen = self._stepper.table.tracks["chosen"][self._backfill.all_slots()].sum()
+        chosen += len(self._on_trial)
+        if chosen + count > self.max_tracks:
+            raise GostopError(f"chosen points would exceed max_tracks, {self.max_tracks}")
 
     def _refuse(self, seeds: list[Seed], reason: str) -> None:
         self._report_lost(seeds, Loss.NOT_STARTED)

@@ -16,7 +16,8 @@ def pan():
     return Clip.of("pan", 5, 1.6)
 
 
-def test_frames_sharpen_resting_tracks(pan):
+@pytest.mark.parametrize("tracker", ["patchnet", "align"])
+def test_frames_sharpen_resting_tracks(pan, tracker):
     def resting_error_px(run):
         reports = run.reports_with_truth()
         resting = [
@@ -25,7 +26,7 @@ def test_frames_sharpen_resting_tracks(pan):
         ]
         return np.median(reports["error_px"][resting])
 
-    first, every = (Run.seeded(pan, frames=frames) for frames in ("first", "all"))
+    first, every = (Run.seeded(pan, frames=frames, tracker=tracker) for frames in ("first", "all"))
     assert resting_error_px(every) < 0.7 * resting_error_px(first)
     assert every.finished().scores().efa >= first.finished().scores().efa - 0.003
 
@@ -50,9 +51,10 @@ def test_bad_frames_harm_no_track(pan, degradation):
         for frame in pan.frames[1:]
     ]
     degraded = Run.seeded(dataclasses.replace(pan, frames=[pan.frames[0], *later])).finished()
-    first = Run.seeded(pan, frames="first").finished()
-    assert degraded.scores().efa >= first.scores().efa - 0.003
-    assert degraded.scores().median_error_px <= first.scores().median_error_px + 0.02
+    # Frames that contradict the events discredit the first frame too.
+    without = Run.seeded(pan, frames="none" if degraded.engine.frame_fault else "first").finished()
+    assert degraded.scores().efa >= without.scores().efa - 0.003
+    assert degraded.scores().median_error_px <= without.scores().median_error_px + 0.02
 
 
 @pytest.mark.slow
@@ -85,7 +87,7 @@ def test_chosen_points_are_followed_from_events_alone(pan, tracker):
     frames_off = Run.seeded(pan, frames="none", tracker=tracker).finished()
     frameless = Run.seeded(dataclasses.replace(pan, frames=[]), tracker=tracker).finished()
     assert frames_off.scores().efa > 0.88
-    assert frameless.scores().live3 > 0.6  # it waits half a second for a frame
+    assert frameless.scores().live3 > frames_off.scores().live3 - 0.1
 
 
 @pytest.mark.parametrize("black_frames", [False, True])
@@ -94,13 +96,13 @@ def test_features_are_detected_in_events_when_no_frame_shows_any(pan, black_fram
     run = Run(dataclasses.replace(pan, frames=black if black_frames else []), max_tracks=16).to(
         900_000
     )
-    before = {t["id"]: positions(t[None])[0] for t in run.engine.report() if t["state"] == 0}
+    before = run.engine.report()
     tracks = run.to(1_500_000).engine.report()
-    errors_px = [
-        np.hypot(*(pan.scene.follow(before[t["id"]], 1800)[0][1200] - (t["x"], t["y"])))
-        for t in tracks[tracks["state"] == State.TRACKING]
-        if t["id"] in before
-    ]
+    before = before[before["state"] == State.TRACKING]
+    tracks = tracks[tracks["state"] == State.TRACKING]
+    _, earlier, later = np.intersect1d(before["id"], tracks["id"], return_indices=True)
+    true_xy = pan.scene.truth(positions(before[earlier]), 1800).xy[:, 1200]
+    errors_px = np.hypot(*(true_xy - positions(tracks[later])).T)
     assert len(errors_px) >= 8
     assert np.median(errors_px) < 1
 

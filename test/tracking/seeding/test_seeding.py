@@ -43,6 +43,17 @@ def test_detection_can_be_off_or_held_to_a_region_or_a_mask(clip, tmp_path):
     assert seeds_of(Run(clip, detect_mask=str(tmp_path / "mask.png")).finished())["y"].min() >= 75
 
 
+def test_a_detected_corner_lies_where_its_edges_meet(clip):
+    image = np.full((150, 200), 200, np.uint8)
+    image[50:100, 70:130] = 30
+    frames = [Frame(cv2.GaussianBlur(image, (3, 3), 0), 2500)]
+    run = Run(dataclasses.replace(clip, events=clip.events[:0], frames=frames)).to(100_000)
+    apexes = [(x, y) for x in (69.5, 129.5) for y in (49.5, 99.5)]
+    distances_px = np.linalg.norm(positions(seeds_of(run))[:, None] - apexes, axis=2)
+    assert len(distances_px) == 4
+    assert distances_px.min(axis=0).max() < 1
+
+
 def test_a_noisy_blank_wall_has_nothing_to_track(clip):
     wall = np.random.default_rng(0).normal(60, 2, (150, 200)).astype(np.uint8)
     run = Run(dataclasses.replace(clip, frames=[Frame(wall, 2500)])).to(100_000)
@@ -56,18 +67,18 @@ def test_a_point_chosen_in_the_past_catches_up(clip, chosen_at_us):
     run = Run(clip, detect=False).to(600_000)
     for x, y in clip.true_xy(chosen_at_us).tolist():
         run.engine.add_point_now(x, y, chosen_at_us)
-    tracks = run.to(602_000).engine.report()
-    assert np.median(np.hypot(*(clip.true_xy(602_000) - clip.true_xy(chosen_at_us)).T)) > 5
+    tracks = run.to(790_000).engine.report()
+    assert np.median(np.hypot(*(clip.true_xy(600_000) - clip.true_xy(chosen_at_us)).T)) > 5
     assert (tracks["state"] == State.TRACKING).all()
-    assert np.hypot(*(positions(tracks) - clip.true_xy(602_000)).T).max() < 2
-    assert set(run.rows["t_us"].tolist()) <= {chosen_at_us, 601_000, 602_000}
+    assert np.hypot(*(positions(tracks) - clip.true_xy(790_000)[tracks["id"]]).T).max() < 2
+    assert set(run.rows["t_us"][run.rows["t_us"] <= 600_000].tolist()) == {chosen_at_us}
 
 
 @pytest.mark.parametrize("first_frame", [8, 100], ids=["a late frame", "no frame"])
 def test_a_moving_point_with_no_frame_starts_from_events_without_waiting(clip, first_frame):
     run = Run(dataclasses.replace(clip, frames=clip.frames[first_frame:]), detect=False)
     run.engine.add_point(*clip.true_xy(150_000)[0].tolist(), 150_000)
-    assert 210_000 < run.to(260_000).rows["t_us"][-1]
+    assert run.to(260_000).rows["t_us"][-1] > 210_000
     tracks = run.to(500_000).engine.report()
     assert not run.refusals
     assert np.hypot(*(positions(tracks)[0] - clip.true_xy(500_000)[0])) < 3
