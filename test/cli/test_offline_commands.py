@@ -57,7 +57,7 @@ def test_track_shows_progress_on_a_terminal(recording, tmp_path):
     assert b"Tracking" in os.read(screen, 4096)
 
 
-@pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
+@pytest.mark.parametrize("tracker", ["patchnet", "align", "blinktrack-compact"])
 def test_tracking_needs_neither_torch_nor_ros(recording, tmp_path, tracker):
     blocked = "import sys; sys.modules.update(torch=None, tensorrt_rtx=None, rclpy=None, onnx=None)"
     program = f"{blocked}; from gostop_ros.cli.main import main; main()"

@@ -26,7 +26,7 @@ def test_engines_that_share_a_tracker_and_always_stop_track_as_the_fixed_gate_do
             engine.apply_stops(np.ones(len(asked), bool))
         start_us = end_us
 
-    expected = Run.seeded(clip, **SETTINGS).to(300_000).engine.living_tracks()
+    expected = Run.seeded(clip, **SETTINGS).to(300_000).engine.report()
     assert expected["stops"].sum() > 100
     for engine in engines:
         tracks = engine.started_tracks()

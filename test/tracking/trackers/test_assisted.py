@@ -27,7 +27,7 @@ class Drifter:
         self._xy[slots] = xy
 
     def step(self, slots, windows, ring, now_us):
-        self._xy[slots] += (0.5, 0)
+        self._xy[slots] += (1, 0)
         estimates = at_rest(self._xy[slots])
         estimates["sigma_px"] = 1
         estimates["covariance"] = np.eye(2)
@@ -41,7 +41,7 @@ class Drifter:
 def test_tracking_does_not_rest_on_a_checked_networks_word(clip, is_checked):
     patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), OnnxRuntime())
     tracker = AssistedTracker(Drifter(), patchnet, is_checked)
-    components = Components(FixedGate.by_time(5), tracker, OnnxRuntime())
+    components = Components(FixedGate.by_time(12), tracker, OnnxRuntime())
     reports = Run.seeded(clip, components=components).reports_with_truth()
     errors_px = reports["error_px"][reports["state"] == State.TRACKING]
     assert len(errors_px) > 0.5 * len(reports)

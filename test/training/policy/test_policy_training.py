@@ -31,6 +31,7 @@ SMALL = PolicyConfig(
     batch_size=256,
     rollouts_per_validation=6,
 )
+ALIGN = TrackingSettings(tracker="align")  # the quickest to train for
 PAPER = dataclasses.replace(read_config("paper", {}), ticks=38, tracks_per_scene=2)
 
 
@@ -57,8 +58,9 @@ def run_episode(env, action):
 
 @pytest.mark.slow
 def test_always_stopping_is_more_accurate_than_never_stopping(episodes):
-    go = run_episode(make_env(episodes, SMALL), lambda _: 0)
-    stop = run_episode(make_env(episodes, SMALL), lambda _: 1)
+    config = dataclasses.replace(SMALL, referee=False)  # which would stop tracks by itself
+    go = run_episode(make_env(episodes, config, tracker="align"), lambda _: 0)
+    stop = run_episode(make_env(episodes, config, tracker="align"), lambda _: 1)
     assert (stop["stopped"] & stop["scored"] == stop["asked"])[:-1].all()
     assert (stop["reward"] <= 0).all()
     assert stop["error_px"].clip(max=4).mean() < go["error_px"].clip(max=4).mean() / 2
@@ -127,15 +129,16 @@ def test_the_exported_policy_is_the_trained_one_and_tracks(episodes, config, tmp
     assert exported == pytest.approx(imported.detach().numpy(), abs=1e-6)
     engine = Run.seeded(clip, policy=str(path)).to(200_000).engine
     assert engine.counters.decisions > 100
-    assert "trained for deep-ev and not align" in engine.gate_description
+    assert "trained for deep-ev and not patchnet" in engine.gate_description
 
 
 @pytest.mark.slow
 def test_the_return_rises_and_a_killed_run_resumes_to_the_same_policy(episodes, tmp_path, clip):
     results = []
-    train_policy(tmp_path / "whole.onnx", TrackingSettings(), SMALL, episodes, results.append)
+    train_policy(tmp_path / "whole.onnx", ALIGN, SMALL, episodes, results.append)
     assert max(r.episode_return for r in results[1:]) > 0.9 * results[0].episode_return
-    assert Run.seeded(clip, policy=str(tmp_path / "whole.onnx")).finished().scores().efa > 0.9
+    run = Run.seeded(clip, tracker="align", policy=str(tmp_path / "whole.onnx"))
+    assert run.finished().scores().efa > 0.9
 
     def kill(result):
         if result.rollout == SMALL.rollouts:
@@ -144,15 +147,11 @@ def test_the_return_rises_and_a_killed_run_resumes_to_the_same_policy(episodes, 
     output = tmp_path / "interrupted.onnx"
     resumed = []
     with pytest.raises(KeyboardInterrupt):
-        train_policy(
-            output, TrackingSettings(), SMALL, episodes, kill, Checkpoint(output, {"seed": 0})
-        )
+        train_policy(output, ALIGN, SMALL, episodes, kill, Checkpoint(output, {"seed": 0}))
     assert PolicyFile(output).tracker == "align"
     with pytest.raises(GostopError, match="another seed"):
         Checkpoint(output, {"seed": 1})
-    train_policy(
-        output, TrackingSettings(), SMALL, episodes, resumed.append, Checkpoint(output, {"seed": 0})
-    )
+    train_policy(output, ALIGN, SMALL, episodes, resumed.append, Checkpoint(output, {"seed": 0}))
     assert resumed == results[1:]
     assert output.read_bytes() == (tmp_path / "whole.onnx").read_bytes()
 
