@@ -1,5 +1,6 @@
 """A camera's intrinsic calibration: using it, reading it and saving it."""
 
+import functools
 import logging
 import math
 import os
@@ -22,6 +23,10 @@ logger = logging.getLogger(__name__)
 
 _COEFFICIENT_COUNTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
 _UNDISTORT_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+_PLACEHOLDER_REASON = (
+    "the calibration is the one that dv-ros2 makes up for an uncalibrated camera: a focal length"
+    " equal to the width, the exact centre, and no distortion. Calibrate the camera"
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,13 @@ class Calibration:
         fy = self.k[4]
         if not all_finite or fx <= 0 or fy <= 0:
             raise GostopError("a calibration needs finite numbers and focal lengths above 0")
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether this is what dv-ros2 publishes and saves for a camera with no calibration."""
+        width, height = self.size
+        made_up_k = (width, 0, width / 2, 0, width, height / 2, 0, 0, 1)
+        return self.k == made_up_k and not any(self.d)
 
     def check_fits(self, size: tuple[int, int]) -> None:
         """Raise `GostopError` if the calibration was made for another sensor size."""
@@ -101,7 +113,16 @@ def from_camera_info(message: Any) -> Calibration | None:
     if k[0] == 0:
         return None
     model = message.distortion_model or "plumb_bob"
-    return Calibration((message.width, message.height), model, k, d, r, p)
+    calibration = Calibration((message.width, message.height), model, k, d, r, p)
+    if calibration.is_placeholder:
+        _warn_of_placeholder()
+        return None
+    return calibration
+
+
+@functools.cache  # once, because camera_info comes with every frame
+def _warn_of_placeholder() -> None:
+    logger.warning(f"camera_info is ignored, because {_PLACEHOLDER_REASON}")
 
 
 def split_camera(path: Path) -> tuple[Path, str]:
@@ -126,7 +147,7 @@ def read_calibration(
         sensor_names: Names and topics by which the sensor is known.
 
     Raises:
-        GostopError: The file is malformed, or has no camera of the sensor's size.
+        GostopError: The file is malformed, or has no real calibration of the sensor's size.
     """
     path, wanted = split_camera(path)
     try:
@@ -134,6 +155,8 @@ def read_calibration(
         chosen, *alternatives = _best_matches(cameras, wanted, size, sensor_names)
         calibration = Calibration(**chosen.fields)
         calibration.check_fits(size)
+        if calibration.is_placeholder:
+            raise GostopError(_PLACEHOLDER_REASON)
     except GostopError as error:
         raise GostopError(f"{path}: {error}") from None
     if alternatives:

@@ -1,3 +1,6 @@
+import dataclasses
+from types import SimpleNamespace
+
 import cv2
 import dv_processing as dv
 import numpy as np
@@ -7,6 +10,7 @@ from support.commands import outside_data
 from gostop_ros.core.errors import GostopError
 from gostop_ros.streams.calibration.intrinsics import (
     Calibration,
+    from_camera_info,
     read_calibration,
     saved_path,
     write_calibration,
@@ -123,3 +127,18 @@ def test_dvs_xml_and_json(tmp_path, fisheye, model):
         path.write_text(path.read_text()[:200])
         with pytest.raises(GostopError, match="not a calibration of DV's"):
             read_calibration(path, SIZE)
+
+
+def test_the_calibration_that_dv_ros2_makes_up_is_none(tmp_path):
+    made_up = dataclasses.replace(lens(d=(0.0,) * 5), k=(346.0, 0, 173, 0, 346, 130, 0, 0, 1))
+
+    def from_message(calibration):
+        fields = dataclasses.asdict(calibration) | {"distortion_model": calibration.model}
+        return from_camera_info(SimpleNamespace(width=346, height=260, **fields))
+
+    assert from_message(made_up) is None
+    for real in (dataclasses.replace(made_up, d=lens().d), dataclasses.replace(made_up, k=K)):
+        assert from_message(real) == real
+    write_calibration(tmp_path / "lens.yaml", "davis", made_up)
+    with pytest.raises(GostopError, match=r"lens\.yaml.*dv-ros2 makes up"):
+        read_calibration(tmp_path / "lens.yaml", SIZE)
