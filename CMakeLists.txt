@@ -4,16 +4,18 @@ project(gostop)
 find_package(ament_cmake REQUIRED)
 find_package(ament_cmake_python REQUIRED)
 find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/FeatureTracks.msg
+  msg/ServoStatus.msg
   srv/AddFeatures.srv
   srv/NamedGoal.srv
   srv/RemoveFeatures.srv
   srv/Teach.srv
-  DEPENDENCIES builtin_interfaces std_msgs
+  DEPENDENCIES builtin_interfaces geometry_msgs std_msgs
 )
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE
   PATTERN training EXCLUDE)  # a link to the presets, which the module carries

@@ -36,11 +36,13 @@ cmake_minimum_required(VERSION 3.20)
 project({name})
 find_package(ament_cmake REQUIRED)
 find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(std_msgs REQUIRED)
-rosidl_generate_interfaces({name} {files} DEPENDENCIES builtin_interfaces std_msgs)
+rosidl_generate_interfaces({name} {files} DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
 ament_package()
 """
+_TF_DEFINITIONS = {"tf2_msgs/msg/TFMessage": "geometry_msgs/TransformStamped[] transforms\n"}
 
 
 def _run(*command: str | Path) -> None:
@@ -102,7 +104,7 @@ def _build_stand_in(name: str, *messages: str) -> None:
         return
     # Loaded by path, because gostop_ros was not importable when this script started.
     event_types = runpy.run_path(str(PROJECT / "gostop_ros/streams/codecs/event_types.py"))
-    definitions = event_types["DEFINITIONS"]
+    definitions = event_types["DEFINITIONS"] | _TF_DEFINITIONS
     files = {f"msg/{message}.msg": definitions[f"{name}/msg/{message}"] for message in messages}
     files["CMakeLists.txt"] = _CMAKE_LISTS.format(name=name, files=" ".join(files))
     files["package.xml"] = _PACKAGE_XML.format(name=name)
@@ -130,6 +132,7 @@ def set_up_ros() -> None:
         _install_ros_wheels()
     print("Building the messages")
     _build_stand_in("event_camera_msgs", "EventPacket")
+    _build_stand_in("tf2_msgs", "TFMessage")  # PyPI has no tf2
     _build(PROJECT, "gostop", "-DGOSTOP_INSTALL_MODULE=OFF")
     _extend_activate()
 
