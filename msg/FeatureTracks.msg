@@ -18,10 +18,11 @@ uint8[] state
 uint8 NOT_LOST=0
 uint8 LEFT_IMAGE=1
 uint8 POOR_FIT=2       # occluded, or changed beyond recognition
-uint8 REMOVED=3        # by ~/remove_features, to stay within max_tracks, or to shed load
+uint8 REMOVED=3        # by ~/remove_features
 uint8 EVENTS_MISSED=4  # packets were lost, or the camera fell silent
 uint8 NOT_STARTED=5    # a chosen point that could not be placed in a frame
 uint8 RESET=6          # the epoch ended
+uint8 EVICTED=7        # by the tracker, to stay within max_tracks or to shed load
 uint8[] loss_reason
 
 # Raw pixels: x to the right and y down, with whole numbers at pixel centres.

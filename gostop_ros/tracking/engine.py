@@ -178,7 +178,7 @@ class Engine:
         # The sort is stable, so the oldest come first among equals.
         best_first = np.lexsort((tracks["state"] != State.TRACKING, ~tracks["chosen"]))
         kept = most_tracks if chosen_too else max(most_tracks, int(tracks["chosen"].sum()))
-        self._stepper.end(self._cohort, self._cohort.slots[best_first[kept:]], Loss.REMOVED)
+        self._stepper.end(self._cohort, self._cohort.slots[best_first[kept:]], Loss.EVICTED)
 
     def configure(self, settings: TrackingSettings) -> None:
         """Change the gate and `max_tracks`."""

@@ -28,6 +28,7 @@ class Loss(IntEnum):
     EVENTS_MISSED = 4
     NOT_STARTED = 5
     RESET = 6
+    EVICTED = 7
 
 
 TRACK = np.dtype(

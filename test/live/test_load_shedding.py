@@ -47,7 +47,7 @@ def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(
     assert loaded.periods(0, 30, 35) == (Stage.STRETCHED, 4000, 12)
     assert loaded.periods(40) == (Stage.SHEDDING, 4000, 7)
     report = loaded.engine.report()
-    shed = report["id"][report["loss"] == Loss.REMOVED]
+    shed = report["id"][report["loss"] == Loss.EVICTED]
     assert sorted(shed) == sorted((coasting + youngest_first)[:5])
     loaded.run.to(400_000)
     assert len(loaded.engine.living_tracks()) == 7

@@ -73,11 +73,13 @@ def test_lost_points_are_looked_for_but_not_those_that_a_user_removed():
     points = Points()
     points.servo.frame = Frame(np.zeros((260, 346), np.uint8), points.t_us)
     points.servo.teach(points.now)
-    reasons = np.select([IDS == 0, IDS == 1], [Loss.REMOVED, Loss.LEFT_IMAGE])
-    points.observe(state=State.LOST * (IDS < 2), loss_reason=reasons)
-    points.run(0.4, id=IDS + 100 * (IDS < 2))
+    reasons = np.select(
+        [IDS == 0, IDS == 1, IDS == 2], [Loss.REMOVED, Loss.LEFT_IMAGE, Loss.EVICTED]
+    )
+    points.observe(state=State.LOST * (IDS < 3), loss_reason=reasons)
+    points.run(0.4, id=IDS + 100 * (IDS < 3))
     points.servo.frame = Frame(points.servo.frame.image, points.t_us)
-    assert points.servo.next_search().missing.tolist() == [1]
+    assert points.servo.next_search().missing.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -114,7 +114,7 @@ class Seeder:
         is_detected = ~self._stepper.table.tracks["chosen"][slots]
         best_first = slots[np.argsort(is_detected, kind="stable")]
         self._stepper.end(
-            self._cohort, best_first[self.settings.max_tracks - count :], Loss.REMOVED
+            self._cohort, best_first[self.settings.max_tracks - count :], Loss.EVICTED
         )
 
     def start_due(self, due_us: int, until_us: int) -> None:

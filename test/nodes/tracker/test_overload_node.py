@@ -61,7 +61,7 @@ def test_a_tracker_that_falls_behind_sheds_detected_tracks_says_so_and_recovers(
     status = graph.status("tracker: overload", lambda status: values(status)["stage"] == "2")
     assert values(status)["tick ms"] == "4"
     rig.steerable(lambda message: chosen in tracking(message) and len(message.id) < TRACKS)
-    assert FeatureTracks.REMOVED in rig.losses()
+    assert FeatureTracks.EVICTED in rig.losses()
     assert FeatureTracks.EVENTS_MISSED not in rig.losses()
 
     slow.unlink()
