@@ -30,7 +30,7 @@ InputArgument = Annotated[
     Path,
     typer.Argument(
         metavar="INPUT",
-        help="A ROS bag, an AEDAT4, HDF5, NumPy or text file, or a data set's sequence folder.",
+        help="A ROS bag; an AEDAT, Prophesee, HDF5, NumPy or text file; or a sequence's folder.",
     ),
 ]
 Jobs = Annotated[

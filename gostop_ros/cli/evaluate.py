@@ -108,8 +108,8 @@ def evaluate(
     if len({method.name for method in methods}) < len(methods):
         raise GostopError("two methods have the same name: give each --other as NAME=FOLDER")
     input_settings = InputSettings.picked_from(given)
-    results = _evaluate_data_set(truth, methods, input_settings, official, output, jobs)
-    _print_comparison(results, output, as_json)
+    results, skipped = _evaluate_data_set(truth, methods, input_settings, official, output, jobs)
+    _print_comparison(results, skipped, output, as_json)
 
 
 def _split_names(arguments: list[str]) -> list[str]:
@@ -163,8 +163,12 @@ def _evaluate_data_set(
     official: bool,
     output: Path,
     processes: int,
-) -> "Results":
-    """Score each method on each sequence under `folder`, and write the reports to `output`."""
+) -> "tuple[Results, dict[str, str]]":
+    """Score each method on each sequence under `folder`, and write the reports to `output`.
+
+    Returns:
+        The results, and why each sequence that they leave out could not be scored.
+    """
     from gostop_ros.evaluation.comparison import Job, prepare_methods
     from gostop_ros.evaluation.plots import write_plots
     from gostop_ros.evaluation.reports import write_reports
@@ -177,43 +181,57 @@ def _evaluate_data_set(
         for method in methods
         for sequence in sequences
     ]
-    results = _run_jobs(jobs, processes)
-    if not results:
-        raise GostopError(f"no sequence in {folder} has true tracks: is gt_tracks beside it?")
+    results, skipped = _run_jobs(jobs, processes)
     write_reports(output, results)
     write_plots(output, results, methods)
-    return results
+    return results, skipped
 
 
-def _run_jobs(jobs: "list[Job]", processes: int) -> "Results":
-    """Run the jobs under a progress bar, and then log each distinct warning once."""
+def _run_jobs(jobs: "list[Job]", processes: int) -> "tuple[Results, dict[str, str]]":
+    """Run the jobs under a progress bar, and then log each distinct warning once.
+
+    A sequence that fails with one method is left out for all, so that their means are comparable.
+    """
     from gostop_ros.core.parallel import in_parallel
     from gostop_ros.evaluation.comparison import run_job
 
+    scored: list[tuple[Job, Result]] = []
+    skipped: dict[str, str] = {}
+    with progress_bar("Scoring", len(jobs)) as advance:
+        for index, outcome in enumerate(in_parallel(run_job, jobs, processes)):
+            if isinstance(outcome, str):
+                skipped.setdefault(jobs[index].sequence.name, outcome)
+            else:
+                scored.append((jobs[index], outcome))
+            advance(index + 1)
+
     results: dict[str, dict[str, Result]] = {}
     warnings: list[str] = []
-    with progress_bar("Scoring", len(jobs)) as advance:
-        for index, result in enumerate(in_parallel(run_job, jobs, processes)):
-            job = jobs[index]
-            if result:
-                results.setdefault(job.method.name, {})[job.sequence.name] = result
-                warnings += result.warnings
-            else:
-                warnings.append(f"{job.sequence.path} has no true tracks")
-            advance(index + 1)
+    for job, result in scored:
+        if job.sequence.name not in skipped:
+            results.setdefault(job.method.name, {})[job.sequence.name] = result
+            warnings += result.warnings
+    if not results:
+        name, reason = next(iter(skipped.items()))
+        raise GostopError(f"no sequence could be scored; {name}: {reason}")
     warn(dict.fromkeys(warnings))
-    return results
+    warn(f"{name} is left out: {reason}" for name, reason in skipped.items())
+    return results, skipped
 
 
-def _print_comparison(results: "Results", output: Path, as_json: bool) -> None:
+def _print_comparison(
+    results: "Results", skipped: dict[str, str], output: Path, as_json: bool
+) -> None:
     from gostop_ros.evaluation import reports
 
     if as_json:
         summary = reports.summary(results)
         first_method = next(iter(summary.values()))
-        print(json.dumps(first_method | {"methods": summary}))
+        print(json.dumps(first_method | {"methods": summary, "skipped": skipped}))
         return
     for table in (reports.sequence_table(results), reports.method_table(results)):
         print_table(table)
         print()
+    if skipped:
+        print(f"left out of these means: {', '.join(skipped)}")
     print(f"wrote the tracks, results.csv, results.json and plots to {output}")

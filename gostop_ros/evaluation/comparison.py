@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gostop_ros.core.errors import GostopError
+from gostop_ros.core.errors import GostopError, one_line
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.core.records import ROW, Array, joined
 from gostop_ros.evaluation.metrics import Scores, score_by_threshold, split_by_id
@@ -114,8 +114,8 @@ def prepare_methods(
         method.folder.mkdir(exist_ok=True)
 
 
-def run_job(job: Job) -> Result | None:
-    """Make or read a job's tracks, and score them. Return None if there are no true tracks."""
+def run_job(job: Job) -> Result | str:
+    """Make or read a job's tracks, and score them. Return the reason if that cannot be done."""
     name = job.sequence.name
     cpu = None
     stops_per_s = None
@@ -123,17 +123,19 @@ def run_job(job: Job) -> Result | None:
         with _captured_warnings() as records:
             recording, truth = job.sequence.open(job.input_settings)
             if truth is None:
-                return None
+                return "it has no true tracks: is gt_tracks beside it?"
             truth = truth[:, :4]  # hidden samples are scored like the rest
             if job.method.settings:
                 tracks, stats = _track(job, job.method.settings, recording, truth)
+                if not stats.recording_s:
+                    return "all its events have one time"
                 cpu = stats.tracking_cpu_s / stats.recording_s
                 stops_per_s = stats.stops / stats.recording_s
             else:
                 tracks = read_table(job.method.track_file(job.sequence))
         scores, ages = score_by_threshold(truth, tracks, job.official)
-    except GostopError as error:
-        raise GostopError(f"{name}: {error}") from None
+    except (GostopError, OSError) as error:
+        return one_line(error)
     warnings = [f"{name}: {record.getMessage()}" for record in records] + recording.warnings()
     return Result(scores, ages, cpu, stops_per_s, _example(truth, tracks), warnings)
 
@@ -219,9 +221,10 @@ def _official_span_us(recording: Recording) -> tuple[int, int] | None:
     It starts at the first frame, and ends with the last whole window before the last frame.
     Other kinds of recording give None.
     """
-    if not isinstance(recording, SequenceFolder) or not recording.has_frames:
+    span_us = recording.frame_span_us() if isinstance(recording, SequenceFolder) else None
+    if not span_us:
         return None
-    first_us, last_us = recording.frame_span_us()
+    first_us, last_us = span_us
     is_eds = (recording.path / "images_timestamps.txt").is_file()
     window_us = _EDS_WINDOW_US if is_eds else _EC_WINDOW_US
     windows = math.ceil((last_us - first_us) / window_us) - 1

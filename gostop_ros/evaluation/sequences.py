@@ -20,12 +20,16 @@ _RECORDING_SUFFIXES = (
     ".mcap",
     ".db3",
     ".bag",
+    ".aedat",
+    ".raw",
+    ".dat",
     ".h5",
     ".hdf5",
     ".npz",
     ".npy",
     ".csv",
     ".txt",
+    ".zip",
 )
 
 

@@ -14,7 +14,18 @@ from gostop_ros.streams.packets import Packet, in_packets
 from gostop_ros.streams.recording import Recording
 
 _PACKET_PERIOD_US = 1000
-_UNWRITABLE_SUFFIXES = (".db3", ".h5", ".hdf5", ".npy", ".npz", ".txt", ".csv", ".aedat", ".raw")
+_UNWRITABLE_SUFFIXES = (
+    ".db3",
+    ".h5",
+    ".hdf5",
+    ".npy",
+    ".npz",
+    ".txt",
+    ".csv",
+    ".aedat",
+    ".raw",
+    ".dat",
+)
 
 
 def is_folder_output(path: Path) -> bool:

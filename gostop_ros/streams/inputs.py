@@ -3,12 +3,21 @@
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.signatures import AEDAT_MAGIC, HDF5_MAGICS, first_bytes, is_prophesee
 from gostop_ros.settings import InputSettings, parse_size
 from gostop_ros.streams import aedat
-from gostop_ros.streams.bags.files import BAG_MAGICS, bag_files, first_bytes
+from gostop_ros.streams.bags.files import bag_files, bag_magic
 from gostop_ros.streams.calibration.intrinsics import read_calibration
+from gostop_ros.streams.foreign_formats import refuse_foreign_format, refuse_headerless_format
 from gostop_ros.streams.recording import Recording
-from gostop_ros.streams.tables import datasets, hdf5_files, numpy_files, text_files
+from gostop_ros.streams.tables import (
+    datasets,
+    hdf5_files,
+    jaer_files,
+    numpy_files,
+    prophesee_files,
+    text_files,
+)
 from gostop_ros.streams.tables.column_recording import ColumnRecording
 
 _BAG_METADATA = "metadata.yaml"
@@ -18,7 +27,7 @@ def open_recording(path: Path | str, settings: InputSettings | None = None) -> R
     """Open a file or a folder. Its format is detected from its content.
 
     Args:
-        path: A bag, an AEDAT4, HDF5, NumPy or text file, or a data set's sequence folder.
+        path: A bag, an AEDAT, Prophesee, HDF5, NumPy or text file, or a data set's sequence folder.
         settings: The topics to read, and what the recording does not state itself.
 
     Raises:
@@ -86,15 +95,21 @@ def _open_file(path: Path, settings: InputSettings) -> Recording:
     start = first_bytes(path)
     if not start:
         raise GostopError(f"{path} is empty")
-    if start.startswith(BAG_MAGICS):
+    if bag_magic(path):
         return _open_bag(path, [path], settings)
-    if start.startswith(aedat.MAGIC_PREFIX) or path.suffix == aedat.SUFFIX:
+    refuse_foreign_format(path)
+    if start.startswith(jaer_files.MAGIC):
+        columns = jaer_files.open_columns(path, settings)
+    elif start.startswith(AEDAT_MAGIC) or path.suffix == aedat.SUFFIX:
         return aedat.Recording(path, settings.events_topic)
-    if start.startswith(numpy_files.MAGICS):
-        columns = numpy_files.open_columns(path, settings.events_topic)
-    elif start.startswith(hdf5_files.MAGIC):
-        columns = hdf5_files.open_columns(path, settings.events_topic)
+    elif numpy_files.is_numpy(path):
+        columns = numpy_files.open_columns(path, settings)
+    elif start.startswith(HDF5_MAGICS):
+        columns = hdf5_files.open_columns(path, settings)
+    elif is_prophesee(path):
+        columns = prophesee_files.open_columns(path)
     else:
+        refuse_headerless_format(path)
         columns = text_files.open_columns(path)
     return ColumnRecording(path, columns, settings)
 

@@ -22,6 +22,7 @@ from gostop_ros.streams.outliers import (
     split_at_time_steps,
     starts_with_outlier,
     typical_us,
+    without_excursions,
     without_outliers,
 )
 from gostop_ros.streams.read_report import ReadReport
@@ -31,6 +32,12 @@ Item = TypeVar("Item", bound=StreamItem)
 _BETWEEN_CLOCKS_US = 1_000_000  # left between the end of one clock and the start of the next
 _MAX_OVERHANG_US = 10_000_000  # a frame further from any event is on some other clock
 _BATCH_US = 10_000  # long batches are cut to this length
+
+# The silence that a recording may have: some from the start, and more for all that it holds.
+_FREE_SILENCE_US = 10_000_000
+_SILENCE_US_PER_EVENT = 10_000
+_SILENCE_US_PER_OTHER_ITEM = 1_000_000
+_MIN_SKIPPED_US = 100_000
 
 
 def merged(
@@ -69,6 +76,32 @@ def merged(
         if not isinstance(item, EventBatch) and surrounding.are_quiet_at(item.t_us):
             # Only batches move the engine's time on. Without one, frames would pile up.
             yield EventBatch(NO_EVENTS, last_us)
+
+
+def without_long_silences(items: Iterable[StreamItem], report: ReadReport) -> Iterator[StreamItem]:
+    """Mark silences as gaps, once a recording has lasted far longer than its contents warrant.
+
+    Tracking and converting cost time for every millisecond, with or without events, so a few
+    events that span hours would take that long. A camera's noise alone keeps it clear of this.
+    """
+    allowed_us = _FREE_SILENCE_US
+    last_us = None
+    for item in items:
+        elapsed_us = 0 if last_us is None else item.t_us - last_us
+        last_us = item.t_us
+        if not isinstance(item, EventBatch) or not len(item.events):
+            allowed_us += _SILENCE_US_PER_OTHER_ITEM
+            yield item
+            continue
+        allowed_us += _SILENCE_US_PER_EVENT * len(item.events)
+        if item.after_gap:
+            yield item
+        elif elapsed_us > max(allowed_us, _MIN_SKIPPED_US):
+            report.skipped_silences += 1
+            yield dataclasses.replace(item, after_gap=True)
+        else:
+            allowed_us -= elapsed_us
+            yield item
 
 
 def shifted(item: Item, offset_us: int) -> Item:
@@ -131,7 +164,7 @@ def _ordered_events(
     """Yield short batches of ordered events, each with its clock."""
     newest_us: int | None = None
     gap = False
-    for entry in _monitored(split_at_time_steps(batches)):
+    for entry in _monitored(split_at_time_steps(without_excursions(batches, report))):
         batch = entry.item
         if entry.is_outlier:
             report.stray_events += len(batch.events)

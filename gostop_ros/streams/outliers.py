@@ -1,5 +1,7 @@
-"""Find single events, packets and frames whose time or position is wrong."""
+"""Find the events, packets and frames whose time or position is wrong."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -7,10 +9,13 @@ import numpy as np
 from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array, EventBatch, StreamItem, ends_with_event
 from gostop_ros.streams.monitor import RECORDING
+from gostop_ros.streams.read_report import ReadReport
 
 MAX_TIME_US = 1 << 54  # centuries; sums of smaller times cannot overflow
 _MAX_LEAD_US = 1000  # anything further ahead of its successor is an outlier
 _STEP_US = RECORDING.max_step_back_us
+_MAX_EXCURSION_EVENTS = 8192
+_MAX_EXCURSION_BATCHES = 32
 
 
 def typical_us(item: StreamItem) -> int:
@@ -113,3 +118,81 @@ def _count_before_step(events: Array) -> int:
 def _is_far_from_start(events: Array, index: int) -> bool:
     t_us = events[index].t_us
     return bool(abs(t_us - events[0].t_us) > _STEP_US and abs(t_us - events[1].t_us) > _STEP_US)
+
+
+def without_excursions(batches: Iterable[EventBatch], report: ReadReport) -> Iterator[EventBatch]:
+    """Drop short runs of events whose times leave the clock, and then return to it.
+
+    Damage that no checksum catches gives dozens of wrong times in a row. Judged only by their
+    neighbours, two of them would confirm a jump of the clock, and all later events would seem
+    stale. A run of more than one event leaves a gap.
+    """
+    unread = iter(batches)
+    waiting: deque[EventBatch] = deque()
+    last_us = None
+    while (batch := waiting.popleft() if waiting else next(unread, None)) is not None:
+        times_us = batch.events["t_us"]
+        if not len(times_us):
+            yield batch
+            continue
+        index = _next_leap(batch.events, 0, int(times_us[0]) if last_us is None else last_us)
+        while index < len(times_us):
+            last_us = int(times_us[index - 1]) if index else last_us
+            assert last_us is not None
+            count = _count_until_return(_times_ahead(times_us[index:], waiting, unread), last_us)
+            if count:
+                report.stray_events += count
+                waiting.appendleft(EventBatch(batch.events[index:], batch.t_us))
+                _drop_events(waiting, count, is_gap=count > 1 or (batch.after_gap and not index))
+                if index:
+                    yield EventBatch(batch.events[:index], last_us, batch.after_gap)
+                break
+            index = _next_leap(batch.events, index + 1, int(times_us[index]))
+        else:
+            last_us = int(times_us[-1])
+            yield batch
+
+
+@kernel
+def _next_leap(events: Array, start: int, last_us: int) -> int:
+    """Return the first event from `start` on that is far from the one before, or the end."""
+    for index in range(start, len(events)):
+        t_us = events[index].t_us
+        if abs(t_us - last_us) > _STEP_US:
+            return index
+        last_us = t_us
+    return len(events)
+
+
+def _times_ahead(
+    times_us: Array, waiting: deque[EventBatch], unread: Iterator[EventBatch]
+) -> Array:
+    """Return these times and the next. Batches are read into `waiting` as they are needed."""
+    parts = [times_us[:_MAX_EXCURSION_EVENTS]]
+    count = len(parts[0])
+    for index in range(_MAX_EXCURSION_BATCHES):
+        if count < _MAX_EXCURSION_EVENTS and index == len(waiting):
+            waiting.extend(itertools.islice(unread, 1))
+        if count == _MAX_EXCURSION_EVENTS or index == len(waiting):
+            break
+        parts.append(waiting[index].events["t_us"][: _MAX_EXCURSION_EVENTS - count])
+        count += len(parts[-1])
+    return np.concatenate(parts)
+
+
+def _count_until_return(times_us: Array, clock_us: int) -> int:
+    """Count the times before one leaps back to `clock_us` and the next stays there; or return 0."""
+    is_back = (clock_us <= times_us) & (times_us <= clock_us + _STEP_US)
+    has_leapt = np.abs(np.diff(times_us)) > _STEP_US
+    returns = np.flatnonzero(has_leapt[:-1] & is_back[1:-1] & is_back[2:])
+    return int(returns[0]) + 1 if len(returns) else 0
+
+
+def _drop_events(waiting: deque[EventBatch], count: int, is_gap: bool) -> None:
+    """Remove the first events from some batches, which hold more than `count`."""
+    batch = waiting.popleft()
+    while len(batch.events) <= count:
+        count -= len(batch.events)
+        batch = waiting.popleft()
+        is_gap |= batch.after_gap
+    waiting.appendleft(EventBatch(batch.events[count:], batch.t_us, is_gap))

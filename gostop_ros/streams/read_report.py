@@ -8,6 +8,7 @@ _COUNTER_DESCRIPTIONS = {
     "stray_events": "events outside the sensor or out of time order were skipped",
     "stray_frames": "frames that were unreadable, or had the wrong size or time, were skipped",
     "clock_jumps": "jumps of the clock ended all tracks; times after a jump back were shifted",
+    "skipped_silences": "silences were skipped as gaps, because there are hardly any events",
 }
 
 
@@ -21,6 +22,7 @@ class ReadReport:
     stray_events: int = 0
     stray_frames: int = 0
     clock_jumps: int = 0
+    skipped_silences: int = 0
     first_fault: str = ""
 
     def skip_packet(self, cause: object, count: int = 1) -> None:

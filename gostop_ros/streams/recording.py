@@ -18,7 +18,7 @@ from gostop_ros.core.records import (
     start_of,
 )
 from gostop_ros.streams.calibration.intrinsics import Calibration
-from gostop_ros.streams.ordering import merged
+from gostop_ros.streams.ordering import merged, without_long_silences
 from gostop_ros.streams.read_report import ReadReport
 
 T = TypeVar("T")
@@ -70,7 +70,8 @@ class Recording(ABC):
         report = ReadReport()
         self.report = report
         frames = self._frames_of_sensor_size(report) if self.has_frames else ()
-        return merged(self._events(report), frames, self._imu(), self.size, report)
+        items = merged(self._events(report), frames, self._imu(), self.size, report)
+        return without_long_silences(items, report)
 
     def warnings(self) -> list[str]:
         """Return a line for each kind of damage that the latest reading met."""

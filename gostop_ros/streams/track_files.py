@@ -7,8 +7,10 @@ and an error names the line.
 import array
 import csv
 import itertools
+import logging
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -17,9 +19,12 @@ import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import ROW, Array
+from gostop_ros.streams.tables.text_table import ends_within_number
 
 if TYPE_CHECKING:
     from gostop_ros.streams.recording import Recording
+
+logger = logging.getLogger(__name__)
 
 _ID, _SECONDS, _X, _Y, _VISIBLE, _LINE = range(6)  # the columns that `_read_rows` returns
 _HEADER_PATTERNS = (
@@ -30,6 +35,7 @@ _HEADER_PATTERNS = (
 )
 _STATUSES = (1, 0, -1, -2)  # the values of MultiTrack's fifth column; 1 is visible
 _MAX_LINE_LENGTH = 10_000
+_RECENT_ROWS = 20
 _MAX_ID = 2**32 - 1
 _MAX_SECONDS = 1e11
 _MAX_COORDINATE_PX = 1e6
@@ -112,9 +118,15 @@ def misplaced_seed(seeds: Array, recording: "Recording") -> tuple[int, str] | No
 
 
 def write_rows(file: TextIO, rows: Array) -> None:
-    """Append `ROW` records to an open track file."""
+    """Append `ROW` records to an open track file. One named .csv gets commas and a header."""
+    separator = " "
+    if str(getattr(file, "name", "")).lower().endswith(".csv"):
+        separator = ","
+        if file.seekable() and file.tell() == 0:
+            file.write("id,seconds,x,y\n")
+    line = separator.join(("{}", "{:.6f}", "{:.3f}", "{:.3f}\n"))
     file.writelines(
-        f"{track_id} {t_us / 1e6:.6f} {x:.3f} {y:.3f}\n" for track_id, t_us, x, y in rows.tolist()
+        line.format(track_id, t_us / 1e6, x, y) for track_id, t_us, x, y in rows.tolist()
     )
 
 
@@ -139,7 +151,8 @@ def _read_rows(path: Path) -> Array:
     values = array.array("d")
     column_order = [0, 1, 2, 3]
     header_length = 0  # stays 0 unless a header names the columns
-    for line_number, line in _read_lines(path):
+    last_cells: deque[str] = deque(maxlen=_RECENT_ROWS)
+    for line_number, line, has_newline in _read_lines(path):
         cells = _split_cells(line.lstrip("# "))
         numbers = [_parse_number(cell) for cell in cells]
         if not values:
@@ -151,6 +164,11 @@ def _read_rows(path: Path) -> Array:
                 continue
         if not any(cells) or line.lstrip().startswith("#"):
             continue
+
+        last_cells.append(cells[-1])
+        if not has_newline and ends_within_number(last_cells):
+            logger.warning(f"{path} is cut short within line {line_number}, which is left out")
+            break
 
         # With commas between the columns, a fifth is more likely half of a decimal number.
         has_status = (
@@ -170,8 +188,8 @@ def _read_rows(path: Path) -> Array:
     return np.frombuffer(values).reshape(-1, 6)
 
 
-def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Yield each line's number and text. Refuse a file that is not text."""
+def _read_lines(path: Path) -> Iterator[tuple[int, str, bool]]:
+    """Yield each line's number, its text and whether it is ended. Refuse a binary file."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number in itertools.count(1):
@@ -180,7 +198,7 @@ def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
                     return
                 if len(line) == _MAX_LINE_LENGTH or "\0" in line:
                     raise GostopError(f"{path} line {number} is not a text row of: id seconds x y")
-                yield number, line.rstrip("\n")
+                yield number, line.rstrip("\n"), line.endswith("\n")
     except UnicodeDecodeError:
         raise GostopError(f"{path} is not UTF-8 text; expected rows of: id seconds x y") from None
 

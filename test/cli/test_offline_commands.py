@@ -167,7 +167,7 @@ def test_a_failed_conversion_leaves_nothing_behind(tmp_path):
     bag = tmp_path / "bag"
     early = tmp_path / "early.txt"
     early.write_text("40 40\n-0.5 1 1 1\n-0.4 2 2 0\n")
-    assert "cannot hold the time -0.5" in refusal("convert", early, bag)
+    assert "cannot hold the time -0.5" in refusal("convert", early, bag, "--time-unit", "s")
     assert list(tmp_path.iterdir()) == [early]
 
 

@@ -1,3 +1,4 @@
+import dv_processing as dv
 import numpy as np
 import pytest
 from support.fake_davis import ManualClock
@@ -6,6 +7,7 @@ from gostop_ros.core.records import EventBatch, Frame, ImuBatch
 from gostop_ros.driver.source import Playback, SourceEndedError
 from gostop_ros.simulation.render import render
 from gostop_ros.simulation.scenes import Scene
+from gostop_ros.streams import dv_data
 from gostop_ros.streams.aedat import Recording, write_recording
 
 
@@ -48,3 +50,23 @@ def test_playback_gives_everything_once_and_nothing_early(written):
             clock.now_us += 1000
             sensor_us += 1000
     assert contents(played) == contents(items)
+
+
+def test_dv_processing_reads_what_is_written(tmp_path):
+    items = list(render(Scene("handheld", 0, 0.2, (64, 48))))
+    write_recording(tmp_path / "a.aedat4", "a <b>", (64, 48), items)
+    file = dv.io.MonoCameraRecording(str(tmp_path / "a.aedat4"))
+    assert (file.getCameraName(), tuple(file.getEventResolution())) == ("a <b>", (64, 48))
+    read = [
+        *dv_data.drain(file.getNextEventBatch, dv_data.event_batch),
+        *dv_data.drain(file.getNextFrame, dv_data.frame),
+        *dv_data.drain(file.getNextImuBatch, dv_data.imu_batch),
+    ]
+    assert contents(read) == contents(items)
+    middle = [event for event in contents(items)[0] if 90_000 <= event[0] < 120_000]
+    assert file.getEventsTimeRange(90_000, 120_000).numpy().tolist() == middle  # by the index
+    gyros = [
+        np.concatenate([item.samples["gyro_rad_s"] for item in each if isinstance(item, ImuBatch)])
+        for each in (read, items)
+    ]
+    assert gyros[0] == pytest.approx(gyros[1], abs=1e-5)

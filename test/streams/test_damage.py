@@ -141,3 +141,20 @@ def test_outliers_in_a_row_and_a_reset_within_one_block_of_a_file(tmp_path):
         == np.delete(events, range(700, 705))["x"].tolist()
     )
     assert recording.report == ReadReport(stray_events=5, clock_jumps=1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("kind", ["bag", "npy"])
+def test_a_run_of_random_times_costs_only_itself(tmp_path, kind, seed):
+    damaged = EVENTS.copy()
+    damaged["t_us"][7990:8110] += np.random.default_rng(seed).integers(-(10**8), 10**8, 120)
+    if kind == "bag":
+        parts = enumerate(np.split(damaged, 100))
+        recording = bag_of(tmp_path, [wire.packet(p, "libcaer", seq) for seq, p in parts])
+    else:
+        np.save(tmp_path / "a.npy", damaged)
+        recording = open_recording(tmp_path / "a.npy")
+    items = list(recording.items())
+    assert np.array_equal(events_in(items), np.delete(EVENTS, range(7990, 8110)))
+    assert recording.report == ReadReport(stray_events=120)
+    assert gaps_us(items) == [EVENTS["t_us"][8110]]

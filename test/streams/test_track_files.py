@@ -54,3 +54,10 @@ def test_seeds_are_each_ids_earliest_row_to_the_microsecond(tmp_path_factory, t_
     with (path := tmp_path_factory.getbasetemp() / "rows.txt").open("w") as file:
         write_rows(file, rows)
     assert read_seeds(path).tolist() == [rows[2].item(), rows[1].item()]
+
+
+def test_a_track_file_that_is_cut_within_its_last_number_loses_that_row(tmp_path, caplog):
+    text = "".join(f"0 {index} 10.000 123.456\n" for index in range(12))
+    (tmp_path / "a.txt").write_text(text[:-6])
+    assert read_table(tmp_path / "a.txt")[:, 3].tolist() == [123.456] * 11
+    assert "cut short within line 12" in caplog.text

@@ -1,5 +1,8 @@
 """The same events, saved as text, NumPy and HDF5 files in the layouts that people use."""
 
+import gzip
+import zipfile
+
 import h5py
 import hdf5plugin
 import numpy as np
@@ -10,6 +13,7 @@ EVENTS = wire.random_events(100_000, 200_000, start_us=3_000_000)
 T, X, Y, P = (EVENTS[name] for name in EVENTS.dtype.names)
 COLUMNS = {"t": T, "x": X, "y": Y, "p": P}
 TABLE = np.column_stack([T, X, Y, P])
+TEXT = b"%d %d %d %d\n" * len(TABLE) % tuple(TABLE.ravel().tolist())
 
 
 def save_hdf5(path, arrays, attributes=(), **options):
@@ -27,6 +31,11 @@ def save_npy(path, values):
 def save_npz(path, **arrays):
     with path.open("wb") as file:
         np.savez_compressed(file, **arrays)
+
+
+def save_zip(path, name, data):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(name, data)
 
 
 WRITERS = {
@@ -54,6 +63,14 @@ WRITERS = {
     "npz": lambda path: save_npz(path, **COLUMNS, notes=np.array([{}])),
     "npz in nanoseconds": lambda path: save_npz(path, **COLUMNS | {"t": T * 1000}),
     "text": lambda path: np.savetxt(path, TABLE / [1e6, 1, 1, 1], "%.9f %d %d %d"),
+    "text with a fifth column": lambda path: np.savetxt(
+        path, np.column_stack([TABLE, 1 - P]), "%d"
+    ),
+    "text with numbered rows and booleans": lambda path: path.write_text(
+        "".join(f"{i},{t},{x},{y},{p > 0}\n" for i, (t, x, y, p) in enumerate(TABLE.tolist()))
+    ),
+    "gzipped text": lambda path: path.write_bytes(gzip.compress(TEXT, 1)),
+    "zipped text": lambda path: save_zip(path, "run/events.txt", TEXT),
     "text with exponents": lambda path: np.savetxt(path, TABLE / [1e6, 1, 1, 1]),
     "text with an index column": lambda path: np.savetxt(
         path, np.column_stack([np.arange(len(T)), TABLE]), "%d", ",", header=",t,x,y,p", comments=""

@@ -4,20 +4,25 @@ import re
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.streams.compression import ZSTD_MAGIC
-
-MCAP_MAGIC = b"\x89MCAP0\r\n"
-SQLITE_MAGIC = b"SQLite format 3\0"
-ROS1_MAGIC = b"#ROSBAG V2.0\n"
-BAG_MAGICS = (MCAP_MAGIC, SQLITE_MAGIC, ROS1_MAGIC, ZSTD_MAGIC)
+from gostop_ros.core.signatures import BAG_MAGICS, MCAP_MAGIC, first_bytes
 
 _FILE_NAME = re.compile(r"(?P<bag>.*?)(_(?P<split>\d+))?\.(mcap|db3|bag)(\.zstd|\.active)?")
 
 
-def first_bytes(path: Path) -> bytes:
-    """Return enough of a file's start to identify its format."""
+def bag_magic(path: Path) -> bytes | None:
+    """Return the magic number of a bag file's format, or None if the file is no bag."""
+    start = first_bytes(path)
+    for magic in BAG_MAGICS:
+        if start.startswith(magic):
+            return magic
+    return MCAP_MAGIC if ends_as_mcap(path) else None  # its start is then damaged
+
+
+def ends_as_mcap(path: Path) -> bool:
+    """Return whether a file ends as an MCAP file does that was closed properly."""
     with path.open("rb") as file:
-        return file.read(16)
+        file.seek(max(path.stat().st_size - len(MCAP_MAGIC), 0))
+        return file.read() == MCAP_MAGIC
 
 
 def bag_files(folder: Path) -> list[Path]:

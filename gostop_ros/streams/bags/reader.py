@@ -2,8 +2,8 @@
 
 import itertools
 import posixpath
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 from rosbags.serde import SerdeError
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import IMU_SAMPLE, EventBatch, Frame, ImuBatch
-from gostop_ros.settings import InputSettings
+from gostop_ros.core.records import IMU_SAMPLE, MAX_SIDE_PX, Array, EventBatch, Frame, ImuBatch
+from gostop_ros.settings import InputSettings, parse_size
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.bags.records import Topic
 from gostop_ros.streams.bags.storage import Storage
@@ -22,17 +22,18 @@ from gostop_ros.streams.codecs.event_messages import (
     EventMessage,
     has_no_time,
     stamp_us,
+    states_size,
 )
-from gostop_ros.streams.codecs.event_types import EVENT_TYPES
-from gostop_ros.streams.images import image_pixels
+from gostop_ros.streams.codecs.event_types import ARRAY_TYPES, EVENT_TYPES
+from gostop_ros.streams.images import RENDERED_IMAGE_NAME, image_pixels
 from gostop_ros.streams.monitor import RECORDING, Arrival, Continuity, StreamState, classify
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import Recording, choose
+from gostop_ros.streams.sensor_size import infer_size
 
 _IMAGE_TYPES = (types.IMAGE, types.COMPRESSED_IMAGE)
 _CAMERA_TYPES = (*EVENT_TYPES, *_IMAGE_TYPES, types.CAMERA_INFO, types.IMU)
-# Image topics with these words in their names are drawn from events, and are not the frames.
-_RENDERED_IMAGE_NAME = re.compile("overlay|render|preview|visuali[sz]|accumul|depth|time_surface")
+_LARGEST_SIZE = (MAX_SIDE_PX, MAX_SIDE_PX)  # decodes the events of a sensor of any size
 _IMU_BATCH_SAMPLES = 10
 
 
@@ -43,12 +44,13 @@ class BagRecording(Recording):
         self._storage = Storage(files)
         self._descriptions: dict[Topic, Any] = {}  # see `_describe`
         self._first_errors: dict[Topic, GostopError] = {}
+        self._sizeless_topics: set[Topic] = set()  # of events, whose messages say 0 x 0
         scan_report = self._scan_topics()
 
         cameras = self._topics_by_name(*EVENT_TYPES)
         if not cameras:
-            cause = "; it is cut short" if scan_report.cut_short else ""
-            raise GostopError(f"{path} has no messages of {', '.join(EVENT_TYPES)}{cause}")
+            problem = f"{path} has no messages of {', '.join(EVENT_TYPES)}, or with their fields"
+            raise GostopError("; ".join([problem, *scan_report.warnings()]))
         if not settings.events_topic:  # a topic of triggers has the same type, but does not decode
             readable = {name: each for name, each in cameras.items() if each in self._descriptions}
             cameras = readable or cameras
@@ -60,10 +62,11 @@ class BagRecording(Recording):
 
         self._events_topic = topic
         self._has_other_cameras = len({_namespace(each) for each in cameras.values()}) > 1
-        self._image_topic = self._choose_image_topic(path, first.size, settings.image_topic)
+        size = self._sensor_size(path, settings) or first.size
+        self._image_topic = self._choose_image_topic(path, size, settings.image_topic)
         self._imu_topic = next(iter(self._topics_of_camera(types.IMU)), None)
         name = _namespace(topic) or first.frame_id or "camera"
-        super().__init__(path, name, first.size, self._image_topic is not None)
+        super().__init__(path, name, size, self._image_topic is not None)
         self.calibration = self._recorded_calibration()
 
     def _scan_topics(self) -> ReadReport:
@@ -76,9 +79,29 @@ class BagRecording(Recording):
         for topic, data in self._storage.messages(is_undescribed, report):
             try:
                 self._descriptions[topic] = _describe(topic, data)
+                if topic.type in EVENT_TYPES and not states_size(data, topic.ros1):
+                    self._sizeless_topics.add(topic)
             except GostopError as error:
                 self._first_errors.setdefault(topic, error)
         return report
+
+    def _sensor_size(self, path: Path, settings: InputSettings) -> tuple[int, int] | None:
+        """Return the size of a sensor whose messages state none, or None if they do."""
+        if self._events_topic not in self._sizeless_topics:
+            return None
+        if settings.size:
+            width, height = parse_size(settings.size)
+            return width, height
+        frame_sizes = (self._descriptions[topic] for topic in self._topics_of_camera(*_IMAGE_TYPES))
+        return infer_size(path, self._coordinates(), next(frame_sizes, None))
+
+    def _coordinates(self) -> Iterator[tuple[Array, Array]]:
+        topic = self._events_topic
+        decoder = EventDecoder(topic.type, topic.ros1, _LARGEST_SIZE)
+        for _, data in self._storage.messages(topic.__eq__, ReadReport()):
+            with suppress(GostopError):
+                events = decoder.decode(data).packet.batch.events
+                yield events["x"], events["y"]
 
     def _topics_by_name(self, *kinds: str) -> dict[str, Topic]:
         """Return all topics of some types, whether or not they can be read."""
@@ -103,7 +126,7 @@ class BagRecording(Recording):
         likely = [topic for topic in likely if self._descriptions[topic] == size]
         if not likely:  # take unusable frames too, so that the user is told why they are skipped
             likely = [topic for topic in images.values() if self._is_beside_events(topic)]
-        likely = [topic for topic in likely if not _RENDERED_IMAGE_NAME.search(topic.name)]
+        likely = [topic for topic in likely if not RENDERED_IMAGE_NAME.search(topic.name)]
         if not likely:
             return None
         # Prefer uncompressed images, and then the conventional name.
@@ -121,11 +144,15 @@ class BagRecording(Recording):
 
     def _events(self, report: ReadReport) -> Iterator[EventBatch]:
         topic = self._events_topic
-        decoder = EventDecoder(topic.type, topic.ros1)
+        decoder = EventDecoder(topic.type, topic.ros1, self.size)
         state = StreamState()
         unreadable = 0  # messages since the last good one
         gap = False
+        bad_packets = 0
         for _, data in self._storage.messages(topic.__eq__, report):
+            # Arrays have no sequence numbers to tell whether damage to the file has cost any.
+            gap |= topic.type in ARRAY_TYPES and report.bad_packets > bad_packets
+            bad_packets = report.bad_packets
             try:
                 message = decoder.decode(data)
                 if message.size != self.size:
@@ -154,8 +181,8 @@ class BagRecording(Recording):
         exposure_topic = Topic(posixpath.join(folder, types.EXPOSURE_TOPIC), types.EXPOSURE)
         topics = (self._image_topic, exposure_topic)
         exposure_us_by_stamp: dict[int, int] = {}  # only the latest: it comes just before its image
-        # The events' pass counts the damage to the file itself.
-        for topic, data in self._storage.messages(topics.__contains__, ReadReport()):
+        damage = ReadReport()  # the events' pass counts it, but may not meet all of it
+        for topic, data in self._storage.messages(topics.__contains__, damage):
             try:
                 message = _deserialize(topic, data)
                 t_us = stamp_us(message.header.stamp)
@@ -166,6 +193,7 @@ class BagRecording(Recording):
                     yield Frame(image_pixels(message), t_us, exposure_us_by_stamp.get(t_us, 0))
             except GostopError as error:
                 report.skip_frame(error)
+        report.note_cause(damage.first_fault)
 
     def _imu(self) -> Iterator[ImuBatch]:
         if not self._imu_topic:
@@ -203,7 +231,7 @@ def _describe(topic: Topic, data: bytes | memoryview) -> Any:
     the `Calibration` for camera info, or None if the camera is uncalibrated.
     """
     if topic.type in EVENT_TYPES:
-        return EventDecoder(topic.type, topic.ros1).decode(data)
+        return EventDecoder(topic.type, topic.ros1, _LARGEST_SIZE).decode(data)
     message = _deserialize(topic, data)
     if topic.type == types.CAMERA_INFO:
         return from_camera_info(message)

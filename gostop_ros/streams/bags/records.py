@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gostop_ros.streams.codecs.event_types import known_type
+
 
 class Topic(NamedTuple):
     """A topic in a bag. `type` is spelled as in ROS 2, even if ROS 1 serialised the messages."""
@@ -14,8 +16,11 @@ class Topic(NamedTuple):
 
 Message = tuple[Topic, bytes | memoryview]  # the data is still serialised
 TopicFilter = Callable[[Topic], bool]  # called for each message, so its answer may change
+UNDESCRIBED = "messages were skipped, because the description of their topic is damaged"
 
 
-def ros1_topic(name: str, ros1_type: str) -> Topic:
-    """Return the topic for a ROS 1 type name, such as `sensor_msgs/Image`."""
-    return Topic(name, ros1_type.replace("/", "/msg/"), ros1=True)
+def topic_of(name: str, type_name: str, definition: str, ros1: bool = False) -> Topic:
+    """Return a topic. Another package's type of events gets the name of the one that it equals."""
+    if ros1:
+        type_name = type_name.replace("/", "/msg/")
+    return Topic(name, known_type(type_name, definition), ros1)

@@ -1,4 +1,4 @@
-"""Recover the messages of an SQLite bag that is cut short. Complete files never come here.
+"""Recover the messages of an SQLite bag that is cut short or damaged.
 
 SQLite reaches a table's rows through the interior pages of a B-tree, and those may lie past the
 cut although the rows do not. It then loses the last few hundred pages before the cut, which in a
@@ -21,6 +21,8 @@ _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}  # by serial t
 _CONSTANT_ONE = 9  # the serial type of the integer 1, which takes no bytes
 _EMPTY_BLOB = 12  # every even serial type from here on is a blob
 
+Row = tuple[int, int, int, bytes]  # a message's time, id, topic id and data
+
 
 def is_cut_short(path: Path) -> bool:
     """Return whether a database is shorter than its header says."""
@@ -29,20 +31,20 @@ def is_cut_short(path: Path) -> bool:
     return page_bytes * page_count > path.stat().st_size
 
 
-def recover_messages(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Yield the topic id and data of each complete row of the `messages` table."""
+def recover_messages(path: Path) -> Iterator[Row]:
+    """Yield each complete row of the `messages` table."""
     with path.open("rb") as file:
         page_bytes, _ = _read_file_header(file)
         for page_number in itertools.count(2):  # page 1 holds the schema
             page = _read_page(file, page_number, page_bytes)
-            if len(page) < page_bytes:
+            if len(page) < max(page_bytes, _LEAF_HEADER.size):
                 return
             page_type, cell_count = _LEAF_HEADER.unpack_from(page)
             if page_type != _TABLE_LEAF:
                 continue
             for cell in range(cell_count):
                 try:
-                    yield _parse_message_row(_read_payload(file, page, cell))
+                    yield _parse_message_row(*_read_payload(file, page, cell))
                 except (IndexError, KeyError, ValueError, struct.error):
                     continue  # another table's row, or one that continues past the cut
 
@@ -70,15 +72,15 @@ def _read_varint(data: bytes, offset: int) -> tuple[int, int]:
     raise ValueError("the integer is too large for a length or a row id")
 
 
-def _read_payload(file: BinaryIO, page: bytes, cell: int) -> bytes:
-    """Return the payload of a leaf page's cell, including what is on overflow pages."""
+def _read_payload(file: BinaryIO, page: bytes, cell: int) -> tuple[int, bytes]:
+    """Return the row id and payload of a leaf page's cell, including what is on overflow pages."""
     page_bytes = len(page)
     (offset,) = struct.unpack_from(">H", page, _LEAF_HEADER.size + 2 * cell)
     length, offset = _read_varint(page, offset)
-    _row_id, offset = _read_varint(page, offset)
+    row_id, offset = _read_varint(page, offset)
     max_local_bytes = page_bytes - 35
     if length <= max_local_bytes:
-        return page[offset : offset + length]
+        return row_id, page[offset : offset + length]
     if length > MAX_BLOCK_BYTES:
         raise ValueError("the payload is too large")
 
@@ -90,16 +92,17 @@ def _read_payload(file: BinaryIO, page: bytes, cell: int) -> bytes:
     payload = bytearray(page[offset:local_end])
     next_page = page[local_end : local_end + 4]
     while len(payload) < length:
-        overflow = _read_page(file, int.from_bytes(next_page, "big"), page_bytes)
-        if len(overflow) < page_bytes:
-            raise ValueError("the payload continues past the cut")
+        page_number = int.from_bytes(next_page, "big")
+        overflow = _read_page(file, page_number, page_bytes)
+        if page_number == 0 or len(overflow) < page_bytes:
+            raise ValueError("the rest of the payload is lost")
         next_page = overflow[:4]
         payload += overflow[4:]
-    return bytes(payload[:length])
+    return row_id, bytes(payload[:length])
 
 
-def _parse_message_row(payload: bytes) -> tuple[int, bytes]:
-    """Return the topic id and data of a row of (id, topic_id, timestamp, data)."""
+def _parse_message_row(row_id: int, payload: bytes) -> Row:
+    """Parse a row of (id, topic_id, timestamp, data)."""
     header_end, offset = _read_varint(payload, 0)
     serial_types = []
     while offset < header_end:
@@ -109,9 +112,14 @@ def _parse_message_row(payload: bytes) -> tuple[int, bytes]:
     if data_type < _EMPTY_BLOB or data_type % 2:
         raise ValueError("the last column is not a blob")
 
-    topic_id_end = header_end + _INTEGER_BYTES[topic_id_type]  # the row's own id takes no bytes
-    if topic_id_type == _CONSTANT_ONE:
-        topic_id = 1
-    else:
-        topic_id = int.from_bytes(payload[header_end:topic_id_end], "big")
-    return topic_id, payload[topic_id_end + _INTEGER_BYTES[timestamp_type] :]
+    topic_id, offset = _read_integer(payload, header_end, topic_id_type)  # the id takes no bytes
+    timestamp, offset = _read_integer(payload, offset, timestamp_type)
+    return timestamp, row_id, topic_id, payload[offset:]
+
+
+def _read_integer(payload: bytes, offset: int, serial_type: int) -> tuple[int, int]:
+    """Return a column's integer, and the offset that follows it."""
+    if serial_type == _CONSTANT_ONE:
+        return 1, offset
+    end = offset + _INTEGER_BYTES[serial_type]
+    return int.from_bytes(payload[offset:end], "big", signed=True), end

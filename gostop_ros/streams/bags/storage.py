@@ -1,23 +1,27 @@
 """Read a bag's files as one sequence of serialised messages."""
 
+import io
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.signatures import BAG_MAGICS, MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, ZSTD_MAGIC
 from gostop_ros.streams.bags import mcap, ros1, sqlite
-from gostop_ros.streams.bags.files import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, first_bytes
+from gostop_ros.streams.bags.files import bag_magic
 from gostop_ros.streams.bags.records import Message, TopicFilter
-from gostop_ros.streams.compression import ZSTD_MAGIC, ZstdError, ZstdFile, decompress
+from gostop_ros.streams.compression import ZstdError, ZstdFile, decompress
 from gostop_ros.streams.read_report import ReadReport
 
 _Reader = Callable[[Path, TopicFilter, ReadReport], Iterator[Message]]
-_READERS: dict[bytes, _Reader] = {
+_READERS: dict[bytes | None, _Reader] = {
     MCAP_MAGIC: mcap.read_messages,
     SQLITE_MAGIC: sqlite.read_messages,
     ROS1_MAGIC: ros1.read_messages,
 }
 _COPY_BYTES = 1 << 20
+_MAX_COMPRESSION_RATIO = 1000  # a camera's bag has about 2
 
 
 class Storage:
@@ -30,7 +34,7 @@ class Storage:
     def messages(self, wanted: TopicFilter, report: ReadReport) -> Iterator[Message]:
         """Yield the decompressed messages of the wanted topics, and count problems in `report`."""
         for path in self._files:
-            read_messages = _reader_for(first_bytes(path))
+            read_messages = _READERS.get(bag_magic(path))
             if read_messages is None:  # a recorder that dies may leave an empty last file
                 report.cut_short = True
                 continue
@@ -45,25 +49,38 @@ class Storage:
 
     def _decompressed(self, path: Path) -> Path:
         """Return a decompressed copy of a `.zstd` file, or any other file as it is."""
-        if not first_bytes(path).startswith(ZSTD_MAGIC):
+        if bag_magic(path) != ZSTD_MAGIC:
             return path
         if self._scratch is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="gostop-")
         copy = Path(self._scratch.name, path.name)
-        with ZstdFile(path) as source, copy.open("wb") as target:
-            try:
-                while block := source.read1(_COPY_BYTES):
-                    if target.tell() == 0 and _reader_for(block) is None:
-                        raise GostopError(f"{path} is compressed, but it is not a bag")
-                    target.write(block)
-            except (EOFError, ZstdError):
-                pass  # the copy is then cut short, which its reader will report
+        try:
+            _decompress_file(path, copy)
+        except OSError as error:
+            raise GostopError(
+                f"{path} cannot be decompressed into {tempfile.gettempdir()}: {error.strerror}."
+                " Set TMPDIR to a folder with more room"
+            ) from None
         return copy
 
 
-def _reader_for(start: bytes) -> _Reader | None:
-    """Return the reader for a file that starts with these bytes."""
-    for magic, reader in _READERS.items():
-        if start.startswith(magic):
-            return reader
-    return None
+def _decompress_file(path: Path, copy: Path) -> None:
+    """Decompress as much of a bag as can be. The copy's reader will report if it is cut short."""
+    max_bytes = max(_MAX_COMPRESSION_RATIO * path.stat().st_size, _COPY_BYTES)
+    with ZstdFile(path) as source, copy.open("wb") as target:
+        with suppress(EOFError, ZstdError):
+            while block := source.read1(_COPY_BYTES):
+                if target.tell() == 0 and not block.startswith(BAG_MAGICS):
+                    raise GostopError(
+                        f"{path} is compressed, but is no bag: unpack it with zstd -d"
+                    )
+                if target.tell() > max_bytes:
+                    raise GostopError(
+                        f"{path} decompresses to over {_MAX_COMPRESSION_RATIO} times its size."
+                        " If it is a bag, unpack it with zstd -d"
+                    )
+                if block.count(0) == len(block):
+                    target.seek(len(block), io.SEEK_CUR)  # a hole takes no room on the disk
+                else:
+                    target.write(block)
+        target.truncate()

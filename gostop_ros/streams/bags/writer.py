@@ -1,12 +1,14 @@
 """Write ROS 2 bags in MCAP."""
 
+import io
+import zlib
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
-from rosbags.rosbag2.storage_mcap import McapWriter
+from rosbags.rosbag2.storage_mcap import McapWriter, write_channel, write_schema
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Frame, ImuBatch
@@ -21,13 +23,44 @@ from gostop_ros.streams.recording import Recording
 _METADATA_VERSION: Any = 8  # the newest that every supported ROS 2 reads, back to Humble
 _UNKNOWN_COVARIANCE = np.zeros(9)
 _NO_ESTIMATE_COVARIANCE = np.array([-1.0] + [0.0] * 8)  # how sensor_msgs/Imu marks an unused field
+_CHUNK_BYTES = 1 << 17  # damage costs a whole chunk
+_CHUNK_CRC_OFFSET = 33  # after the opcode, the record's length, two times and the records' length
+
+
+class _CheckedMcapWriter(McapWriter):
+    """rosbags' MCAP writer, with small chunks that have checksums."""
+
+    def write(self, connection: Connection, timestamp: int, data: bytes | memoryview) -> None:
+        # A killed recorder writes no summary, so chunks 1, 2, 4, 8 and so on repeat the topics.
+        if len(self.chunks).bit_count() == 1 and not self.chunk.msgs:
+            for schema in self.schemas:
+                write_schema(self.chunk.bio, schema)
+            for channel in self.channels:
+                write_channel(self.chunk.bio, channel, self.schemas)
+        super().write(connection, timestamp, data)
+        if self.chunk.bio.tell() > _CHUNK_BYTES:
+            self.close_chunk()
+
+    def close_chunk(self) -> None:
+        crc = zlib.crc32(self.chunk.bio.getvalue())
+        start = self.bio.tell()
+        super().close_chunk()
+        self.bio.seek(start + _CHUNK_CRC_OFFSET)
+        self.bio.write(crc.to_bytes(4, "little"))
+        self.bio.seek(0, io.SEEK_END)
+
+
+class _CheckedWriter(Writer):
+    STORAGE_PLUGINS = {StoragePlugin.MCAP: _CheckedMcapWriter}  # noqa: RUF012
 
 
 class BagWriter:
     """A context manager that writes serialised messages to a new bag folder."""
 
     def __init__(self, path: Path, compressed: bool) -> None:
-        self._writer = Writer(path, version=_METADATA_VERSION, storage_plugin=StoragePlugin.MCAP)
+        self._writer = _CheckedWriter(
+            path, version=_METADATA_VERSION, storage_plugin=StoragePlugin.MCAP
+        )
         if compressed:
             self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         self._connections: dict[tuple[str, str], Connection] = {}

@@ -1,5 +1,6 @@
-"""Parse calibration files: camera_info YAML, Kalibr camchains, DV's XML and JSON, and calib.txt."""
+"""Parse calibration files: the YAML of ROS, Kalibr, CamOdoCal and OpenCV; DV's; and calib.txt."""
 
+import logging
 import math
 import re
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ import yaml
 from gostop_ros.core.errors import GostopError
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.tables.text_table import TextTable
+
+logger = logging.getLogger(__name__)
 
 MATRICES = {  # for each CameraInfo field, its key in a camera_info file and its number of rows
     "k": ("camera_matrix", 3),
@@ -28,6 +31,11 @@ _ROS_MODEL_NAMES = {
 }
 _MAX_FILE_BYTES = 1 << 16
 _USUAL_SIZES = ((240, 180), (346, 260), (640, 480), (1280, 720))
+_CAMODOCAL_MODELS = {  # for each, the model in ROS, and the keys of the intrinsics and distortion
+    "PINHOLE": ("plumb_bob", ("fx", "fy", "cx", "cy"), ("k1", "k2", "p1", "p2")),
+    "KANNALA_BRANDT": ("equidistant", ("mu", "mv", "u0", "v0"), ("k2", "k3", "k4", "k5")),
+}
+_OPENCV_SYNTAX = re.compile(rb"%YAML:1\.0|!!opencv-matrix")  # which is not valid YAML
 
 
 class CameraEntry(NamedTuple):
@@ -60,7 +68,9 @@ def read_cameras(path: Path, size: tuple[int, int]) -> list[CameraEntry]:
 
 def _read_yaml(path: Path) -> list[CameraEntry]:
     try:
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = yaml.safe_load(_OPENCV_SYNTAX.sub(b"", path.read_bytes())) or {}
+        if "projection_parameters" in document:
+            return [_parse_camodocal(document)]
         if "cam0" not in document:
             return [_parse_camera_info(document)]
         return [
@@ -74,11 +84,33 @@ def _read_yaml(path: Path) -> list[CameraEntry]:
 
 
 def _parse_camera_info(document: dict[str, Any]) -> CameraEntry:
-    fields: dict[str, Any] = {}
+    """Parse ROS's file, or OpenCV's, which has no rectification and no projection."""
+    k = _floats(document["camera_matrix"]["data"])
+    fields = _pinhole_fields(
+        (document["image_width"], document["image_height"]),
+        document.get("distortion_model", "plumb_bob"),
+        (k[0], k[4], k[2], k[5]) if len(k) == 9 else (0,) * 4,  # a wrong length is refused later
+        document["distortion_coefficients"]["data"],
+    )
     for name, (key, _) in MATRICES.items():
-        fields[name] = _floats(document[key]["data"])
-    fields["model"] = _ros_model_name(document.get("distortion_model", "plumb_bob"))
-    fields["size"] = (int(document["image_width"]), int(document["image_height"]))
+        if key in document:
+            fields[name] = _floats(document[key]["data"])
+    return CameraEntry(("camera",), fields)
+
+
+def _parse_camodocal(document: dict[str, Any]) -> CameraEntry:
+    """Parse the file that VINS-Mono and its descendants use."""
+    model_type = str.upper(document.get("model_type", "PINHOLE"))
+    if model_type not in _CAMODOCAL_MODELS:
+        raise GostopError(f"the camera model is {model_type}, not {' or '.join(_CAMODOCAL_MODELS)}")
+    model, intrinsics, distortion = _CAMODOCAL_MODELS[model_type]
+    values = {**document["projection_parameters"], **document.get("distortion_parameters", {})}
+    fields = _pinhole_fields(
+        (document["image_width"], document["image_height"]),
+        model,
+        [values[key] for key in intrinsics],
+        [values[key] for key in distortion],
+    )
     return CameraEntry(("camera",), fields)
 
 
@@ -121,20 +153,23 @@ def _read_dv(path: Path) -> list[CameraEntry]:
 
 
 def _read_calib_txt(path: Path, size: tuple[int, int]) -> CameraEntry:
-    """Read the Event Camera Dataset's format, which is one row of numbers."""
+    """Read the Event Camera Dataset's format, which is one row of numbers, or its start."""
     try:
-        rows, *_ = TextTable(path, 9).blocks(ReadReport())
+        rows, *_ = TextTable(path, 9, 8, 4).blocks(ReadReport())
         (row,) = rows
     except (GostopError, ValueError):
-        raise GostopError("it is not one row of fx fy cx cy k1 k2 p1 p2 k3") from None
+        raise GostopError("it is not one row of fx fy cx cy [k1 k2 p1 p2 [k3]]") from None
+    if len(row) == 8:  # a fisheye lens has four coefficients too
+        logger.info(f"{path} is taken to have radial-tangential distortion: k1 k2 p1 p2")
 
     # The format states no size, so take the one whose centre is nearest the principal point.
     def distance_px(candidate: tuple[int, int]) -> float:
         width, height = candidate
         return math.dist((width / 2, height / 2), row[2:4])
 
+    distortion = row[4:] if len(row) > 4 else [0] * 5
     likely_size = min((size, *_USUAL_SIZES), key=distance_px)
-    return CameraEntry(("calib",), _pinhole_fields(likely_size, "plumb_bob", row[:4], row[4:]))
+    return CameraEntry(("calib",), _pinhole_fields(likely_size, "plumb_bob", row[:4], distortion))
 
 
 def _pinhole_fields(

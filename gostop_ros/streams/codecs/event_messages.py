@@ -41,9 +41,16 @@ class EventDecoder:
     """Decodes one topic's messages, in order.
 
     The array types have no sequence number, so their messages are numbered as they come.
+    A message that states a size of 0 x 0 has `default_size`, and is refused if there is none.
     """
 
-    def __init__(self, message_type: str = PACKET_TYPE, ros1: bool = False) -> None:
+    def __init__(
+        self,
+        message_type: str = PACKET_TYPE,
+        ros1: bool = False,
+        default_size: tuple[int, int] = (0, 0),
+    ) -> None:
+        self._default_size = default_size
         self._is_array = message_type in ARRAY_TYPES
         self._ros1 = ros1
         self._seq = -1
@@ -60,8 +67,8 @@ class EventDecoder:
         fields = _FieldReader(data, self._ros1)
         header_us, frame_id = fields.read_header()
         height, width = fields.read_numbers(_SENSOR_SIZE, alignment=4)
-        check_sensor_size(width, height)
-        size = (width, height)
+        size = (width, height) if width or height else self._default_size
+        check_sensor_size(*size)
         if self._is_array:
             packet = self._decode_array(fields)
             header_us = 0  # dv-ros2 stamps seconds as nanoseconds
@@ -196,6 +203,21 @@ def serialised_stamp_us(data: bytes) -> int:
     """Return the header's stamp of a serialised ROS 2 message, in microseconds."""
     header_us, _ = _FieldReader(data, ros1=False).read_header()
     return header_us
+
+
+def states_size(data: bytes | memoryview, ros1: bool) -> bool:
+    """Return whether a serialised message of events has a width or a height that is not 0."""
+    fields = _FieldReader(data, ros1)
+    fields.read_header()
+    return any(fields.read_numbers(_SENSOR_SIZE, alignment=4))
+
+
+def serialised_seq(data: bytes) -> int:
+    """Return the sequence number of a serialised ROS 2 `EventPacket`."""
+    fields = _FieldReader(data, ros1=False)
+    fields.read_header()
+    fields.read_numbers(_SENSOR_SIZE, alignment=4)
+    return int(fields.read_numbers(_PACKET_INFO, alignment=8)[0])
 
 
 def has_no_time(batch: EventBatch) -> bool:

@@ -1,23 +1,22 @@
 """Find the events among the named arrays of a NumPy or HDF5 file."""
 
+import dataclasses
 import itertools
 import math
 import re
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
+from gostop_ros.settings import InputSettings
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import choose
 from gostop_ros.streams.tables.columns import (
+    GAP,
     TIME_NAME,
     ColumnBlock,
     EventColumns,
@@ -25,19 +24,13 @@ from gostop_ros.streams.tables.columns import (
     match_column_names,
     time_unit_metadata,
 )
-
-BLOCK_ROWS = 1 << 16
-READ_ERRORS = (  # what NumPy, zipfile and h5py raise for a damaged file
-    OSError,
-    ValueError,
-    KeyError,
-    TypeError,
-    EOFError,
-    RuntimeError,
-    SyntaxError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
+from gostop_ros.streams.tables.frame_search import find_frames
+from gostop_ros.streams.tables.stored_arrays import (
+    READ_ERRORS,
+    StoredArray,
+    is_numeric,
+    is_vector,
+    kinship,
 )
 
 _MAX_METADATA_VALUES = 4  # enough for a size or a time offset
@@ -45,42 +38,22 @@ _MAX_ITEM_BYTES = 256
 _TABLE_NAME = re.compile("event|^arr_0$")  # `arr_0` is what numpy.savez calls an unnamed array
 
 
-class StoredArray(Protocol):
-    """An array in a file. Its methods raise one of `READ_ERRORS` if the file is damaged."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-    def read_all(self) -> Array:
-        """Return all the values of a small array."""
-
-    def blocks(self) -> Iterator[Array]:
-        """Yield `BLOCK_ROWS` rows at a time, along the longest axis.
-
-        A vector gives blocks of shape (N,), and a table gives (N, 4).
-        """
-
-
-def is_vector(shape: tuple[int, ...]) -> bool:
-    """Return whether a shape has at most one axis longer than 1, as (N,), (N, 1) and (1, N) do."""
-    return bool(shape) and math.prod(shape) == max(shape)
-
-
 def find_columns(
-    path: Path, arrays: Mapping[str, StoredArray], wanted: str
+    path: Path, arrays: Mapping[str, StoredArray], settings: InputSettings
 ) -> tuple[str, EventColumns]:
     """Find the events: a group of four vectors, an array of records, or a table of four columns.
 
     Args:
         path: The file, for error messages.
         arrays: All its arrays, by their paths within it.
-        wanted: The group or array to take. It may be empty if there is only one.
+        settings: Their topics name the events and the frames to take, if there are several.
 
     Returns:
-        The path of that group or array, and its columns. The file's small arrays are metadata.
+        The path of that group or array, and its columns. The small arrays of the same camera are
+        its metadata.
 
     Raises:
-        GostopError: There are no events, or `wanted` does not pick one set of them.
+        GostopError: There are no events, or `settings` do not pick one set of them.
     """
     arrays = {
         name: array
@@ -91,16 +64,22 @@ def find_columns(
     if not candidates:
         listed = ", ".join(itertools.islice(arrays, 10)) or "no arrays of numbers"
         raise GostopError(f"{path} has no columns t, x, y and p; it has {listed}")
-    chosen = choose(path, {name: name for name in candidates}, wanted, "events_topic")
+    chosen = choose(
+        path, {name: name for name in candidates}, settings.events_topic, "events_topic"
+    )
     columns = candidates[chosen]()
 
-    for name, array in arrays.items():
+    ranks = {name: rank for name in arrays if (rank := kinship(name, chosen)) is not None}
+    for name in sorted(ranks, key=lambda name: -ranks[name]):  # the nearest of each name wins
+        array = arrays[name]
         key = name.rpartition("/")[2]
         if key == "ms_to_idx":  # the index of DSEC's layout, whose times are in microseconds
             columns.metadata.setdefault("time_unit", "us")
         elif 0 < math.prod(array.shape) <= _MAX_METADATA_VALUES:
             columns.metadata.setdefault(key, array.read_all())
-    return chosen, columns
+    frames = find_frames(path, arrays, chosen, settings.image_topic)
+    readable = partial(_without_damaged_rows, columns.blocks)
+    return chosen, dataclasses.replace(columns, blocks=readable, frames=frames)
 
 
 def _find_candidates(
@@ -111,8 +90,8 @@ def _find_candidates(
     for name, array in arrays.items():
         group, _, own_name = name.rpartition("/")
         field_names = match_column_names(array.dtype.names or ())
-        is_table = _is_numeric(array) and len(array.shape) == 2 and min(array.shape) == 4
-        if _is_numeric(array) and TIME_NAME.fullmatch(own_name):
+        is_table = is_numeric(array) and len(array.shape) == 2 and min(array.shape) == 4
+        if is_numeric(array) and TIME_NAME.fullmatch(own_name):
             vectors = _vectors_in_group(arrays, group)
             vector_names = match_column_names(vectors)
             if vector_names:
@@ -124,16 +103,12 @@ def _find_candidates(
     return candidates
 
 
-def _is_numeric(array: StoredArray) -> bool:
-    return array.dtype.kind in "biuf"
-
-
 def _vectors_in_group(arrays: Mapping[str, StoredArray], group: str) -> dict[str, StoredArray]:
     """Return the numeric vectors that are directly in a group, by their own names."""
     vectors = {}
     for name, array in arrays.items():
         parent, _, own_name = name.rpartition("/")
-        if parent == group and _is_numeric(array) and is_vector(array.shape):
+        if parent == group and is_numeric(array) and is_vector(array.shape):
             vectors[own_name] = array
     return vectors
 
@@ -161,6 +136,24 @@ def _from_records(array: StoredArray, names: list[str]) -> EventColumns:
             yield [records[name] for name in names]
 
     return EventColumns(blocks, time_unit_metadata(names[0]))
+
+
+def _without_damaged_rows(
+    read_blocks: Callable[[ReadReport], Iterator[ColumnBlock]], report: ReadReport
+) -> Iterator[ColumnBlock]:
+    """Yield the blocks with a gap in place of each run of rows that has a masked value."""
+    for block in read_blocks(report):
+        if not any(map(np.ma.isMaskedArray, block)):
+            yield block
+            continue
+        is_damaged = np.any([np.ma.getmaskarray(column) for column in block], axis=0)
+        edges = [0, *(np.flatnonzero(np.diff(is_damaged)) + 1), len(is_damaged)]
+        for start, end in itertools.pairwise(edges):
+            if is_damaged[start]:
+                report.skip_packet("a chunk of rows is damaged")
+                yield GAP
+            else:
+                yield [np.ma.getdata(column)[start:end] for column in block]
 
 
 def _readable_blocks(array: StoredArray, report: ReadReport) -> Iterator[Array]:

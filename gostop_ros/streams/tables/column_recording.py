@@ -1,54 +1,107 @@
 """Recordings of bare columns, whose unit of time and sensor size may have to be inferred."""
 
+import itertools
 import logging
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import EVENT, MAX_SIDE_PX, Array, EventBatch, batch_of
+from gostop_ros.core.records import EVENT, NO_EVENTS, Array, EventBatch, Frame
 from gostop_ros.settings import InputSettings, parse_size
+from gostop_ros.streams.images import to_8_bit
 from gostop_ros.streams.read_report import ReadReport
 from gostop_ros.streams.recording import Recording, flag_for
-from gostop_ros.streams.tables.columns import EventColumns
+from gostop_ros.streams.sensor_size import Size, infer_size, orient_sides, to_pixels
+from gostop_ros.streams.tables import row_order
+from gostop_ros.streams.tables.columns import ColumnBlock, EventColumns, find_on_value
+from gostop_ros.streams.tables.time_units import (
+    check_precision,
+    infer_unit,
+    stated_unit,
+    to_microseconds,
+)
 
 logger = logging.getLogger(__name__)
 
-_US_PER_UNIT = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-_UNIT_PATTERNS = {"s": "s|sec.*", "ms": "ms|milli.*", "us": "[uµμ]s|micro.*", "ns": "ns|nano.*"}
-_MAX_TIME_US = 1 << 61  # leaves room to add an offset without overflow
+_SIDES_KEYS = ("resolution", "sensor_resolution", "sensor_size", "size", "shape")
+_MIN_EVENTS_OUTSIDE = 100  # and a tenth of all, to show that a stated size is wrong
 
-# What real recordings are like.
-_MIN_UNIX_TIME_US = 1e15  # the year 2001
-_MAX_UNIX_TIME_US = 4e15  # the year 2096
-_MIN_RATE_HZ = 2000
-_MAX_RATE_HZ_PER_PIXEL = 300
-_MAX_SPARSE_SPAN_US = 10_000_000  # a shorter recording may be synthetic, and of any low rate
-_MIN_COVERAGE = 0.95  # the share of a sensor's width and height that its events reach across
-_KNOWN_SENSOR_SIZES = (
-    (128, 128),
-    (240, 180),
-    (304, 240),
-    (320, 240),
-    (320, 320),
-    (346, 260),
-    (480, 360),
-    (512, 384),
-    (640, 480),
-    (1280, 720),
-    (1280, 800),
-    (1280, 960),
-)
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the numbers in a recording's columns mean.
+
+    Attributes:
+        size: The sensor's width and height.
+        unit: The unit of time: "s", "ms", "us" or "ns".
+        offset_us: What is added to every time.
+        on_value: The polarity that stands for ON, or None if every positive one does.
+    """
+
+    size: Size
+    unit: str
+    offset_us: int
+    on_value: int | None
+
+    @classmethod
+    def of(
+        cls,
+        name: object,
+        columns: EventColumns,
+        settings: InputSettings,
+        frame_size: Size | None = None,
+    ) -> "Conventions":
+        """Take each from the settings, or else from the metadata, or else infer and log it.
+
+        Raises:
+            GostopError: There are no events, or they leave something ambiguous.
+        """
+        first_block = _first_block(name, columns)
+        times, x, y, polarities = first_block
+        check_precision(name, times)
+        size = _sensor_size(name, columns, first_block, settings, frame_size)
+
+        unit = stated_unit(columns.metadata) if settings.time_unit == "auto" else settings.time_unit
+        if not unit:
+            unit = infer_unit(times, x, y, size)
+            if not unit:
+                raise GostopError(
+                    f"{name} does not say its unit of time; its first {len(times)} events run from"
+                    f" {times[0]} to {times[-1]}. Give {flag_for('time_unit')}: s, ms, us or ns"
+                )
+            logger.info(f"{name} is taken to have its times in {unit}, from their values")
+
+        later_polarities = (block[3] for block in columns.blocks(ReadReport()))
+        on_value = find_on_value(name, itertools.chain([polarities], later_polarities))
+        if on_value is not None:
+            logger.info(f"{name} is taken to have the polarity {on_value} for ON")
+        offset = np.ravel(columns.metadata.get("t_offset", 0))
+        return cls(size, unit, int(to_microseconds(offset, unit)[0]), on_value)
+
+    def times_us(self, times: Array) -> Array:
+        """Convert times on the events' clock."""
+        return to_microseconds(times, self.unit) + self.offset_us
+
+    def events(self, block: ColumnBlock) -> Array:
+        """Convert columns of t, x, y and polarity to `EVENT` records, in the same order."""
+        t, x, y, polarity = block
+        events = np.empty(len(t), EVENT)
+        events["t_us"] = self.times_us(t)
+        events["x"] = to_pixels(x)
+        events["y"] = to_pixels(y)
+        events["on"] = polarity > 0 if self.on_value is None else polarity == self.on_value
+        return events
 
 
 class ColumnRecording(Recording):
-    """A recording of `EventColumns`.
+    """A recording of `EventColumns`. `path` only names it, so they may be in memory.
 
-    The sensor's size and the unit of time come from the settings, or else from the file's
-    metadata, or else are inferred from the events.
+    `frame_size` is for a subclass that reads its own frames.
     """
 
     def __init__(
@@ -56,170 +109,114 @@ class ColumnRecording(Recording):
         path: Path,
         columns: EventColumns,
         settings: InputSettings,
-        has_frames: bool = False,
+        frame_size: Size | None = None,
     ) -> None:
-        report = ReadReport()
-        first_block = next(columns.blocks(report), None)
-        if first_block is None or not len(first_block[0]):
-            raise GostopError("; ".join([f"{path} has no events", *report.warnings()]))
-        times = first_block[0]
-
-        size = _sensor_size(path, columns, settings)
-        unit: str | None = settings.time_unit
-        if unit == "auto":
-            unit = _stated_unit(columns.metadata) or _infer_unit(times, size)
-        if not unit:
-            raise GostopError(
-                f"{path} does not say its unit of time; its first {len(times)} events run from"
-                f" {times[0]} to {times[-1]}. Give {flag_for('time_unit')}: s, ms, us or ns"
-            )
-
+        if columns.frames and not frame_size:
+            frame_size = columns.frames.size
         self._columns = columns
-        self._unit = unit
-        offset = np.ravel(columns.metadata.get("t_offset", 0))
-        self._offset_us = int(_to_microseconds(offset, unit)[0])
-        super().__init__(path, path.resolve().stem, size, has_frames)
+        self._conventions = Conventions.of(path, columns, settings, frame_size)
+        self._has_logged_sorting = False
+        size = self._conventions.size
+        if frame_size and frame_size != size:
+            logger.warning(
+                f"{path}: the frames are left out, because they have {frame_size[0]} x"
+                f" {frame_size[1]} px, but the events' sensor has {size[0]} x {size[1]}"
+            )
+        super().__init__(path, path.resolve().stem, size, has_frames=frame_size == size)
 
     def _events(self, report: ReadReport) -> Iterator[EventBatch]:
-        for t, x, y, polarity in self._columns.blocks(report):
-            events = np.empty(len(t), EVENT)
-            events["t_us"] = np.clip(_to_microseconds(t, self._unit), -_MAX_TIME_US, _MAX_TIME_US)
-            events["t_us"] += self._offset_us
-            events["x"] = _to_pixels(x)
-            events["y"] = _to_pixels(y)
-            events["on"] = polarity > 0
-            if len(events):
-                yield batch_of(events)
+        stored = (_without_blank_rows(block, report) for block in self._columns.blocks(report))
+        converted = map(self._conventions.events, stored)
+        first = next(filter(len, converted), NO_EVENTS)
+        blocks: Iterator[Array] = itertools.chain([first], converted)
+        if len(first) and row_order.is_scrambled(first["t_us"]):
+            self._log_sorting()
+            blocks = row_order.wholly_sorted(self.path, blocks)
+        yield from row_order.in_time_order(blocks, self._log_sorting)
+
+    def _log_sorting(self) -> None:
+        if not self._has_logged_sorting:
+            self._has_logged_sorting = True
+            logger.info(f"{self.path} is not in time order, so its events are sorted")
+
+    def _frames(self, report: ReadReport) -> Iterator[Frame]:
+        frames = self._columns.frames
+        assert frames
+        if frames.unit:
+            times_us = to_microseconds(frames.times, frames.unit)
+        else:
+            times_us = self._conventions.times_us(frames.times)
+        for index, t_us in enumerate(times_us.tolist()):
+            try:
+                yield Frame(np.array(to_8_bit(frames.image(index)), order="C"), t_us)
+            except GostopError as error:
+                report.skip_frame(error)
 
 
-def _to_microseconds(times: Array, unit: str) -> Array:
-    """Round times to whole microseconds. NaN becomes a time so early that it is dropped later."""
-    if times.dtype.kind == "f":
-        times_us = np.nan_to_num(times.astype(float) * _US_PER_UNIT[unit], nan=-_MAX_TIME_US)
-        return np.asarray(np.rint(times_us))
-    times = times.astype(np.int64)
-    if unit == "ns":
-        return np.asarray((times + 500) // 1000)
-    return np.asarray(times * int(_US_PER_UNIT[unit]))
+def _first_block(name: object, columns: EventColumns) -> ColumnBlock:
+    report = ReadReport()
+    for stored in columns.blocks(report):
+        block = _without_blank_rows(stored, report)
+        if len(block[0]):
+            return block
+    raise GostopError("; ".join([f"{name} has no events", *report.warnings()]))
 
 
-def _to_pixels(coordinates: Array) -> Array:
-    """Round coordinates. One that is on no sensor becomes -1, so that it cannot wrap onto one."""
-    is_float = coordinates.dtype.kind == "f"
-    pixels = np.rint(coordinates) if is_float else coordinates.astype(np.int64)
-    return np.where((pixels >= 0) & (pixels < MAX_SIDE_PX), pixels, -1)
+def _without_blank_rows(block: ColumnBlock, report: ReadReport) -> ColumnBlock:
+    """Drop rows of zeros, which are damage, or room that was never filled. One may be an event."""
+    is_blank = block[0] == 0
+    if np.count_nonzero(is_blank) > 1:
+        for column in block[1:]:
+            is_blank &= column == 0
+    count = int(np.count_nonzero(is_blank))
+    if count <= 1:
+        return block
+    report.skip_packet("rows are all zeros", count)
+    return [column[~is_blank] for column in block]
 
 
-def _stated_unit(metadata: dict[str, Any]) -> str | None:
-    for key in ("time_unit", "t_unit", "unit", "units"):
-        value = np.ravel(metadata.get(key, ""))[0]
-        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        for unit, pattern in _UNIT_PATTERNS.items():
-            if re.fullmatch(pattern, text.strip().lower()):
-                return unit
-    return None
+def _sensor_size(
+    name: object,
+    columns: EventColumns,
+    first_block: ColumnBlock,
+    settings: InputSettings,
+    frame_size: Size | None,
+) -> Size:
+    if settings.size:
+        width, height = parse_size(settings.size)
+        return width, height
+    size = _stated_size(columns.metadata)
+    sides = _stated_sides(columns.metadata)
+    if sides and not size:
+        size = orient_sides(sides, columns.coordinates())
+        logger.info(f"{name} is taken to be {size[0]} x {size[1]} px, from its stated sides")
+    if size:
+        _, x, y, _ = first_block
+        outside_count = np.count_nonzero((x >= size[0]) | (y >= size[1]))
+        if outside_count < max(_MIN_EVENTS_OUTSIDE, len(x) / 10):
+            return size
+        logger.warning(f"{name} states {size[0]} x {size[1]} px, but its events do not fit in that")
+    return infer_size(name, columns.coordinates(), frame_size, columns.possible_sizes)
 
 
-def _infer_unit(times: Array, size: tuple[int, int]) -> str | None:
-    """Return the unit that makes these Unix times, or else the usual one that gives a real rate.
-
-    Return None if no unit fits, or if two do.
-    """
-    times = times[np.isfinite(times)]
-    if not len(times):
-        return "us"
-    early, median, late = np.percentile(times.astype(float), [1, 50, 99])
-    are_integers = times.dtype.kind != "f" or bool((times % 1 == 0).all())
-
-    def gives_unix_times(unit: str) -> bool:
-        return bool(_MIN_UNIX_TIME_US < median * _US_PER_UNIT[unit] < _MAX_UNIX_TIME_US)
-
-    def gives_real_rate(unit: str) -> bool:
-        span_us = max((late - early) * _US_PER_UNIT[unit], 1)
-        rate_hz = 1e6 * len(times) / span_us
-        if rate_hz < _MIN_RATE_HZ and span_us > _MAX_SPARSE_SPAN_US:
-            return False
-        return bool(rate_hz <= _MAX_RATE_HZ_PER_PIXEL * size[0] * size[1])
-
-    for unit in ("us", "ns") if are_integers else ("s", "us"):
-        if gives_unix_times(unit):
-            return unit
-
-    if not are_integers:
-        candidates = ["s"]
-    elif gives_unix_times("ms"):
-        candidates = ["ms", "ns"]  # in microseconds, the sensor would have run for weeks
-    elif np.mean(np.diff(times) % 1000 == 0) > 0.9:
-        candidates = ["us", "ns"]  # nanoseconds from a microsecond clock come in steps of 1000
-    else:
-        candidates = ["us"]
-    plausible = [unit for unit in candidates if gives_real_rate(unit)]
-    return plausible[0] if len(plausible) == 1 else None
-
-
-def _sensor_size(path: Path, columns: EventColumns, settings: InputSettings) -> tuple[int, int]:
-    stated = parse_size(settings.size) or _stated_size(columns.metadata)
-    if stated:
-        width, height = stated
-    else:
-        width, height = _infer_size(path, columns)
-        logger.info(f"{path} is taken to be {width} x {height} px, from its events' extent")
-    return width, height
-
-
-def _stated_size(metadata: dict[str, Any]) -> tuple[int, int] | None:
-    """Return the size if the metadata names both `width` and `height`."""
+def _stated_size(metadata: dict[str, Any]) -> Size | None:
+    """Return the size if the metadata has a `width` and a `height`, or a `geometry`."""
     try:
-        return int(np.ravel(metadata["width"])[0]), int(np.ravel(metadata["height"])[0])
-    except (KeyError, ValueError, TypeError, OverflowError):
-        return None
+        width, height = (int(np.ravel(metadata[key])[0]) for key in ("width", "height"))
+    except (KeyError, IndexError, ValueError, TypeError, OverflowError):
+        geometry = re.search(r"(\d+)x(\d+)", str(metadata.get("geometry")))  # as Metavision has
+        return (int(geometry[1]), int(geometry[2])) if geometry else None
+    return (width, height) if width or height else None
 
 
 def _stated_sides(metadata: dict[str, Any]) -> list[int] | None:
-    """Return the shorter and the longer side of a stated pair, which may be in either order."""
-    for key in ("resolution", "sensor_size", "size", "shape"):
-        values = np.ravel(metadata.get(key, ()))
-        if len(values) >= 2 and values.dtype.kind in "iu":
-            return sorted(values[:2].tolist())
+    """Return a stated pair of sides, which may be in either order."""
+    for key in _SIDES_KEYS:
+        values = np.ravel(metadata.get(key, ()))[:2]
+        if (
+            len(values) == 2
+            and values.dtype.kind in "iuf"
+            and ((values >= 1) & (values < 1e9)).all()
+        ):
+            return [int(value) for value in values]
     return None
-
-
-def _infer_size(path: Path, columns: EventColumns) -> tuple[int, int]:
-    """Return the stated sides in the order that fits the events, or the known sensor they fill."""
-    sides = _stated_sides(columns.metadata)
-    if sides:
-        short, long = sides
-        for width, height in _growing_extents(columns):
-            if max(width, height) > short:
-                return (long, short) if width > height else (short, long)
-        return long, short
-
-    width = 0
-    height = 0
-    for width, height in _growing_extents(columns):
-        if (width, height) in _KNOWN_SENSOR_SIZES:
-            break
-    for sensor_width, sensor_height in _KNOWN_SENSOR_SIZES:
-        fills_width = _MIN_COVERAGE * sensor_width <= width <= sensor_width
-        fills_height = _MIN_COVERAGE * sensor_height <= height <= sensor_height
-        if fills_width and fills_height:
-            return sensor_width, sensor_height
-    raise GostopError(
-        f"{path} does not say its sensor's size; its events span {width} x {height}"
-        f" px. Give {flag_for('size')}, as WIDTHxHEIGHT"
-    )
-
-
-def _growing_extents(columns: EventColumns) -> Iterator[tuple[int, int]]:
-    """After each block, yield the width and height that all events so far need."""
-    width = 0
-    height = 0
-    for _, x, y, _ in columns.blocks(ReadReport()):
-        width = max(width, _extent(x))
-        height = max(height, _extent(y))
-        yield width, height
-
-
-def _extent(coordinates: Array) -> int:
-    largest = coordinates[coordinates < MAX_SIDE_PX].max(initial=0)
-    return round(float(largest)) + 1

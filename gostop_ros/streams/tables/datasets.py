@@ -1,8 +1,10 @@
 """Sequence folders of public data sets: the Event Camera Dataset, EC, EDS and MultiTrack."""
 
 import dataclasses
+import itertools
 import logging
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +36,8 @@ _FRAME_LIST_ROW = re.compile(
     r'\s*"?(?P<time>\d+[.,]?\d*(?:[eE][-+]?\d\d?)?)[\s,;"]*(?P<file>[^",;]*)'
 )
 _MULTITRACK_FRAME_PERIOD_US = 10_000
+_EDS_SIZE = (640, 480)
+_EDS_OTHER_FILES = ("times.txt", "imu.csv", "stamped_groundtruth.txt")
 _CLIP_MARGIN_US = 1_000_000  # how far beyond its frames a sub-sequence's events are read
 _IMU_BATCH_SAMPLES = 10
 
@@ -74,18 +78,32 @@ class SequenceFolder(ColumnRecording):
                 f"{folder} has rectified frames, but no {' or '.join(_RECTIFIED_EVENT_FILES)}"
             )
         self._frame_files = _list_frames(folder, image_folder)
-        has_frames = bool(self._frame_files)
         frame_paths = [image_folder, *(folder / name for name in _FRAME_LISTS)]
-        if not has_frames and any(path.exists() for path in frame_paths):
+        if not self._frame_files and any(path.exists() for path in frame_paths):
             logger.info(f"{folder} has no frames: they need both their files and images.txt")
 
-        columns = self._open_columns(folder, events_path, settings.events_topic)
-        super().__init__(folder, columns, settings, has_frames)
+        columns = self._open_columns(folder, events_path, settings)
+        frame_size = self._frame_size(folder)
+        if frame_size and self._is_rectified:  # the events are then in the frames' pixels
+            settings = dataclasses.replace(
+                settings, size=settings.size or "{}x{}".format(*frame_size)
+            )
+        elif frame_size and _is_original_eds(folder, frame_size):
+            logger.warning(
+                f"{folder}: the frames are left out, because in EDS's original folders they are"
+                " another camera's. Its sub-sequences have events that are aligned with them"
+            )
+            if frame_size == _EDS_SIZE:  # both cameras have it
+                columns.metadata.setdefault("resolution", _EDS_SIZE)
+            frame_size = None
+        super().__init__(folder, columns, settings, frame_size)
         if not settings.calibration:
             self.calibration = self._read_calibration()
 
-    def frame_span_us(self) -> tuple[int, int]:
-        """Return the times of the first and the last listed frame."""
+    def frame_span_us(self) -> tuple[int, int] | None:
+        """Return the times of the first and the last listed frame, or None if none is listed."""
+        if not self._frame_files:
+            return None
         return self._frame_files[0].t_us, self._frame_files[-1].t_us
 
     def true_tracks(self) -> Array | None:
@@ -100,7 +118,9 @@ class SequenceFolder(ColumnRecording):
                 return read_truth(path)
         return None
 
-    def _open_columns(self, folder: Path, events_path: Path, wanted: str) -> EventColumns:
+    def _open_columns(
+        self, folder: Path, events_path: Path, settings: InputSettings
+    ) -> EventColumns:
         """Open the events, and add the metadata that the data set's layout implies."""
         has_images_txt = (folder / "images.txt").is_file()
         if events_path.suffix == ".txt":
@@ -108,14 +128,19 @@ class SequenceFolder(ColumnRecording):
             if has_images_txt:  # the Event Camera Dataset, or EC
                 columns.metadata.setdefault("time_unit", "s")
         else:
-            columns = hdf5_files.open_columns(events_path, wanted)
+            columns = hdf5_files.open_columns(events_path, settings)
             if self._frame_files and not has_images_txt:  # EDS or MultiTrack
                 columns.metadata.setdefault("time_unit", "us")
-        first_frame = next(self._frames(ReadReport()), None)
-        if first_frame:
-            columns.metadata.setdefault("width", first_frame.image.shape[1])
-            columns.metadata.setdefault("height", first_frame.image.shape[0])
-        return columns
+        return dataclasses.replace(columns, frames=None) if self._frame_files else columns
+
+    def _frame_size(self, folder: Path) -> tuple[int, int] | None:
+        """Return the usual size of the first few frames, or None if none can be read."""
+        report = ReadReport()
+        frames = itertools.islice(self._listed_frames(report), 3)
+        sizes = [(frame.image.shape[1], frame.image.shape[0]) for frame in frames]
+        if report.stray_frames and not sizes:
+            logger.warning(f"{folder}: the frames are left out: {report.first_fault}")
+        return statistics.mode(sizes) if sizes else None
 
     def _read_calibration(self) -> Calibration | None:
         path = self.path / "calib.txt"
@@ -131,27 +156,33 @@ class SequenceFolder(ColumnRecording):
         return calibration
 
     def _events(self, report: ReadReport) -> Iterator[EventBatch]:
-        if not (self._is_rectified and self._frame_files):
+        span_us = self.frame_span_us()
+        if not (self._is_rectified and span_us):
             yield from super()._events(report)
             return
         # A sub-sequence may come with all the events of the sequence that it was taken from.
-        first_frame_us, last_frame_us = self.frame_span_us()
+        first_frame_us, last_frame_us = span_us
         start_us = first_frame_us - _CLIP_MARGIN_US
         end_us = last_frame_us + _CLIP_MARGIN_US
         for batch in super()._events(report):
             times_us = batch.events["t_us"]
             events = batch.events[(start_us <= times_us) & (times_us <= end_us)]
             if len(events):
-                yield batch_of(events)
+                yield dataclasses.replace(batch_of(events), after_gap=batch.after_gap)
             elif times_us[0] > end_us:
                 return
 
     def _frames(self, report: ReadReport) -> Iterator[Frame]:
+        return self._listed_frames(report) if self._frame_files else super()._frames(report)
+
+    def _listed_frames(self, report: ReadReport) -> Iterator[Frame]:
         for t_us, path in self._frame_files:
             try:
                 yield Frame(decode_image(path.read_bytes()), t_us)
-            except (GostopError, OSError):
-                report.skip_frame(f"{path} is missing, or is not an image")
+            except OSError:
+                report.skip_frame(f"{path} is missing")
+            except GostopError as error:
+                report.skip_frame(f"{path}: {error}")
 
     def _imu(self) -> Iterator[ImuBatch]:
         try:
@@ -166,6 +197,13 @@ class SequenceFolder(ColumnRecording):
             for start in range(0, len(samples), _IMU_BATCH_SAMPLES):
                 batch = samples[start : start + _IMU_BATCH_SAMPLES]
                 yield ImuBatch(batch, int(batch["t_us"][-1]))
+
+
+def _is_original_eds(folder: Path, frame_size: tuple[int, int]) -> bool:
+    """Return whether raw frames are EDS's, whose camera looked through a beam splitter."""
+    if not (folder / "images_timestamps.txt").is_file():
+        return False
+    return frame_size == _EDS_SIZE or any((folder / name).is_file() for name in _EDS_OTHER_FILES)
 
 
 def _list_frames(folder: Path, image_folder: Path) -> list[_FrameFile]:

@@ -17,21 +17,25 @@ from numpy.lib import format as npy_format
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
-from gostop_ros.streams.tables.array_search import BLOCK_ROWS, READ_ERRORS, find_columns, is_vector
+from gostop_ros.core.signatures import NPY_MAGIC, ZIP_MAGIC, first_bytes, zip_members
+from gostop_ros.settings import InputSettings
+from gostop_ros.streams.tables.array_search import find_columns
 from gostop_ros.streams.tables.columns import EventColumns
-
-_NPY_MAGIC = b"\x93NUMPY"
-_ZIP_MAGIC = b"PK\3\4"
-MAGICS = (_NPY_MAGIC, _ZIP_MAGIC)
+from gostop_ros.streams.tables.stored_arrays import BLOCK_ROWS, READ_ERRORS, is_vector
 
 
-def open_columns(path: Path, wanted: str) -> EventColumns:
-    """Open an .npy or .npz file. Pickled arrays are never loaded.
+def is_numpy(path: Path) -> bool:
+    """Return whether a file is an array, or an archive of arrays, which may be damaged."""
+    start = first_bytes(path, 256)
+    if not start.startswith(ZIP_MAGIC):
+        return start.startswith(NPY_MAGIC)
+    return b".npy" in start or any(name.endswith(".npy") for name in zip_members(path))
 
-    `wanted` names the array or group of events, if there are several.
-    """
+
+def open_columns(path: Path, settings: InputSettings) -> EventColumns:
+    """Open an .npy or .npz file. Pickled arrays are never loaded."""
     try:
-        _, columns = find_columns(path, _list_arrays(path), wanted)
+        _, columns = find_columns(path, _list_arrays(path), settings)
     except READ_ERRORS as error:
         raise GostopError(f"{path} is not a NumPy file, or is damaged: {error}") from None
     return columns
@@ -42,6 +46,7 @@ class _NpyArray:
 
     def __init__(self, open_file: Callable[[], IO[bytes]]) -> None:
         self._open_file = open_file
+        self._item_file: IO[bytes] | None = None
         with open_file() as file:
             major_version, _ = npy_format.read_magic(file)
             if major_version == 1:
@@ -52,7 +57,16 @@ class _NpyArray:
         self.shape, self._fortran_order, self.dtype = header
 
     def read_all(self) -> Array:
-        return next(self._read_values(0, math.prod(self.shape), BLOCK_ROWS))
+        count = math.prod(self.shape)
+        return next(self._read_values(0, count, count))
+
+    def read_item(self, index: int) -> Array:
+        if self._fortran_order:
+            raise ValueError("the items are not stored one after another")
+        self._item_file = self._item_file or self._open_file()  # reopening would inflate it anew
+        item_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._item_file.seek(self._data_start + index * item_bytes)
+        return np.frombuffer(self._item_file.read(item_bytes), self.dtype).reshape(self.shape[1:])
 
     def blocks(self) -> Iterator[Array]:
         row_count = max(self.shape)
@@ -86,9 +100,7 @@ class _NpyArray:
 
 
 def _list_arrays(path: Path) -> dict[str, _NpyArray]:
-    with path.open("rb") as file:
-        is_npy = file.read(len(_NPY_MAGIC)) == _NPY_MAGIC
-    if is_npy:
+    if first_bytes(path).startswith(NPY_MAGIC):
         return {"events": _NpyArray(lambda: path.open("rb"))}
     archive = zipfile.ZipFile(path)
     return {

@@ -142,3 +142,41 @@ def test_the_calibration_that_dv_ros2_makes_up_is_none(tmp_path):
     write_calibration(tmp_path / "lens.yaml", "davis", made_up)
     with pytest.raises(GostopError, match=r"lens\.yaml.*dv-ros2 makes up"):
         read_calibration(tmp_path / "lens.yaml", SIZE)
+
+
+_SIZE = "%YAML:1.0\n---\nimage_width: 346\nimage_height: 260\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "model", "d"),
+    [
+        ("a.txt", "250 251 170 131", "plumb_bob", (0,) * 5),
+        ("a.txt", "250 251 170 131 1 2 3 4\n\n", "plumb_bob", (1, 2, 3, 4)),
+        (
+            "a.yaml",
+            _SIZE + "model_type: PINHOLE\ndistortion_parameters: {k1: 1, k2: 2, p1: 3, p2: 4}\n"
+            "projection_parameters: {fx: 250, fy: 251, cx: 170, cy: 131}",
+            "plumb_bob",
+            (1, 2, 3, 4),
+        ),
+        (
+            "a.yaml",
+            _SIZE + "model_type: KANNALA_BRANDT\nprojection_parameters:"
+            " {k2: 1, k3: 2, k4: 3, k5: 4, mu: 250, mv: 251, u0: 170, v0: 131}",
+            "equidistant",
+            (1, 2, 3, 4),
+        ),
+        (
+            "a.yml",
+            _SIZE + "camera_matrix: !!opencv-matrix\n  data: [250., 0, 170, 0, 251, 131, 0, 0, 1]\n"
+            "distortion_coefficients: !!opencv-matrix\n  data: [1, 2, 3, 4, 5]",
+            "plumb_bob",
+            (1, 2, 3, 4, 5),
+        ),
+    ],
+)
+def test_short_rows_and_opencvs_yaml(tmp_path, name, text, model, d):
+    (tmp_path / name).write_text(text)
+    calibration = read_calibration(tmp_path / name, (346, 260))
+    assert calibration.k == (250, 0, 170, 0, 251, 131, 0, 0, 1)
+    assert (calibration.model, calibration.d) == (model, d)

@@ -84,3 +84,38 @@ def test_a_multitrack_sequence(tmp_path):
     np.savetxt(folder / "tracks/a.gt.txt", [[0, 0, 10, 20, 1], [0, 0.01, 11, 21, -1]])
     recording, _ = check_contents(folder, [0, 10_000, 20_000, 30_000])
     assert recording.true_tracks().tolist() == [[0, 0, 10, 20, 1], [0, 0.01, 11, 21, 0]]
+
+
+@pytest.mark.parametrize("scale", [0.5, 1.5])
+def test_frames_of_another_size_are_left_out(tmp_path, caplog, scale):
+    save_hdf5(
+        tmp_path / "events.h5",
+        COLUMNS | {"x": COLUMNS["x"] // 2, "y": COLUMNS["y"] // 2},
+        {"time_unit": "us"},
+    )
+    cv2.imwrite(str(tmp_path / "0.png"), np.zeros((int(130 * scale), int(173 * scale)), np.uint8))
+    (tmp_path / "images.txt").write_text("3.1 0.png\n")
+    recording = open_recording(tmp_path)
+    assert (recording.size, recording.has_frames) == ((173, 130), False)
+    assert len(events_in(recording.items())) == len(EVENTS)
+    assert "frames are left out" in caplog.text
+
+
+def test_events_in_a_part_of_the_frames_keep_them(tmp_path):
+    write_frames(tmp_path, "images", ["0.png"])
+    save_hdf5(
+        tmp_path / "events.h5", COLUMNS | {"x": 50 + COLUMNS["x"] // 2, "y": COLUMNS["y"] // 2}
+    )
+    (tmp_path / "images.txt").write_text("3.1 images/0.png\n")
+    recording = open_recording(tmp_path)
+    assert (recording.size, recording.has_frames) == ((346, 260), True)
+
+
+def test_the_frames_of_an_original_eds_folder_are_left_out(tmp_path, caplog):
+    write_frames(tmp_path, "images", [f"frame_{index:010}.png" for index in range(11)])
+    save_hdf5(tmp_path / "events.h5", COLUMNS)
+    np.savetxt(tmp_path / "images_timestamps.txt", FRAMES_US, "%i")
+    check_contents(tmp_path)
+    (tmp_path / "stamped_groundtruth.txt").touch()
+    check_contents(tmp_path, [])
+    assert "another camera's" in caplog.text

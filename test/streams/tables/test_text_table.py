@@ -43,3 +43,11 @@ def test_a_bad_row_costs_only_itself(tmp_path, bad_row):
     rows, report = read(tmp_path / "a.txt", b"1 2 3\n%b\n\n4. .5 6E0\n" % bad_row)
     assert rows == [[1, 2, 3], [4, 0.5, 6]]
     assert (report.bad_packets, report.cut_short) == (1, False)
+
+
+@pytest.mark.parametrize("last", [b"1000200", b"0.125000"])
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_file_that_is_cut_within_its_last_number(tmp_path, last, is_cut):
+    text = b"\n".join([b"1 2 " + last] * 30)
+    rows, report = read(tmp_path / "a.txt", text[:-2] if is_cut else text)
+    assert (len(rows), report) == (30 - is_cut, ReadReport(cut_short=is_cut))
