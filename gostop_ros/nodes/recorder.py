@@ -6,7 +6,9 @@ It is a process of its own, so that a slow disk does not hold up tracking.
 import logging
 import posixpath
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ from gostop_ros.nodes.common.subscriptions import (
 from gostop_ros.settings import RecorderSettings
 from gostop_ros.streams.bags import types
 from gostop_ros.streams.bags.writer import BagWriter
-from gostop_ros.streams.codecs.event_types import EVENT_TYPES
+from gostop_ros.streams.codecs.event_messages import serialised_seq
+from gostop_ros.streams.codecs.event_types import EVENT_TYPES, PACKET_TYPE
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +57,9 @@ class RecorderNode(Node):  # type: ignore[misc]
         definition = Path(get_package_share_directory("gostop"), "msg/FeatureTracks.msg")
         types.typestore().register(get_types_from_msg(definition.read_text(), _TRACKS))
         self._recorded: dict[tuple[str, str], Any] = {}  # subscriptions, by topic and type
+        self._last_numbers: dict[str, int] = {}  # of each topic's newest message
+        self._lost: Counter[str] = Counter()  # messages, by topic
+        self._reported_lost: Counter[str] = Counter()
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Record until told to stop. A full disk ends the bag, but not the launch."""
@@ -61,7 +67,10 @@ class RecorderNode(Node):  # type: ignore[misc]
             with BagWriter(self._path, compressed=False) as bag:
                 logger.info(f"recording to {self._path}")
                 self._record(bag, keep_running)
-            logger.info(f"wrote {self._path}")
+            if self._lost:
+                logger.warning(f"wrote {self._path}, which lacks {_listed(self._lost)}")
+            else:
+                logger.info(f"wrote {self._path}")
         except OSError as error:
             self.get_logger().error(f"recording to {self._path} has stopped: {one_line(error)}")
             for subscription in self._recorded.values():
@@ -78,6 +87,7 @@ class RecorderNode(Node):  # type: ignore[misc]
             if steady_us() - flushed_at_us >= _FLUSH_PERIOD_US:
                 flushed_at_us = steady_us()
                 bag.flush()
+                self._report_losses()
 
     def _write_waiting_messages(self, bag: BagWriter) -> None:
         """Write the messages of all topics, in the order in which they arrived."""
@@ -85,10 +95,25 @@ class RecorderNode(Node):  # type: ignore[misc]
         arrived = []
         for (topic, type_name), subscription in self._recorded.items():
             for data, metadata in take_waiting(subscription):
+                self._count_losses(topic, _message_number(type_name, data, metadata))
                 t_ns = metadata.get("received_timestamp") or now_ns
                 arrived.append((t_ns, topic, type_name, data))
         for t_ns, topic, type_name, data in sorted(arrived, key=lambda message: message[0]):
             bag.write(topic, type_name, t_ns, data)
+
+    def _count_losses(self, topic: str, number: int | None) -> None:
+        if number is None:
+            return
+        missing = number - self._last_numbers.get(topic, number) - 1
+        self._last_numbers[topic] = number
+        if missing > 0 and self.count_publishers(topic) <= 1:  # each publisher has its own count
+            self._lost[topic] += missing
+
+    def _report_losses(self) -> None:
+        unreported = self._lost - self._reported_lost
+        if unreported:
+            logger.warning(f"the recording has lost {_listed(unreported)}")
+            self._reported_lost = self._lost.copy()
 
     def _subscribe_to_new_topics(self) -> None:
         for topic in self._tracker_topics() - {topic for topic, _ in self._recorded}:
@@ -120,3 +145,16 @@ class RecorderNode(Node):  # type: ignore[misc]
                 topics.add(name)
                 topics.add(posixpath.join(posixpath.dirname(name), "imu"))
         return topics
+
+
+def _message_number(type_name: str, data: bytes, metadata: dict[str, Any]) -> int | None:
+    """Return a message's place in its publisher's count. On Humble, only packets have one."""
+    number: int | None = metadata.get("publication_sequence_number")
+    if number is None and type_name == PACKET_TYPE:
+        with suppress(GostopError):
+            return serialised_seq(data)
+    return number
+
+
+def _listed(lost: Counter[str]) -> str:
+    return ", ".join(f"{count} messages of {topic}" for topic, count in sorted(lost.items()))
