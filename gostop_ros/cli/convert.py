@@ -24,7 +24,8 @@ def convert(
 
     settings = InputSettings(**given)
     inputs: list[Path | str] = [*input_files(recording_path), settings.calibration]
-    check_outputs([output], inputs, folders=conversion.is_folder_output(output))
+    as_folder = conversion.is_folder_output(output)
+    check_outputs([output], inputs, folders=as_folder, keep_simulated=True)
     recording = open_recording(recording_path, settings)
     with reading_progress("Converting", recording) as advance:
         conversion.convert(recording, output, advance)

@@ -44,9 +44,17 @@ app.add_typer(weights.app, name="weights")
 app.add_typer(bench.app, name="bench")
 
 
+def _exit_on_signal(number: int, _: object) -> None:
+    """Exit by an exception, so that scratch files are removed as they are after Ctrl-C."""
+    sys.exit(128 + number)
+
+
 def main() -> None:
     """Run a subcommand. Bad input ends it with a one-line error instead of a traceback."""
     send_logs_to_stderr()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, _exit_on_signal)
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="gostop", standalone_mode=False))
     except (GostopError, OSError) as error:

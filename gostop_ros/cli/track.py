@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -17,7 +18,7 @@ from gostop_ros.cli.common import (
     with_flags,
 )
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.outputs import check_outputs, replacing
+from gostop_ros.core.outputs import check_outputs, descriptor_of, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
 
 if TYPE_CHECKING:
@@ -31,8 +32,12 @@ _VIDEO_ZOOM = 2
 def track(
     recording_path: InputArgument,
     output: Annotated[
-        Path, typer.Option(help="The track file to write, as rows of id seconds x y.")
-    ],
+        Path | None,
+        typer.Option(
+            help="The track file to write, as rows of id seconds x y. A .csv file has commas and"
+            " a header."
+        ),
+    ] = None,
     seeds: Annotated[
         Path | None,
         typer.Option(
@@ -52,29 +57,43 @@ def track(
 ) -> None:
     """Track features in a recording, without ROS."""
     import cv2
+    import numpy as np
 
+    from gostop_ros.core.records import ROW
     from gostop_ros.streams.inputs import input_files, open_recording
     from gostop_ros.streams.track_files import write_rows
     from gostop_ros.tracking.offline import files_read, seeds_for, track_recording
 
+    outputs = [path for path in (output, video, stats, states) if path]
+    if not outputs:
+        raise GostopError("there is nothing to write: give --output, --video, --states or --stats")
     inputs = [*input_files(recording_path), seeds, *files_read(given)]
-    check_outputs([output, video, stats, states], inputs)
+    check_outputs(outputs, inputs, keep_simulated=True)
     cv2.setNumThreads(1)  # its thread pool costs more than it saves on images this small
     recording = open_recording(recording_path, InputSettings.picked_from(given))
     points = seeds_for(recording, seeds, given) if seeds else None
     refusals: list[str] = []
 
-    with ExitStack() as files, reading_progress("Tracking", recording) as advance:
-        tracks_file = _open_output(files, output)
+    # Every file is closed before the first takes the place of an older one.
+    with (
+        ExitStack() as replacements,
+        ExitStack() as files,
+        reading_progress("Tracking", recording) as advance,
+    ):
+        scratch = {path: replacements.enter_context(replacing(path)) for path in reversed(outputs)}
+        tracks_file = files.enter_context(scratch[output].open("w")) if output else None
         watchers = []
         if video:
-            watchers.append(_video_watcher(files, video))
+            watchers.append(_video_watcher(files, scratch[video]))
         if states:
-            watchers.append(_states_watcher(files, states))
+            watchers.append(_states_watcher(files.enter_context(scratch[states].open("w"))))
 
         def on_rows(rows: "Array") -> None:
-            write_rows(tracks_file, rows)
+            if tracks_file:
+                write_rows(tracks_file, rows)
             advance(rows["t_us"].max(initial=0))
+
+        on_rows(np.empty(0, ROW))  # the header, even if nothing is tracked
 
         def on_refusal(seed: Any, reason: str) -> None:
             refusals.append(f"seed {seed.id} was not tracked: {reason}")
@@ -84,18 +103,14 @@ def track(
         if points is not None and len(refusals) == len(points):
             raise GostopError(f"no seed could be tracked; {refusals[0]}")
         if stats:
-            json.dump(dataclasses.asdict(run_stats), _open_output(files, stats), indent=2)
+            scratch[stats].write_text(json.dumps(dataclasses.asdict(run_stats), indent=2))
     warn(refusals)
+    writes_to_stdout = any(descriptor_of(path) == 1 for path in outputs)
     print(
-        f"wrote {output}: {run_stats.tracks} tracks over {run_stats.recording_s:.2f} s,"
-        f" in {run_stats.tracking_cpu_s:.2f} s of CPU"
+        f"wrote {outputs[0]}: {run_stats.tracks} tracks over {run_stats.recording_s:.2f} s,"
+        f" in {run_stats.tracking_cpu_s:.2f} s of CPU",
+        file=sys.stderr if writes_to_stdout else sys.stdout,
     )
-
-
-def _open_output(files: ExitStack, path: Path) -> TextIO:
-    """Open a text file that takes the place of `path` once `files` closes without an error."""
-    scratch = files.enter_context(replacing(path))
-    return files.enter_context(scratch.open("w"))
 
 
 def _video_watcher(files: ExitStack, path: Path) -> "Watcher":
@@ -104,16 +119,15 @@ def _video_watcher(files: ExitStack, path: Path) -> "Watcher":
     from gostop_ros.drawing.video import Video
     from gostop_ros.tracking.offline import Watcher
 
-    scratch = files.enter_context(replacing(path))
-    video = files.enter_context(Video(scratch))
+    video = files.enter_context(Video(path))
     interval_us = 1_000_000 // OVERLAY_RATE_HZ
     return Watcher(interval_us, lambda engine: video.write(draw_overlay(engine, _VIDEO_ZOOM)))
 
 
-def _states_watcher(files: ExitStack, path: Path) -> "Watcher":
+def _states_watcher(file: TextIO) -> "Watcher":
     """Return a watcher that writes the tracks' states at the node's default publishing rate."""
     from gostop_ros.tracking.offline import Watcher
     from gostop_ros.tracking.states_file import StatesFile
 
-    states = StatesFile(_open_output(files, path))
+    states = StatesFile(file)
     return Watcher(round(1e6 / TrackerNodeSettings.publish_rate_hz), states.write)
