@@ -10,13 +10,8 @@ from typing import Any, NamedTuple
 
 from gostop_ros.core.errors import GostopError, one_line
 from gostop_ros.core.records import Array, EventBatch, Frame
-from gostop_ros.driver.davis import (
-    INSTALL_UDEV_RULE,
-    USB_VENDOR,
-    Camera,
-    CameraUnavailableError,
-    UsbBus,
-)
+from gostop_ros.driver.davis import Camera
+from gostop_ros.driver.usb import INSTALL_UDEV_RULE, USB_VENDOR, CameraUnavailableError, UsbBus
 from gostop_ros.evaluation.metrics import score
 from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEndError
@@ -152,7 +147,7 @@ def _check_streams(camera: Camera, settings: DriverSettings) -> Iterator[CheckRe
                 counts["IMU samples"] += len(item.samples)
         time.sleep(0.002)
     streams = ["events", "IMU samples"]
-    if settings.frame_rate_hz:
+    if settings.frame_rate_hz * _STREAM_S >= 2:  # at a lower rate, none need have come
         streams.append("frames")
     for stream in streams:
         rate_hz = counts[stream] / _STREAM_S

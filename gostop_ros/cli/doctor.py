@@ -22,7 +22,7 @@ def doctor(**given: Any) -> None:
     The exit status is 1 if a check fails.
     """
     from gostop_ros.cli import checks
-    from gostop_ros.driver.davis import UsbBus
+    from gostop_ros.driver.usb import UsbBus
 
     hide_engine_logs()
     failed = False

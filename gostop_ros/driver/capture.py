@@ -6,10 +6,11 @@ from pathlib import Path
 
 from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import Frame, ImuBatch
-from gostop_ros.driver.davis import Camera, CameraUnavailableError, UsbBus
+from gostop_ros.core.records import EventBatch, Frame, ImuBatch
+from gostop_ros.driver.davis import Camera
 from gostop_ros.driver.host_clock import Stamper
 from gostop_ros.driver.source import Playback, Source, SourceEndedError
+from gostop_ros.driver.usb import CameraUnavailableError, UsbBus
 from gostop_ros.settings import DriverSettings
 from gostop_ros.simulation.recordings import sim_source_recording
 from gostop_ros.streams.calibration.intrinsics import (
@@ -36,6 +37,7 @@ class Capture:
         source: What is being read, or None while there is nothing.
         recording: The recording that stands in for a camera, if any.
         problem: Why the camera cannot be opened, or "".
+        gaps: How many times the source has lost events.
         ended: Whether a recording has ended and will not loop.
     """
 
@@ -52,6 +54,7 @@ class Capture:
         self.stamper = Stamper()
         self.problem = ""
         self.reconnects = 0
+        self.gaps = 0
         self.ended = False
         self._bus = bus
         self._clock_us = clock_us
@@ -80,6 +83,7 @@ class Capture:
         except SourceEndedError as reason:
             self._close_source(str(reason))
             return []
+        self.gaps += any(isinstance(item, EventBatch) and item.after_gap for item in items)
         before_us = self._clock_us()
         host_us = host_clock_us()
         after_us = self._clock_us()

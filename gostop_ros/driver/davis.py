@@ -1,29 +1,30 @@
-"""Open, configure and read a DAVIS camera, through dv-processing."""
+"""Configure and read a DAVIS camera, through dv-processing."""
 
-import os
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import dv_processing as dv
 
 from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import NO_EVENTS, EventBatch, Frame, StreamItem
+from gostop_ros.core.records import StreamItem
+from gostop_ros.driver.exposure import ExposureCap
 from gostop_ros.driver.source import SourceEndedError
+from gostop_ros.driver.timeline import Timeline
+from gostop_ros.driver.usb import UsbBus, reason_of
 from gostop_ros.settings import DriverSettings, parse_bias
 from gostop_ros.streams import dv_data
 from gostop_ros.streams.monitor import CAMERA, Continuity, Silence, StreamState, classify
 
-UDEV_RULE = Path(__file__).parents[1] / "streams" / "65-inivation.rules"
-INSTALL_UDEV_RULE = f"sudo cp {UDEV_RULE} /etc/udev/rules.d/ && sudo udevadm control --reload"
-USB_VENDOR = "152a"
-_USB_PRODUCTS = ("841a", "841b")
+logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item", bound=StreamItem)
+
 _FILTER_STEP_MS = 0.25
-_IN_FLIGHT_US = 5000  # events this young may still be on the bus
+_LOWEST_FRAME_RATE_HZ = 0.125  # the camera counts its frame interval in 23 bits of microseconds
 _BIASES = {  # our parameters, and dv-processing's names for them
     "bias_on": "On",
     "bias_off": "Off",
@@ -32,72 +33,6 @@ _BIASES = {  # our parameters, and dv-processing's names for them
     "bias_follower": "PhotoreceptorSourceFollower",
     "bias_refractory": "Refractory",
 }
-
-
-class CameraUnavailableError(GostopError):
-    """No camera can be opened. `cause` is absent, denied, busy or firmware."""
-
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(f"camera {cause}: {message}")
-        self.cause = cause
-
-
-@dataclass(frozen=True)
-class UsbBus:
-    """Where cameras are looked for. Tests put a fake camera and their own folders here."""
-
-    davis: Any = dv.io.camera.DAVIS
-    sysfs: Path = Path("/sys/bus/usb/devices")
-    device_nodes: Path = Path("/dev/bus/usb")
-
-    def open(self, serial: str) -> Any:
-        """Open the DAVIS with a serial number, or the first one if `serial` is empty.
-
-        Raises:
-            CameraUnavailableError: With the cause and a remedy.
-        """
-        failure = ""
-        try:
-            found = self.davis.findDevices(serial)
-            if found:
-                return self.davis(found[0])
-        except dv_data.DV_ERRORS as error:
-            failure = dv_data.error_message(error)
-
-        # dv-processing has one message for denied and busy, so ask the kernel.
-        nodes = self._device_nodes_of(serial)
-        for node in nodes:
-            if not os.access(node, os.R_OK | os.W_OK):
-                advice = f"no access to {node}. Run `{INSTALL_UDEV_RULE}`, and plug it in again"
-                raise CameraUnavailableError("denied", advice)
-        if "version" in failure:
-            raise CameraUnavailableError("firmware", failure)
-        if nodes or failure:
-            advice = f"close the program that is using it, such as DV or another driver. {failure}"
-            raise CameraUnavailableError("busy", advice.strip())
-        which = f"with serial {serial} " if serial else ""
-        raise CameraUnavailableError("absent", f"no DAVIS {which}is plugged in. Check the cable")
-
-    def _device_nodes_of(self, serial: str) -> list[Path]:
-        """Return the /dev path of each matching DAVIS that the kernel knows of."""
-        nodes = []
-        for device in self.sysfs.glob("*"):
-            if (
-                _sysfs_attribute(device, "idVendor") == USB_VENDOR
-                and _sysfs_attribute(device, "idProduct") in _USB_PRODUCTS
-                and serial in ("", _sysfs_attribute(device, "serial"))
-            ):
-                bus_number = _sysfs_attribute(device, "busnum").zfill(3)
-                device_number = _sysfs_attribute(device, "devnum").zfill(3)
-                nodes.append(self.device_nodes / bus_number / device_number)
-        return nodes
-
-
-def _sysfs_attribute(device: Path, name: str) -> str:
-    try:
-        return (device / name).read_text().strip()
-    except OSError:  # not a device, or one that was just unplugged
-        return ""
 
 
 class _Control(NamedTuple):
@@ -114,9 +49,20 @@ def _ending_on_error(what_happened: str) -> Iterator[None]:
     try:
         yield
     except dv_data.DV_ERRORS as error:
-        raise SourceEndedError(
-            f"the camera {what_happened}: {dv_data.error_message(error)}"
-        ) from error
+        raise SourceEndedError(f"the camera {what_happened}: {reason_of(error)}") from error
+
+
+def _drained(read: Callable[[], Any], convert: Callable[[Any], Item]) -> list[Item]:
+    return cast(list[Item], list(dv_data.drain(read, convert)))
+
+
+def _has_noise_filter(device: Any) -> bool:
+    """Return whether a camera has the filter. dv-processing tells only by refusing to read it."""
+    try:
+        device.getBackgroundActivityFilter()
+    except dv_data.DV_ERRORS:
+        return False
+    return True
 
 
 class Camera:
@@ -141,16 +87,21 @@ class Camera:
             }
             if device.getSensorModel() == dv.io.camera.DAVIS.SensorModel.DAVIS346:
                 self._default_biases = {name: self._read_bias(name) for name in _BIASES}
+        self._has_noise_filter = _has_noise_filter(device)
+        self._exposure_cap: ExposureCap | None = None
         self.apply(settings)
+        if 0 < settings.frame_rate_hz < _LOWEST_FRAME_RATE_HZ:
+            logger.warning(f"frames come at {_LOWEST_FRAME_RATE_HZ} Hz, the camera's lowest rate")
         self.read_at_us = clock_us()
         self._last_data_at_us = self.read_at_us
-        self._newest_sensor_us: int | None = None
+        self._timeline = Timeline(round(1000 * settings.packet_ms))
 
     def apply(self, settings: DriverSettings) -> None:
         """Send every setting to the camera."""
-        with _ending_on_error("did not take its settings"):
-            for control in self._controls(settings).values():
+        for name, control in self._controls(settings).items():
+            with _ending_on_error(f"did not take its {name}"):
                 control.write(control.value)
+        self._exposure_cap = None if settings.exposure_ms else ExposureCap(self._device)
 
     def read_back(self, settings: DriverSettings) -> dict[str, tuple[Any, Any]]:
         """Return, for each setting, the value that was asked for and the one the camera reports."""
@@ -158,56 +109,48 @@ class Camera:
         return {name: (control.value, control.read()) for name, control in controls.items()}
 
     def read(self) -> list[StreamItem]:
-        """Return all that has arrived. While the camera sends anything, time passes too."""
+        """Return all that has arrived. Time passes only as far as the camera's own stamps go."""
         now_us = self._clock_us()
         with _ending_on_error("stopped answering"):
             items = self._drain_queues()
         self.read_at_us = self._clock_us()
-        times_us = [item.t_us for item in items if not isinstance(item, Frame)]
-        if times_us:
+        if items:
             self._last_data_at_us = self.read_at_us
-            self._newest_sensor_us = max(times_us)
 
         # A working camera is never silent for long: its IMU reports every few milliseconds.
-        silent_us = now_us - self._last_data_at_us
-        continuity = classify(StreamState(), Silence(silent_us), CAMERA).continuity
-        if continuity is Continuity.RESTART:
+        silence = Silence(now_us - self._last_data_at_us)
+        if classify(StreamState(), silence, CAMERA).continuity is Continuity.RESTART:
             seconds = CAMERA.max_silence_us / 1e6
             raise SourceEndedError(f"the camera has sent nothing for {seconds:g} s")
-        if continuity is Continuity.IN_ORDER and self._newest_sensor_us is not None:
-            items.append(EventBatch(NO_EVENTS, self._newest_sensor_us + silent_us - _IN_FLIGHT_US))
         return items
 
     def _drain_queues(self) -> list[StreamItem]:
         device = self._device
         if not device.isRunningAny():
             raise SourceEndedError("the camera was unplugged")
-        items = [
-            *dv_data.drain(device.getNextFrame, dv_data.frame),
-            *dv_data.drain(device.getNextImuBatch, dv_data.imu_batch),
-            *dv_data.drain(device.getNextEventBatch, dv_data.event_batch),
-        ]
+        frames = _drained(device.getNextFrame, dv_data.frame)
+        # The IMU goes first, so that the events up to its time are in their queue when it is read.
+        imu = _drained(device.getNextImuBatch, dv_data.imu_batch)
+        events = _drained(device.getNextEventBatch, dv_data.event_batch)
         while device.getNextTriggerBatch() is not None:  # unused, but they would pile up
             pass
-        return items
+        if frames and self._exposure_cap:
+            self._exposure_cap.note_frame(frames[-1])
+        if not (frames or imu or events):
+            return []
+        return [*frames, *self._timeline.extend(events, imu)]
 
     def _controls(self, settings: DriverSettings) -> dict[str, _Control]:
         """Return the camera's settings by name, in the order in which they are sent."""
         device = self._device
         packet_length = timedelta(milliseconds=settings.packet_ms)
         usb_delay = min(packet_length, timedelta(milliseconds=1))
-        filter_steps = 0
-        if settings.noise_filter_ms > 0:
-            filter_steps = max(round(settings.noise_filter_ms / _FILTER_STEP_MS), 1)
         controls = {
             "packet length": _Control(
                 device.setTimeInterval, device.getTimeInterval, packet_length
             ),
             "USB delay": _Control(
                 device.setUSBEarlyPacketDelay, device.getUSBEarlyPacketDelay, usb_delay
-            ),
-            "noise filter": _Control(
-                device.setBackgroundActivityFilter, device.getBackgroundActivityFilter, filter_steps
             ),
             "auto exposure": _Control(
                 device.setAutoExposure, device.getAutoExposure, not settings.exposure_ms
@@ -222,13 +165,22 @@ class Camera:
                 device.setImuRunningGyroscope, device.isImuRunningGyroscope, True
             ),
         }
+        if self._has_noise_filter:
+            steps = round(settings.noise_filter_ms / _FILTER_STEP_MS)
+            controls["noise filter"] = _Control(
+                device.setBackgroundActivityFilter,
+                device.getBackgroundActivityFilter,
+                max(steps, 1) if settings.noise_filter_ms else 0,
+            )
+        elif settings.noise_filter_ms:
+            raise GostopError(f"noise_filter_ms must be 0, because {self.name} has no noise filter")
         if settings.exposure_ms:
-            exposure = timedelta(milliseconds=settings.exposure_ms)
+            exposure = max(timedelta(milliseconds=settings.exposure_ms), dv_data.MICROSECOND)
             controls["exposure"] = _Control(
                 device.setExposureDuration, device.getExposureDuration, exposure
             )
         if settings.frame_rate_hz:
-            interval = timedelta(seconds=1 / settings.frame_rate_hz)
+            interval = timedelta(seconds=1 / max(settings.frame_rate_hz, _LOWEST_FRAME_RATE_HZ))
             controls["frame interval"] = _Control(
                 device.setFrameInterval, device.getFrameInterval, interval
             )

@@ -7,7 +7,7 @@ from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import StreamItem
 from gostop_ros.settings import DriverSettings
-from gostop_ros.streams.playback import Pace, Player
+from gostop_ros.streams.playback import LONGEST_WAITED_GAP_US, Pace, Player
 from gostop_ros.streams.recording import Recording
 
 
@@ -56,12 +56,14 @@ class Playback:
         self._pace: Pace | None = None
 
     def read(self) -> list[StreamItem]:
-        """Return all that is due."""
+        """Return all that is due. A long gap, such as a leap of the clock, is not waited out."""
         if self._player.ended:
             raise SourceEndedError("the recording has ended")
         self.read_at_us = self._clock_us()
-        if self._pace is None:
-            self._pace = Pace(self._player.position_us, self.read_at_us)
+        position_us = self._player.position_us
+        latest_due_us = self.read_at_us + LONGEST_WAITED_GAP_US
+        if self._pace is None or self._pace.due_at_us(position_us) > latest_due_us:
+            self._pace = Pace(position_us, self.read_at_us)
         return self._player.read_until(self._pace.reached_us(self.read_at_us))
 
     def apply(self, settings: DriverSettings) -> None:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from gostop_ros.core.records import Array, EventBatch, Frame, ImuBatch, StreamItem, joined, start_of
 from gostop_ros.streams.recording import Recording
 
+LONGEST_WAITED_GAP_US = 1_000_000  # a longer gap in a recording is jumped over in real time
+
 
 @dataclass(frozen=True)
 class Pace:

@@ -1,5 +1,6 @@
 import dataclasses
 import inspect
+import itertools
 import re
 from datetime import timedelta
 
@@ -10,7 +11,8 @@ from support.fake_davis import DAVIS, MAKERS_BIAS, SERIAL, SETTINGS, FakeDavis, 
 from gostop_ros.cli import checks
 from gostop_ros.core.records import Frame, ImuBatch
 from gostop_ros.driver.capture import Capture
-from gostop_ros.driver.davis import UDEV_RULE, Camera, CameraUnavailableError
+from gostop_ros.driver.davis import Camera
+from gostop_ros.driver.usb import UDEV_RULE, CameraUnavailableError
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.packets import Packet
 
@@ -171,9 +173,34 @@ def test_time_passes_in_a_still_scene_but_not_for_a_silent_camera(port):
     assert len(packets) == 100
     assert packets[-1].batch.t_us - packets[0].batch.t_us == 99_000
     port.silent = True
-    assert len(poll(capture, port.clock_us, 1000)) < 50
+    assert poll(capture, port.clock_us, 1000) == []
     poll(capture, port.clock_us, 2100)
     assert capture.reconnects == 1
+
+
+def test_events_that_a_stalled_camera_sends_late_keep_their_times(port):
+    capture = capture_on(port.plug())
+    items = poll(capture, port.clock_us, 20)
+    port.silent = True
+    items += poll(capture, port.clock_us, 200)
+    port.silent = False
+    packets = only(Packet, items + poll(capture, port.clock_us, 20))
+    events = np.concatenate([packet.batch.events for packet in packets])
+    assert np.diff(events["t_us"]).tolist() == [1000] * 239
+    assert [packet.seq for packet in packets] == list(range(len(packets)))
+
+
+@pytest.mark.parametrize("still", [False, True])
+def test_a_hole_in_the_sensors_time_is_a_gap_in_the_sequence(port, still):
+    port.plug().still = still
+    capture = capture_on(port)
+    items = poll(capture, port.clock_us, 20)
+    port.clock_us.now_us += 100_000
+    port.device._next_us = dict.fromkeys(port.device._next_us, port.clock_us())
+    pairs = itertools.pairwise(only(Packet, items + poll(capture, port.clock_us, 20)))
+    (gap_us,) = [b.start_us - a.batch.t_us for a, b in pairs if b.seq != a.seq + 1]
+    assert 100_000 < gap_us < 107_000
+    assert capture.gaps == 1
 
 
 @pytest.mark.slow

@@ -1,11 +1,14 @@
+import contextlib
 import itertools
 
 import numpy as np
 import pytest
 from support import wire
+from support.fake_davis import ManualClock
 from support.recordings import events_in, packets, same, write_bag
 
 from gostop_ros.driver.host_clock import Stamper
+from gostop_ros.driver.source import Playback, SourceEndedError
 from gostop_ros.streams.inputs import open_recording
 from gostop_ros.streams.packets import in_packets
 from gostop_ros.streams.playback import Pace, Player
@@ -50,6 +53,19 @@ def test_the_drivers_packets_keep_every_event_and_every_gap(recording_with_gaps,
         sent += stamper.stamp(player.read_until(now_us), now_us)
         now_us += period_us
     assert_same_events_and_gaps(sent)
+
+
+def test_the_driver_does_not_wait_out_a_leap_of_the_clock(tmp_path):
+    later = wire.random_events(20_000, 100_000, start_us=wire.START_US + 3_600_000_000)
+    events = np.concatenate([EVENTS, later], dtype=EVENTS.dtype)
+    clock = ManualClock()
+    playback = Playback(open_recording(write_bag(tmp_path / "bag", "mcap", packets(events))), clock)
+    batches = []
+    with contextlib.suppress(SourceEndedError):
+        for _ in range(250):
+            batches += playback.read()
+            clock.now_us += 1000
+    assert same(events_in(batches), events)
 
 
 def test_a_pace_maps_both_ways():

@@ -7,7 +7,7 @@ import dv_processing as dv
 import numpy as np
 
 from gostop_ros.core.clock import steady_us
-from gostop_ros.driver.davis import UsbBus
+from gostop_ros.driver.usb import UsbBus
 
 DAVIS = dv.io.camera.DAVIS
 SERIAL = "00000089"
@@ -33,7 +33,7 @@ class FakeDavis:
         self._port, self._plugging = deviceToOpen, deviceToOpen.pluggings
         if self._port.open_error:
             raise RuntimeError(self._port.open_error)
-        self.settings, self.biases = {}, {}
+        self.settings, self.biases = {"setBackgroundActivityFilter": 0}, {}
         self._next_us = dict.fromkeys(("events", "imu", "frame"), self._port.clock_us())
         self._port.device = self
 

@@ -14,7 +14,7 @@ from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError, one_line
 from gostop_ros.core.records import NO_EVENTS, EventBatch, Frame, ImuBatch
 from gostop_ros.driver.capture import Capture
-from gostop_ros.driver.davis import UsbBus
+from gostop_ros.driver.usb import UsbBus
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.camera_publishers import CameraPublishers
 from gostop_ros.nodes.common.diagnostics import (
@@ -58,6 +58,7 @@ class DriverNode(Node):  # type: ignore[misc]
         self.create_service(SetCameraInfo, "~/set_camera_info", self._set_camera_info)
         declare_settings(self, settings, self._capture.configure)
         self._sent: Counter[str] = Counter()  # since the last diagnostics
+        self._reported_gaps = 0
         self._diagnostics_at_us = steady_us()
         self._start_at_us: int | None = None if self._capture.recording else 0
 
@@ -128,6 +129,7 @@ class DriverNode(Node):  # type: ignore[misc]
             **(source.details if source else {}),
             **{f"{kind} a second": self._sent[kind] / seconds for kind in _COUNTED},
             "clock drift ms": clock.drift_us / 1000 if clock else 0,
+            "gaps": capture.gaps,
             "reconnects": capture.reconnects,
             "calibrated": capture.calibration is not None,
         }
@@ -135,11 +137,14 @@ class DriverNode(Node):  # type: ignore[misc]
         hardware_id = source.name if source else self._settings.serial or "none"
         self._diagnostics_publisher.publish(hardware_id, [Status("camera", level, message, values)])
         self._sent.clear()
+        self._reported_gaps = capture.gaps
         self._diagnostics_at_us = now_us
 
     def _level_and_message(self) -> tuple[int, str]:
         if self._capture.problem:
             return ERROR, self._capture.problem
+        if self._capture.gaps > self._reported_gaps and not self._capture.recording:
+            return WARN, "events were lost before the driver read them. Free a CPU core"
         if self._sent["packets"]:
             return OK, "streaming"
         if self._capture.recording:

@@ -19,7 +19,7 @@ from gostop_ros.nodes.tracker.feed import MAX_POLL_US
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.ordering import shifted
 from gostop_ros.streams.packets import Packet, in_packets
-from gostop_ros.streams.playback import Pace
+from gostop_ros.streams.playback import LONGEST_WAITED_GAP_US, Pace
 from gostop_ros.streams.track_files import write_rows
 from gostop_ros.tracking.tracks import Loss
 
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 _PACKET_US = 1000  # of wall time at least, so that a high rate does not flood the topics
 _DISCOVERY_US = 500_000  # for subscribers to match before the start, and to receive the end
 _MAX_WAIT_US = 10_000
-_MAX_GAP_US = 1_000_000  # a longer gap in the recording is jumped over, and not waited out
 _PACKETS_PER_INFO = 1000  # camera info goes with the frames, or this often if there are none
 
 # A generator that plays for a while, and yields the steady time at which to resume it.
@@ -140,7 +139,7 @@ class ReplayFeed:
     def _move_to(self, packet: Packet) -> None:
         """Move on to a packet's end. A long gap before it is cut from the pace and the stamps."""
         gap_us = packet.start_us - self._played_to_us
-        if gap_us > _MAX_GAP_US:
+        if gap_us > LONGEST_WAITED_GAP_US:
             self._pace = self._pace_from(packet.start_us)
             self.image_offset_us -= gap_us
         self._played_to_us = packet.batch.t_us
