@@ -6,17 +6,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ament_index_python import get_packages_with_prefixes
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
 
+from gostop_ros.core.errors import GostopError
 from gostop_ros.core.parameters import Parameter, Value
+from gostop_ros.nodes.process import starter_environment
 from launch import LaunchContext, LaunchDescription
 
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])
 _NAMESPACE = LaunchConfiguration("namespace")
+_VIEWER_PACKAGES = ("rqt_image_view", "rqt_robot_monitor", "diagnostic_aggregator")
 _SCRATCH = tempfile.TemporaryDirectory(prefix="gostop-launch-")
 
 Declared = Mapping[str, Parameter]
@@ -60,6 +64,7 @@ def gostop_node(
         name=name,
         namespace=_NAMESPACE,
         ros_arguments=ros_arguments,
+        additional_env=starter_environment(),
         output="screen",
         on_exit=Shutdown(),
     )
@@ -69,7 +74,9 @@ def description(
     declared: Declared, nodes: Callable[[LaunchContext], list[Any]]
 ) -> LaunchDescription:
     """Return a launch description: the arguments, the nodes, and the viewers of `rqt:=true`."""
-    return LaunchDescription([*_arguments(declared), OpaqueFunction(function=nodes), *_viewers()])
+    # In one function, so that whatever can be refused is refused before any process starts.
+    processes = OpaqueFunction(function=lambda context: nodes(context) + _viewers(context))
+    return LaunchDescription([*_arguments(declared), processes])
 
 
 def _arguments(declared: Declared) -> list[Any]:
@@ -90,20 +97,24 @@ def _arguments(declared: Declared) -> list[Any]:
     return arguments
 
 
-def _viewers() -> list[Any]:
-    options = {"namespace": _NAMESPACE, "condition": IfCondition(LaunchConfiguration("rqt"))}
+def _viewers(context: LaunchContext) -> list[Any]:
+    if not IfCondition(LaunchConfiguration("rqt")).evaluate(context):
+        return []
+    missing = [name for name in _VIEWER_PACKAGES if name not in get_packages_with_prefixes()]
+    if missing:
+        raise GostopError(f"rqt:=true needs {', '.join(missing)}: install them with rosdep")
     return [
         Node(
             package="rqt_image_view",
             executable="rqt_image_view",
             arguments=[PathJoinSubstitution(["/", _NAMESPACE, "tracker/overlay"])],
-            **options,
+            namespace=_NAMESPACE,
         ),
-        Node(package="rqt_robot_monitor", executable="rqt_robot_monitor", **options),
+        Node(package="rqt_robot_monitor", executable="rqt_robot_monitor", namespace=_NAMESPACE),
         Node(
             package="diagnostic_aggregator",
             executable="aggregator_node",
             parameters=[PathJoinSubstitution([_CONFIG, "diagnostics.yaml"])],
-            **options,
+            namespace=_NAMESPACE,
         ),
     ]

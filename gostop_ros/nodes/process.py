@@ -1,7 +1,6 @@
 """Run a node as a process: `python -m gostop_ros.nodes.process NODE [ROS arguments]`."""
 
 import ctypes
-import functools
 import gc
 import os
 import pkgutil
@@ -28,6 +27,25 @@ _HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 _PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
 _SHUTDOWN_TIMEOUT_S = 5
+_FAST_DDS_2_DISTRIBUTIONS = ("humble", "iron", "jazzy")
+_FAST_DDS_2_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+_FAST_DDS_3_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
+_STARTER_PID = "GOSTOP_STARTER_PID"
+
+
+def starter_environment() -> dict[str, str]:
+    """Return the variables that make a node end when this process does, however it ends."""
+    return {_STARTER_PID: str(os.getpid())}
+
+
+def _end_with_starter() -> None:
+    """Have Linux terminate this node when its launch or command is gone, so it is no orphan."""
+    starter_pid = os.environ.pop(_STARTER_PID, None)
+    if starter_pid:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        # It may have gone already. It need not be the parent: a launch prefix can lie between.
+        if not Path("/proc", starter_pid).exists():
+            sys.exit()
 
 
 @contextmanager
@@ -35,12 +53,10 @@ def node_process(name: str, parameters: Mapping[str, Any]) -> Iterator["subproce
     """Run a node in a child process, and stop it when the block ends."""
     command = [sys.executable, "-m", "gostop_ros.nodes.process", name]
     command += ["--ros-args", *ros_arguments(parameters)]
-    # Linux then terminates the child if this process is killed, so that no node is orphaned.
-    end_with_parent = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGTERM)
     process = subprocess.Popen(
         command,
         start_new_session=True,  # Ctrl-C reaches only this process, which then stops the node
-        preexec_fn=end_with_parent,  # noqa: PLW1509
+        env=os.environ | starter_environment(),
     )
     try:
         yield process
@@ -65,8 +81,11 @@ def stop_on_signals() -> Callable[[], bool]:
 
 def use_quick_discovery() -> None:
     """Use a DDS profile by which later processes find this one at once, unless the user has one."""
-    profile = Path(__file__).with_name("quick_discovery.xml")
-    os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+    if _FAST_DDS_2_PROFILE in os.environ or _FAST_DDS_3_PROFILE in os.environ:
+        return
+    has_fast_dds_2 = os.environ.get("ROS_DISTRO", "jazzy") in _FAST_DDS_2_DISTRIBUTIONS
+    variable = _FAST_DDS_2_PROFILE if has_fast_dds_2 else _FAST_DDS_3_PROFILE
+    os.environ[variable] = str(Path(__file__).with_name("quick_discovery.xml"))
 
 
 def start_ros() -> None:
@@ -99,6 +118,7 @@ def run(make_node: Callable[[], Any]) -> None:
 def main(name: str) -> None:
     """Run the node that an executable's name stands for."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback from a Ctrl-C while it loads
+    _end_with_starter()
     # The engine's per-track arrays are sized for the most tracks, and are mostly untouched. Huge
     # pages would commit them whole, and stall the node at each new epoch.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
