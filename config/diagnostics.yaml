@@ -6,6 +6,7 @@
       type: diagnostic_aggregator/GenericAnalyzer
       path: Camera
       contains: ["davis: "]
+      discard_stale: true  # a replay, or another driver, has no such node
     tracker:
       type: diagnostic_aggregator/GenericAnalyzer
       path: Tracker

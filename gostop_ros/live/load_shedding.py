@@ -11,12 +11,14 @@ from gostop_ros.tracking.engine import Engine
 
 logger = logging.getLogger(__name__)
 
-MAX_BACKLOG_US = 500_000  # a longer one is dropped, and that ends every track
+# A longer backlog is dropped, and that ends every track. This one holds a pause of 0.4 s, and the
+# time that the driver then takes to send the missed packets again.
+MAX_BACKLOG_US = 750_000
 
 _PERIOD_US = 100_000  # of wall time, between decisions
 _TOLERATED_BACKLOG_US = 10_000
 _URGENT_BACKLOG_US = 100_000
-_CATCHING_UP_US = 20_000  # a backlog that shrinks this much in a period needs no help
+_CATCHING_UP_US = 20_000  # an engine that gains this much on the clock in a period needs no help
 _BUSY_SHARE = 0.7  # of wall time on packets; below it, giving up work would not help
 _MAX_TICK_US = 4000
 _PERIODS_BEFORE_SHEDDING = 3
@@ -52,6 +54,7 @@ class LoadShedder:
         self._configured_tick_us = tick_us
         # The period in progress.
         self._period_start_us: int | None = None
+        self._tracked_at_start_us = 0
         self._min_backlog_us = MAX_BACKLOG_US
         self._busy_us = 0
         # The periods before it.
@@ -69,8 +72,8 @@ class LoadShedder:
             return Stage.STRETCHED
         return Stage.KEEPING_UP
 
-    def observe(self, backlog_us: int, began_us: int, ended_us: int) -> bool:
-        """Take a span of wall time spent on packets, and their backlog.
+    def observe(self, backlog_us: int, tracked_us: int, began_us: int, ended_us: int) -> bool:
+        """Take a span of wall time spent on packets, their backlog, and the engine's time after it.
 
         Returns:
             Whether it is time to call `adjust`.
@@ -80,6 +83,7 @@ class LoadShedder:
             return True
         if self._period_start_us is None:
             self._period_start_us = began_us
+            self._tracked_at_start_us = tracked_us
         self._min_backlog_us = min(self._min_backlog_us, backlog_us)
         self._busy_us += ended_us - began_us
         period_us = ended_us - self._period_start_us
@@ -88,13 +92,15 @@ class LoadShedder:
 
         is_busy = self._busy_us > _BUSY_SHARE * period_us
         is_behind = is_busy and self._min_backlog_us > _TOLERATED_BACKLOG_US
-        is_catching_up = self._min_backlog_us <= self._last_backlog_us - _CATCHING_UP_US
+        # The backlog does not show this: after a pause it grows, as packets are sent again.
+        is_catching_up = tracked_us - self._tracked_at_start_us >= period_us + _CATCHING_UP_US
         is_overloaded = is_behind and not is_catching_up
         self._overloaded_periods = self._overloaded_periods + 1 if is_overloaded else 0
         self._periods_keeping_up = 0 if is_behind else self._periods_keeping_up + 1
         self._last_backlog_us = self._min_backlog_us
 
         self._period_start_us = ended_us
+        self._tracked_at_start_us = tracked_us
         self._min_backlog_us = MAX_BACKLOG_US
         self._busy_us = 0
 

@@ -1,13 +1,10 @@
-"""Tell a still scene from a dead event stream, by the frames and the gyroscope."""
-
-import math
+"""Tell a still scene from a dead event stream, by the frames."""
 
 import cv2
 import numpy as np
 
 from gostop_ros.core.records import Array, Frame
 
-_TURNING_RAD_S = 0.2  # twice an uncalibrated gyroscope's bias
 _DARK_LEVEL = 20  # added to every pixel, so that noise in shadows is no change
 _SATURATED_LEVEL = 245
 _CHANGED_CONTRAST = 0.2
@@ -17,13 +14,13 @@ _CHANGED_PIXELS = 20
 class StillSceneDetector:
     """Finds how far time may move on while no events come.
 
-    Frames and IMU samples carry the time forward, until they show a motion that should have
-    fired events.
+    Frames carry the time forward, until they show a motion that should have fired events. An IMU
+    cannot: it does not see an object move.
     """
 
     def __init__(self) -> None:
         self._events_end_us = 0
-        self._newest_us = 0
+        self._still_until_us = 0
         self._reference_frame: Frame | None = None  # the first one exposed after the last event
         self._unchecked_frame: Frame | None = None
         self._saw_motion = False
@@ -36,29 +33,24 @@ class StillSceneDetector:
             self._reference_frame = None
             self._unchecked_frame = None
         self._events_end_us = end_us
+        self._still_until_us = end_us
         self._saw_motion = False
 
     def note_frame(self, frame: Frame) -> None:
         """Take a frame. It is compared only if the events stay away."""
-        self._newest_us = frame.t_us
         if self._reference_frame:
             self._unchecked_frame = frame
         elif frame.t_us - frame.exposure_us >= self._events_end_us:
             self._reference_frame = frame
-
-    def note_gyroscope(self, t_us: int, rates_rad_s: tuple[float, float, float]) -> None:
-        """Take an IMU sample."""
-        self._newest_us = t_us
-        if t_us > self._events_end_us and math.hypot(*rates_rad_s) > _TURNING_RAD_S:
-            self._saw_motion = True
 
     def still_until_us(self) -> int | None:
         """Return the time up to which the scene was still, or None if events are missing."""
         reference = self._reference_frame
         if reference and self._unchecked_frame and not self._saw_motion:
             self._saw_motion = _has_changed(reference.grey(), self._unchecked_frame.grey())
+            self._still_until_us = self._unchecked_frame.t_us
             self._unchecked_frame = None
-        return None if self._saw_motion else self._newest_us
+        return None if self._saw_motion else self._still_until_us
 
 
 def _has_changed(before: Array, after: Array) -> bool:

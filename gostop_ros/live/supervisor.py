@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 _MAX_FRAME_OFFSET_US = 1_000_000  # a frame further from the events is on another clock
 _MAX_FRAME_LEAD_US = 250_000  # how far a frame may overtake the first packet of its epoch
 _RECENT_FRAMES = 8
+_MISTIMED_FRAMES = 3  # in a row, with events between them, show that clock
 
 TracksSink = Callable[[int, int, Array], None]  # takes the epoch, the time in µs, and `TRACK`s
 
@@ -72,11 +73,10 @@ class LiveSupervisor:
         self._budget = Budget(setup.step_cost)
         self._stream = StreamState()
         self._recent_frames: deque[Frame] = deque(maxlen=_RECENT_FRAMES)
+        self._mistimed_at_us: deque[int] = deque(maxlen=_MISTIMED_FRAMES)  # the engine's times
         self._next_report_us = 0
         self._last_epoch_end_us = 0
         self.components.check_capacity(self.settings)
-        # Compile the kernel before packets queue up.
-        without_outliers(EventBatch(NO_EVENTS, 0), (1, 1), 0, 0, 0)
 
     def configure(self, settings: TrackerNodeSettings) -> None:
         """Change the gate and `max_tracks`."""
@@ -114,8 +114,9 @@ class LiveSupervisor:
             return
         ahead_us = frame.t_us - engine.now_us
         if abs(ahead_us) > _MAX_FRAME_OFFSET_US:
-            side = "ahead of" if ahead_us > 0 else "behind"
-            raise GostopError(f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events")
+            self._refuse_mistimed_frame(engine.now_us, ahead_us)
+            return
+        self._mistimed_at_us.clear()
         late_before = engine.counters.late_frames
         engine.add_frame(frame)
         self.totals.late_frames += engine.counters.late_frames - late_before
@@ -125,7 +126,7 @@ class LiveSupervisor:
         engine = self.engine if self.engine and self.engine.size == size else None
         # The engine knows best how far the stream has got: `advance` moves it too.
         state = self._stream._replace(newest_us=engine.received_us) if engine else StreamState()
-        times = _times_of(packet)
+        times = times_of(packet)
         continuity, self._stream, lost = classify(state, Arrival(packet.seq, times), TOPIC)
 
         if continuity is Continuity.REPEAT:
@@ -170,8 +171,9 @@ class LiveSupervisor:
 
     def note_load(self, backlog_us: int, began_us: int, ended_us: int) -> None:
         """Shed or restore load, given a span of wall time spent on packets and their backlog."""
-        if self.load_shedder.observe(backlog_us, began_us, ended_us) and self.engine:
-            self.load_shedder.adjust(self.engine, self.settings.max_tracks)
+        engine = self.engine
+        if engine and self.load_shedder.observe(backlog_us, engine.now_us, began_us, ended_us):
+            self.load_shedder.adjust(engine, self.settings.max_tracks)
 
     def start_replay(
         self,
@@ -200,6 +202,14 @@ class LiveSupervisor:
             engine.skip(packet.start_us)
         self.totals.packets += 1
         self._step_and_report(engine, packet.batch)
+
+    def _refuse_mistimed_frame(self, now_us: int, ahead_us: int) -> None:
+        """Blame the frames' clock, unless it may be the engine that has stalled or is waiting."""
+        if now_us not in self._mistimed_at_us:
+            self._mistimed_at_us.append(now_us)
+        if len(self._mistimed_at_us) == _MISTIMED_FRAMES:
+            side = "ahead of" if ahead_us > 0 else "behind"
+            raise GostopError(f"frames are stamped {abs(ahead_us) / 1e6:.0f} s {side} the events")
 
     def _start_epoch(
         self,
@@ -257,7 +267,7 @@ class LiveSupervisor:
             self._on_tracks(self.epoch, engine.now_us, engine.report())
 
 
-def _times_of(packet: Packet) -> Times:
+def times_of(packet: Packet) -> Times:
     """Return a packet's times. Its start may be an outlier's, so it is kept near the rest."""
     middle_us = typical_us(packet.batch)
     start_us = min(max(packet.start_us, middle_us - TOPIC.max_silence_us), middle_us)

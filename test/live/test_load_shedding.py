@@ -30,11 +30,13 @@ class Loaded:
             if len(coasting) < 5:
                 return coasting.tolist()
 
-    def periods(self, *backlogs_ms, busy_ms=100):
+    def periods(self, *backlogs_ms, busy_ms=100, unsent_ms=0):
         for ms in backlogs_ms:
-            self.shedder.observe(1000 * ms, self.now_us, self.now_us)
+            self.shedder.observe(1000 * ms, self.now_us, self.now_us, self.now_us)
             self.now_us += 100_000
-            if self.shedder.observe(1000 * ms, self.now_us - 1000 * busy_ms, self.now_us):
+            tracked_us = self.now_us - 1000 * (ms + unsent_ms)
+            began_us = self.now_us - 1000 * busy_ms
+            if self.shedder.observe(1000 * ms, tracked_us, began_us, self.now_us):
                 self.shedder.adjust(self.engine, 12)
         return self.shedder.stage, self.shedder.tick_us, len(self.engine.living_tracks())
 
@@ -67,10 +69,16 @@ def test_a_stall_that_is_being_caught_up_costs_no_track(clip):
     assert Loaded(clip).periods(0, 400, 300, 200, 100, 0)[2] == 12
 
 
+def test_a_backlog_that_grows_only_as_missed_packets_are_sent_again_costs_no_track(clip):
+    loaded = Loaded(clip)
+    for backlog_ms, unsent_ms in [(0, 0), (110, 290), (200, 150), (300, 0), (200, 0)]:
+        assert loaded.periods(backlog_ms, unsent_ms=unsent_ms)[2] == 12
+
+
 def test_a_backlog_that_grows_fast_or_is_dropped_lowers_the_tracks_at_once(clip):
     assert Loaded(clip).periods(60, 150) == (Stage.SHEDDING, 4000, 7)
     dropped = Loaded(clip)
-    assert dropped.shedder.observe(600_000, 0, 1000)
+    assert dropped.shedder.observe(800_000, 0, 0, 1000)
     dropped.shedder.adjust(dropped.engine, 12)
     assert (dropped.shedder.track_limit, dropped.shedder.tick_us) == (7, 4000)
 

@@ -25,24 +25,19 @@ def test_a_small_move_of_a_part_of_the_scene_stops_the_time_until_events_come(cl
     moved[100:160, 100:160] = image[100:160, 103:163]
     detector = after_frames(image, moved)
     assert detector.still_until_us() is None
-    detector.note_gyroscope(90_000, (0, 0, 0))
+    detector.note_frame(Frame(image, 120_000, 5000))
     assert detector.still_until_us() is None
-    detector.note_events(85_000)
-    assert detector.still_until_us() == 90_000
+    detector.note_events(125_000)
+    assert detector.still_until_us() == 125_000
 
 
 def test_frames_from_before_a_bag_looped_are_forgotten(clip):
     detector = after_frames(image := clip.frames[0].image)
     detector.note_events(-1_000_000)
-    detector.note_frame(Frame(image[::-1], -900_000, 5000))
+    for t_us in (-940_000, -900_000):
+        detector.note_frame(Frame(image[::-1], t_us, 5000))
     assert detector.still_until_us() == -900_000
 
 
-def test_a_turn_after_the_last_event_stops_the_time_but_a_gyroscopes_bias_does_not():
-    detector = StillSceneDetector()
-    detector.note_events(10_000)
-    detector.note_gyroscope(5000, (1, 0, 0))
-    detector.note_gyroscope(20_000, (0.08, -0.08, 0.08))
-    assert detector.still_until_us() == 20_000
-    detector.note_gyroscope(30_000, (0, 0.5, 0))
-    assert detector.still_until_us() is None
+def test_one_frame_alone_is_no_evidence_of_stillness(clip):
+    assert after_frames(clip.frames[0].image).still_until_us() == 0

@@ -159,5 +159,17 @@ def test_a_short_bag_that_loops_is_a_new_epoch(sender):
     ("t_us", "cause"), [(3_200_000, "3 s ahead of"), (-2_800_000, "3 s behind")]
 )
 def test_frames_on_another_clock_are_refused(sender, clip, t_us, cause):
+    frame = Frame(clip.frames[0].image, t_us)
+    for ms in (200, 201):
+        sender.supervisor.add_frame(frame)
+        sender.send(ms, ms + 1)
     with pytest.raises(GostopError, match=cause):
+        sender.supervisor.add_frame(frame)
+
+
+def test_frames_that_piled_up_while_the_tracker_stalled_are_not_called_mistimed(sender, clip):
+    before = sender.tracking_ids()
+    for t_us in range(1_300_000, 2_000_000, 40_000):
         sender.supervisor.add_frame(Frame(clip.frames[0].image, t_us))
+    sender.send(200, 300)
+    assert (sender.tracking_ids(), sender.supervisor.totals.late_frames) == (before, 0)

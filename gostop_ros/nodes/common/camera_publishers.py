@@ -1,11 +1,13 @@
 """A camera's topics, as the driver and a replay publish them."""
 
+import math
 from typing import Any
 
 from event_camera_msgs.msg import EventPacket
 from sensor_msgs.msg import CameraInfo, Image, Imu
 
 from gostop_ros.core.records import Frame, ImuBatch
+from gostop_ros.live.load_shedding import MAX_BACKLOG_US
 from gostop_ros.nodes.common import messages
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.calibration.intrinsics import Calibration
@@ -15,13 +17,15 @@ from gostop_ros.streams.packets import Packet
 class CameraPublishers:
     """Publishes events, frames, camera info and IMU samples under one prefix.
 
-    The publishers are reliable, which suits reliable and best-effort subscribers alike.
+    The publishers are reliable, which suits reliable and best-effort subscribers alike. Packets
+    are kept for as long as a tracker can fall behind, to be sent again if it has missed them.
     """
 
     def __init__(self, node: Any, prefix: str, settings: DriverSettings) -> None:
         self._frame_id = settings.frame_id
         self._imu_frame_id = settings.imu_frame_id
-        self.events = node.create_publisher(EventPacket, f"{prefix}/events", 200)
+        queued_packets = math.ceil(MAX_BACKLOG_US / 1000 / settings.packet_ms)
+        self.events = node.create_publisher(EventPacket, f"{prefix}/events", queued_packets)
         self.images = node.create_publisher(Image, f"{prefix}/image_raw", 5)
         self._infos = node.create_publisher(CameraInfo, f"{prefix}/camera_info", 5)
         self._imu = node.create_publisher(Imu, f"{prefix}/imu", 100)

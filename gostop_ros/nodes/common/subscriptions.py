@@ -4,6 +4,7 @@ One pass through rclpy's executor costs more than tracking a packet does.
 """
 
 import importlib
+import posixpath
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -73,6 +74,12 @@ def published_kind(node: Any, topic: str) -> TopicKind | None:
         return None
     reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
     return TopicKind(publishers[0].topic_type, reliable)
+
+
+def publisher_names(node: Any, topic: str) -> list[str]:
+    """Return the full name of the node behind each of a topic's publishers."""
+    publishers = node.get_publishers_info_by_topic(topic)
+    return sorted(posixpath.join(info.node_namespace, info.node_name) for info in publishers)
 
 
 def message_class(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The tracker node's diagnostic statuses, with their thresholds and remedies."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -95,14 +96,14 @@ class TrackerDiagnostics:
         self._totals_before = Totals()
         self._lags_us: list[int] = []
         self._windows_us: list[Array] = []
-        self._states: Array = np.empty(0)
+        self._states: list[Array] = []
         self._without_frames_s = 0.0
 
     def note_tracks(self, tracks: Array, lag_us: int) -> None:
         """Take the `TRACK`s that were just published, and their age at that moment."""
         self._lags_us.append(lag_us)
         self._windows_us.append(tracks["window_us"][tracks["window_us"] > 0])
-        self._states = tracks["state"]
+        self._states.append(tracks["state"].copy())
 
     def end_period(self, seconds: float, cpu_s: float) -> list[Status]:
         """Return the statuses of a period of some length and CPU time, and start the next."""
@@ -131,6 +132,7 @@ class TrackerDiagnostics:
         self._totals_before = dataclasses.replace(totals)
         self._lags_us.clear()
         self._windows_us.clear()
+        self._states.clear()
         self._feed.errors.clear()
         return statuses
 
@@ -201,13 +203,18 @@ class TrackerDiagnostics:
 
     def _tracks(self, seconds: float) -> Status:
         return TRACKS.status(
-            int(np.sum(self._states == State.TRACKING)),
+            self._usual_count(State.TRACKING),
             {
-                "coasting": np.sum(self._states == State.COASTING),
+                "coasting": self._usual_count(State.COASTING),
                 "epoch": self._supervisor.epoch,
                 "messages a second": len(self._lags_us) / seconds,
             },
         )
+
+    def _usual_count(self, state: State) -> int:
+        """Return the period's median count, so that an epoch's start or end is no fault."""
+        counts = [int(np.count_nonzero(states == state)) for states in self._states]
+        return int(np.median(counts or [0]))
 
     def _back_end(self, cpu_percent: float) -> Status:
         supervisor = self._supervisor
@@ -219,6 +226,19 @@ class TrackerDiagnostics:
                 "tracks that fit": supervisor.step_cost.tracks_that_fit,
             },
         )
+
+
+def publishers_status(names_by_topic: Mapping[str, list[str]]) -> Status:
+    """Return the status for the nodes that publish each of the tracker's topics."""
+    clashes = [
+        f"{topic} has {len(names)} publishers: {', '.join(names)}."
+        for topic, names in names_by_topic.items()
+        if len(names) > 1
+    ]
+    if not clashes:
+        return Status("publishers", OK, "no topic has more than one")
+    remedy = "Stop one, or give each its own namespace. A killed node stays listed for up to 20 s."
+    return Status("publishers", ERROR, " ".join([*clashes, remedy]))
 
 
 def _percent(part: int, whole: int) -> float:

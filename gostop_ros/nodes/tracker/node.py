@@ -21,12 +21,13 @@ from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ, draw_overlay
 from gostop_ros.live.presets import set_up_live
 from gostop_ros.live.replay import Replay
 from gostop_ros.live.supervisor import LiveSupervisor
+from gostop_ros.live.warm_up import warm_up
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.diagnostics import PERIOD_US, DiagnosticsPublisher, Status
 from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
-from gostop_ros.nodes.common.subscriptions import subscribe
-from gostop_ros.nodes.tracker.diagnostics import TrackerDiagnostics
+from gostop_ros.nodes.common.subscriptions import publisher_names, subscribe
+from gostop_ros.nodes.tracker.diagnostics import TrackerDiagnostics, publishers_status
 from gostop_ros.nodes.tracker.feed import Feed
 from gostop_ros.nodes.tracker.replay_feed import ReplayFeed
 from gostop_ros.nodes.tracker.topic_feed import TopicFeed
@@ -51,6 +52,8 @@ class TrackerNode(Node):  # type: ignore[misc]
             raise GostopError("seeds and output are for a replay: set input")
         replay = Replay(replay_settings, given) if replay_settings.input else None
         setup = replay.setup if replay else set_up_live(given)
+        if not replay:
+            warm_up(setup)
         supervisor = LiveSupervisor(setup, self._publish_tracks)
         self._supervisor = supervisor
         declare_settings(self, setup.settings, supervisor.configure)
@@ -68,11 +71,13 @@ class TrackerNode(Node):  # type: ignore[misc]
         )
 
         self._diagnostics = TrackerDiagnostics(supervisor, self._feed)
+        tracks_topic = self._tracks_publisher.topic_name
+        self._topics = (self._feed.events_topic, self._feed.image_topic, tracks_topic)
         self._overlay_frame_us: int | None = None  # the frame that a user who clicks is looking at
         self._overlay_at_us = steady_us()
         self._diagnostics_at_us = steady_us()
         self._diagnostics_cpu_s = time.thread_time()
-        self._input_problems: dict[str, str] = {}
+        self._topic_problems: dict[str, str] = {}
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Serve until told to stop, or a replay ends. Periodic work runs on the steady clock."""
@@ -157,18 +162,19 @@ class TrackerNode(Node):  # type: ignore[misc]
         cpu_s = time.thread_time()
         seconds = (now_us - self._diagnostics_at_us) / 1e6
         statuses = self._diagnostics.end_period(seconds, cpu_s - self._diagnostics_cpu_s)
+        publishers = {topic: publisher_names(self, topic) for topic in self._topics}
+        statuses.append(publishers_status(publishers))
         self._diagnostics_at_us = now_us
         self._diagnostics_cpu_s = cpu_s
         self._diagnostics_publisher.publish(self._feed.frame_id or "none", statuses)
-        self._log_input_problems(statuses)
+        self._log_topic_problems(statuses)
 
-    def _log_input_problems(self, statuses: list[Status]) -> None:
-        """Log each new status that names an input topic, since most users watch a terminal."""
-        topics = (self._feed.events_topic, self._feed.image_topic)
+    def _log_topic_problems(self, statuses: list[Status]) -> None:
+        """Log each new status that names a topic, since most users watch a terminal."""
         problems = {}
         for status in statuses:
-            if any(topic in status.message for topic in topics):
+            if any(topic in status.message for topic in self._topics):
                 problems[status.name] = status.message
-                if self._input_problems.get(status.name) != status.message:
+                if self._topic_problems.get(status.name) != status.message:
                     logger.warning(status.message)
-        self._input_problems = problems
+        self._topic_problems = problems

@@ -4,43 +4,31 @@ import posixpath
 from collections import deque
 from typing import Any
 
-from event_camera_msgs.msg import EventPacket
-from sensor_msgs.msg import CameraInfo, Image, Imu
+from sensor_msgs.msg import CameraInfo, Image
 
 from gostop_ros.core.clock import steady_us
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import ends_with_event
 from gostop_ros.driver.host_clock import TopicClock
 from gostop_ros.live.load_shedding import MAX_BACKLOG_US
+from gostop_ros.live.mixing import MixingDetector
 from gostop_ros.live.silence import StillSceneDetector
-from gostop_ros.live.supervisor import LiveSupervisor
+from gostop_ros.live.supervisor import LiveSupervisor, times_of
 from gostop_ros.nodes.common import messages
-from gostop_ros.nodes.common.subscriptions import (
-    TopicKind,
-    message_class,
-    published_kind,
-    subscribe,
-    take_waiting,
-)
+from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
+from gostop_ros.nodes.tracker.event_subscription import QUEUED_PACKETS, EventSubscription
 from gostop_ros.nodes.tracker.feed import MAX_POLL_US
 from gostop_ros.streams.calibration.intrinsics import Calibration
-from gostop_ros.streams.codecs.event_messages import (
-    EventDecoder,
-    EventMessage,
-    compile_decoders,
-    has_no_time,
-)
-from gostop_ros.streams.codecs.event_types import ARRAY_TYPES, EVENT_TYPES, PACKET_TYPE
-from gostop_ros.streams.monitor import STALE_US
+from gostop_ros.streams.codecs.event_messages import EventMessage
+from gostop_ros.streams.monitor import STALE_US, Arrival
+from gostop_ros.tracking.tracks import Loss
 
 _WATCHDOG_S = 0.01
-_QUEUED_PACKETS = 500
 _DISCOVERY_PERIOD_US = 100_000
 _IN_FLIGHT_US = 10_000  # events this much older than a frame, plus a packet, may yet come
 
 
 class TopicFeed:
-    """A `Feed` from topics. It takes the events' message type from their publisher."""
+    """A `Feed` from topics. It keeps the backlog of packets, and notices their absence."""
 
     image_offset_us = 0
     ended = False
@@ -55,10 +43,8 @@ class TopicFeed:
         self._backlog: deque[EventMessage] = deque()
         self._topic_clock = TopicClock()
         self._still_scene = StillSceneDetector()
-        self._has_publisher = False
-        self._decoded_to_us = 0
+        self._mixing = MixingDetector()
         self._packet_span_us = 0
-        compile_decoders()  # before packets queue up
 
         camera_namespace = posixpath.dirname(settings.image_topic)
         subscribe(
@@ -67,12 +53,8 @@ class TopicFeed:
         self._images = subscribe(
             node, Image, settings.image_topic, self._on_image, 20, reliable=settings.reliable
         )
-        self._imu_topic = posixpath.join(camera_namespace, "imu")
-        self._imu: Any = None  # subscribed to only once a silence needs it
-        self._subscribe_events(
-            settings.events_topic, EventPacket, TopicKind(PACKET_TYPE, settings.reliable)
-        )
-        self.events_topic: str = self._events.topic_name
+        self._events = EventSubscription(node, settings.events_topic, self._take_packets)
+        self.events_topic = self._events.topic
         self.image_topic: str = self._images.topic_name
 
         now_us = steady_us()
@@ -104,17 +86,7 @@ class TopicFeed:
 
     def waiting_hint(self) -> str:
         """Describe the subscription, and name any other topics that carry events."""
-        reliability = "reliable" if self._events_kind.reliable else "best effort"
-        subscription = f"({self._events_kind.type_name}, {reliability})"
-        if self._has_publisher:
-            return f"{subscription}. It has a publisher, which is silent."
-        others = []
-        for name, type_names in self._node.get_topic_names_and_types():
-            carries_events = any(type_name in EVENT_TYPES for type_name in type_names)
-            if carries_events and name != self.events_topic and self._node.count_publishers(name):
-                others.append(name)
-        choices = f" to {' or '.join(others)}" if others else ""
-        return f"{subscription}. Start the driver, or set events_topic{choices}."
+        return self._events.waiting_hint()
 
     def close(self) -> None:
         """Do nothing: the subscriptions are destroyed with the node."""
@@ -122,42 +94,14 @@ class TopicFeed:
     def _ros_us(self) -> int:
         return int(self._node.get_clock().now().nanoseconds // 1000)
 
-    def _subscribe_events(self, topic: str, message_type: Any, kind: TopicKind) -> None:
-        self._events = subscribe(
-            self._node,
-            message_type,
-            topic,
-            self._take_packets,
-            _QUEUED_PACKETS,
-            reliable=kind.reliable,
-            raw=True,
-        )
-        self._events_kind = kind
-        self._decoder = EventDecoder(kind.type_name)
-        self._driver_sends_empty_packets = False
-
-    def _match_publisher(self) -> None:
-        """Subscribe again if the events' publisher has another type or reliability."""
-        published = published_kind(self._node, self.events_topic)
-        self._has_publisher = published is not None
-        if not published:
-            return
-        type_name = published.type_name
-        if type_name not in EVENT_TYPES:
-            self.errors["events"] = f"its type is {type_name}, not one of {', '.join(EVENT_TYPES)}"
-            return
-        # Arrays have no sequence number to show a loss, so they are taken reliably if they can be.
-        wants_reliable = self._supervisor.settings.reliable or type_name in ARRAY_TYPES
-        kind = TopicKind(type_name, published.reliable and wants_reliable)
-        if kind == self._events_kind:
-            return
+    def _match_publisher(self) -> bool:
+        """Follow the events' publisher. Return whether that took a new subscription."""
+        self._publisher_checked_at_us = steady_us()
         try:
-            message_type = message_class(type_name)
+            return self._events.match_publisher()
         except GostopError as error:
             self.errors["events"] = str(error)
-            return
-        self._node.destroy_subscription(self._events)
-        self._subscribe_events(self.events_topic, message_type, kind)
+            return False
 
     def _take_packets(self, first: bytes | None = None) -> None:
         """Queue all waiting packets, and track as many as one poll has time for.
@@ -165,13 +109,20 @@ class TopicFeed:
         It is also the subscription's callback, to which the executor gives the first packet.
         """
         began_us = steady_us()
-        arrived = [first] if first else []
-        arrived += [data for data, _ in take_waiting(self._events)]
+        arrived = ([first] if first else []) + self._events.take_waiting()
+        if arrived and not self._supervisor.engine and self._match_publisher():
+            return  # in a running epoch, the change would leave a gap
         self._decode_into_backlog(arrived)
         if not self._backlog:
             return
+        # A driver that was killed stays listed for a while, so the count alone proves nothing.
+        if self._mixing.looks_mixed and self._node.count_publishers(self.events_topic) > 1:
+            self.errors["events"] = "several drivers' packets are mixed, so none is tracked"
+            self._supervisor.end_epoch(Loss.RESET)
+            self._backlog.clear()
+            return
         backlog_us = self._backlog[-1].packet.start_us - self._backlog[0].packet.start_us
-        if backlog_us > MAX_BACKLOG_US or len(self._backlog) > 2 * _QUEUED_PACKETS:
+        if backlog_us > MAX_BACKLOG_US or len(self._backlog) > 2 * QUEUED_PACKETS:
             self._backlog = deque([self._backlog[-1]])  # the monitor sees the gap in the sequence
         self._track_backlog()
         self._supervisor.note_load(backlog_us, began_us, steady_us())
@@ -180,22 +131,15 @@ class TopicFeed:
         newest = None
         for data in arrived:
             try:
-                message = self._decoder.decode(data)
+                message = self._events.decode(data)
             except GostopError as error:
                 self.errors["events"] = str(error)
                 self._supervisor.totals.skipped_packets += 1
                 continue
-            packet = message.packet
-            if has_no_time(packet.batch):
-                continue
-            self._backlog.append(message)
-            newest = message
-            # Our driver's packets end with a mark of the time. In a busy scene that may be the last
-            # event's time, but each packet still starts where the one before it ended.
-            joins_up = message.header_us == packet.start_us == self._decoded_to_us
-            if joins_up or not ends_with_event(packet.batch):
-                self._driver_sends_empty_packets = True
-            self._decoded_to_us = packet.batch.t_us
+            if message:
+                self._backlog.append(message)
+                self._mixing.note(Arrival(message.packet.seq, times_of(message.packet)))
+                newest = message
         if newest:
             packet = newest.packet
             self._still_scene.note_events(packet.batch.t_us)
@@ -222,12 +166,11 @@ class TopicFeed:
         """Move time on if the scene is only still. Otherwise report the silence."""
         now_us = steady_us()
         if now_us - self._publisher_checked_at_us >= _DISCOVERY_PERIOD_US:
-            self._publisher_checked_at_us = now_us
             self._match_publisher()
 
         may_be_still = (
-            self._has_publisher
-            and not self._driver_sends_empty_packets
+            self._events.has_publisher
+            and not self._events.marks_time
             and "events" not in self.errors
         )
         if may_be_still and self._supervisor.engine and self._advance_through_still_scene():
@@ -244,19 +187,13 @@ class TopicFeed:
         self._supervisor.note_silence(silent_us)
 
     def _advance_through_still_scene(self) -> bool:
-        """Take the time from the frames and the IMU, and return whether it moved on.
+        """Take the time from the frames, and return whether it moved on.
 
         Other drivers send no packets while nothing fires.
         """
-        if not self._imu:
-            self._imu = subscribe(self._node, Imu, self._imu_topic, None, 1)
-        for sample, _ in take_waiting(self._imu):
-            rates = sample.angular_velocity
-            t_us = messages.stamp_us(sample.header.stamp)
-            self._still_scene.note_gyroscope(t_us, (rates.x, rates.y, rates.z))
         still_until_us = self._still_scene.still_until_us()
         if still_until_us is None:
-            self.errors["events"] = "no events come, although the frames or the IMU show motion"
+            self.errors["events"] = "no events come, although the frames show motion"
             return False
         return self._supervisor.advance(still_until_us - self._packet_span_us - _IN_FLIGHT_US)
 

@@ -1,9 +1,11 @@
 """One driver and one tracker live through all of these. No TRACKING position may be wrong."""
 
 import math
+import re
 import resource
 import signal
 import sys
+import time
 
 import pytest
 from gostop.msg import FeatureTracks
@@ -97,6 +99,33 @@ def test_lost_packets_are_counted_and_end_the_tracks_if_many(rig):
     rig.steerable()
     rig.order("lose", 60)
     rig.graph.until(lambda: FeatureTracks.EVENTS_MISSED in rig.losses())
+    rig.assert_recovers_with_true_positions()
+
+
+def test_a_pause_of_the_tracker_loses_no_packet_and_ends_no_track(rig):
+    lost = total(rig, "tracker: lost packets", "lost packets", 0)
+    epoch = rig.steerable().epoch
+    rig.tracker.signal_program(signal.SIGSTOP)
+    time.sleep(0.4)
+    rig.tracker.signal_program(signal.SIGCONT)
+    rig.assert_recovers_with_true_positions()
+    assert total(rig, "tracker: lost packets", "lost packets", 0) == lost
+    assert (rig.received[-1].epoch, FeatureTracks.EVENTS_MISSED in rig.losses()) == (epoch, False)
+
+
+def test_a_second_driver_is_named_and_nothing_is_tracked_until_it_stops(rig):
+    first = rig.driver
+    rig.start_driver()
+    second, rig.driver = rig.driver, first
+    rig.graph.status("tracker: event rate", lambda status: "are mixed" in status.message)
+    rig.graph.until(
+        lambda: re.search("/davis/events has . publishers: /davis, /davis", rig.tracker.output)
+    )
+    rig.run_for(0.2)
+    rig.received.clear()
+    rig.run_for(0.5)
+    assert not rig.received
+    second.interrupt()
     rig.assert_recovers_with_true_positions()
 
 

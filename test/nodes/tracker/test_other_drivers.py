@@ -45,7 +45,15 @@ class Driver:
         )
         graph.status("tracker: event rate")
 
-    def play(self, start_us, stamp=lambda t_us: host_us(), frame_start_us=None, lost=(), rate=1):
+    def play(
+        self,
+        start_us,
+        stamp=lambda t_us: host_us(),
+        frame_start_us=None,
+        lost=(),
+        rate=1,
+        empties=False,
+    ):
         size, began_s = self.clip.scene.size, time.monotonic()
         for index, part in enumerate(wire.in_periods(self.clip.events, PACKET_US)):
             events = part.copy()
@@ -66,6 +74,12 @@ class Driver:
             self.seq += 1
             if index not in lost:
                 self.events.publish(data)
+            if empties and self.encoding == "array":
+                self.events.publish(wire.array(events[:0], "dv_ros2_msgs/msg/EventArray", size))
+            elif empties:
+                fields = {"width": size[0], "height": size[1], "encoding": self.encoding}
+                self.events.publish(EventPacket(seq=self.seq, **fields))
+                self.seq += 1
         self.end_us = int(events["t_us"][-1])
 
     def last_tracked(self):
@@ -129,16 +143,38 @@ def test_gaps_are_counted_and_a_backlog_is_shed(graph, clip):
     assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 130  # of the 160 packets
 
 
-def test_the_imu_moves_time_on_while_a_still_scene_gives_no_packets(graph, clip):
-    driver, imu = (
-        Driver(graph, clip, "libcaer"),
-        graph.node.create_publisher(Imu, "/cam/imu", BEST_EFFORT),
-    )
+@pytest.mark.parametrize("encoding", ["libcaer_cmp", "array"])
+def test_an_empty_message_is_no_lost_packet(graph, clip, encoding):
+    driver = Driver(graph, clip, encoding)
+    driver.play(host_us(), empties=True)
+    driver.assert_true_at_the_end(driver.last_tracked())
+    assert values(graph.status("tracker: lost packets"))["lost packets"] == "0"
+
+
+def test_frames_move_time_on_while_a_still_scene_gives_no_packets(graph, clip):
+    driver = Driver(graph, clip, "libcaer")
     driver.play(start_us := host_us())
-    graph.node.create_timer(0.005, lambda: imu.publish(Imu(header=header(host_us(), ""))))
+    image = clip.frames[-1].image
+    graph.node.create_timer(0.04, lambda: driver.images.publish(wire.image(image, host_us())))
     epoch = driver.tracks[0].epoch
     later = graph.next(driver.tracks, lambda m: stamp_us(m.header.stamp) > start_us + 2_500_000)
     assert later.epoch == epoch
+
+
+def test_the_imu_alone_keeps_no_track_alive(graph, clip):
+    driver = Driver(graph, clip, "libcaer")
+    imu = graph.node.create_publisher(Imu, "/cam/imu", BEST_EFFORT)
+    driver.play(host_us())
+    ended_us = host_us()
+    graph.node.create_timer(0.005, lambda: imu.publish(Imu(header=header(host_us(), ""))))
+    assert stamp_us(driver.last_tracked().header.stamp) < ended_us
+
+
+def test_a_second_tracker_is_named(graph):
+    graph.start("tracker")
+    graph.start("tracker")
+    status = graph.status("tracker: publishers", lambda status: "2 publishers" in status.message)
+    assert status.message.startswith("/tracker/tracks has 2 publishers: /tracker, /tracker.")
 
 
 def test_tracks_end_if_only_the_events_stop_while_the_frames_go_on_moving(graph, clip):
