@@ -22,7 +22,7 @@ test: setup .venv/development.done
 test-quick: setup .venv/development.done
 	$(IN_VENV) pytest -m "not slow"
 
-setup: .venv/ros.done
+setup: .venv/kernels.done
 
 .venv/bin/python:
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
@@ -31,6 +31,10 @@ setup: .venv/ros.done
 .venv/ros.done: pyproject.toml package.xml CMakeLists.txt \
 		$(wildcard msg/* srv/* config/* launch/*.py tools/*.*) | .venv/bin/python
 	.venv/bin/python tools/set_up_venv.py ros
+	@touch $@
+
+.venv/kernels.done: .venv/ros.done $(shell find gostop_ros -name '*.py')
+	.venv/bin/python tools/compile_kernels.py
 	@touch $@
 
 .venv/development.done: .venv/ros.done

@@ -13,6 +13,7 @@ os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 30)
 os.environ.pop("ROS_STATIC_PEERS", None)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # Humble always checks what is put in a message
 use_quick_discovery()  # or a node may not discover the tests' nodes before a recording ends
 
 # Whether a kernel is compiled depends on earlier runs, so no test may see the notice in its log.

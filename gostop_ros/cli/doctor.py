@@ -1,5 +1,7 @@
 """`gostop doctor`."""
 
+import platform
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -15,12 +17,26 @@ _CAMERA_FLAGS = {
 }
 
 
+def _note_offline_cores() -> None:
+    """Explain in advance the abort that some Jetson power modes cause in ONNX Runtime."""
+    if platform.machine() != "aarch64":
+        return
+    online = Path("/sys/devices/system/cpu/online").read_text().strip()
+    if "," in online:  # the cores' numbers have a hole, and ONNX Runtime indexes by them
+        print(
+            f"note cores: only {online} are online. If this command aborts, turn all of them on"
+            " with nvpmodel: see docs/install.md",
+            flush=True,
+        )
+
+
 @with_flags(_CAMERA_FLAGS)
 def doctor(**given: Any) -> None:
     """Check the tracker, ROS, the udev rule, the GPU and the camera.
 
     The exit status is 1 if a check fails.
     """
+    _note_offline_cores()  # before the import that they can abort
     from gostop_ros.cli import checks
     from gostop_ros.driver.usb import UsbBus
 

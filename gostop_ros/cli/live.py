@@ -124,10 +124,6 @@ def _run_nodes(
         if video_path:
             scratch = stack.enter_context(replacing(video_path))
             video = stack.enter_context(Video(scratch))
-        print(
-            "Starting the nodes. The first start is slow, because it compiles their kernels.",
-            flush=True,
-        )
         not_interrupted = stop_on_signals()
         nodes = [stack.enter_context(node_process(name, parameters[name])) for name in parameters]
 
