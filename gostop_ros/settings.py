@@ -154,8 +154,8 @@ class TrackerNodeSettings(TrackingSettings):
     )
     reliable: bool = parameter(
         False,
-        "Subscribe with reliable QoS, so that lost events and frames are sent again. Use it when"
-        " the driver runs on another host.",
+        "Subscribe to the frames with reliable QoS, so that lost ones are sent again. Use it when"
+        " the driver runs on another host. Events are taken reliably whenever they can be.",
     )
     publish_rate_hz: float = parameter(
         200.0, "Rate at which ~/tracks is published.", bounds=(1, 1000)
