@@ -6,7 +6,7 @@
       type: diagnostic_aggregator/GenericAnalyzer
       path: Camera
       contains: ["davis: "]
-      discard_stale: true  # a replay, or another driver, has no such node
+      num_items: 0  # so that having none is no error, as in a replay or behind another driver
     tracker:
       type: diagnostic_aggregator/GenericAnalyzer
       path: Tracker
@@ -16,3 +16,4 @@
       path: Servo
       contains: ["servo: "]
       discard_stale: true
+      num_items: 0

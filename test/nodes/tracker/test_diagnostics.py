@@ -36,4 +36,4 @@ def test_the_robot_monitor_misses_no_node_but_the_tracker():
     config = yaml.safe_load((PROJECT / "config/diagnostics.yaml").read_text())
     groups = config["/**/analyzers"]["ros__parameters"]
     del groups["path"]
-    assert [name for name, group in groups.items() if not group.get("discard_stale")] == ["tracker"]
+    assert [name for name, group in groups.items() if group.get("num_items") != 0] == ["tracker"]
