@@ -125,6 +125,7 @@ def test_live_parameters_change_and_the_rest_refuse(graph, still):
         in graph.set_parameter("tracker", "max_tracks", "9").reason
     )
     assert "read-only" in graph.set_parameter("tracker", "tick_ms", 2.0).reason
+    del graph.statuses["tracker: publishers"]  # it has no metric
     ours = [
         values(status) for name, status in graph.statuses.items() if name.startswith("tracker: ")
     ]
@@ -140,7 +141,7 @@ def test_a_calibration_is_saved_adopted_live_and_loaded_next_time(graph, still):
         height=260,
         distortion_model="plumb_bob",
         d=[0.0] * 5,
-        k=[200.0, 0, 173, 0, 200, 130, 0, 0, 1],
+        k=np.array([200.0, 0, 173, 0, 200, 130, 0, 0, 1]),
     )
     assert graph.call(SetCameraInfo, "davis/set_camera_info", camera_info=info).success
     message = graph.next(tracks, lambda message: len(message.x_normalized))
