@@ -80,12 +80,14 @@ def stop_on_signals() -> Callable[[], bool]:
 
 
 def use_quick_discovery() -> None:
-    """Use a DDS profile by which later processes find this one at once, unless the user has one."""
+    """Use a DDS profile that finds peers and repairs losses at once, unless the user has one."""
     if _FAST_DDS_2_PROFILE in os.environ or _FAST_DDS_3_PROFILE in os.environ:
         return
-    has_fast_dds_2 = os.environ.get("ROS_DISTRO", "jazzy") in _FAST_DDS_2_DISTRIBUTIONS
-    variable = _FAST_DDS_2_PROFILE if has_fast_dds_2 else _FAST_DDS_3_PROFILE
-    os.environ[variable] = str(Path(__file__).with_name("quick_discovery.xml"))
+    folder = Path(__file__).parent
+    if os.environ.get("ROS_DISTRO", "jazzy") in _FAST_DDS_2_DISTRIBUTIONS:
+        os.environ[_FAST_DDS_2_PROFILE] = str(folder / "quick_discovery.xml")
+    else:
+        os.environ[_FAST_DDS_3_PROFILE] = str(folder / "quick_discovery_3.xml")
 
 
 def start_ros() -> None:

@@ -11,4 +11,10 @@
       </builtin>
     </rtps>
   </participant>
+  <!-- A reader asks for what it has missed only after a heartbeat, by default up to 3 s away too. -->
+  <data_writer profile_name="gostop_quick_repair" is_default_profile="true">
+    <times>
+      <heartbeatPeriod><sec>0</sec><nanosec>20000000</nanosec></heartbeatPeriod>
+    </times>
+  </data_writer>
 </profiles>
