@@ -7,3 +7,6 @@
     max_acceleration_m_s2: 0.2
     max_turn_acceleration_rad_s2: 0.5
     max_error_px: 60.0
+    max_travel_m: 0.1
+    max_rotation_rad: 0.3
+    max_unconfirmed_m: 0.02

@@ -11,26 +11,29 @@ from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT,
 from launch import LaunchContext, LaunchDescription
 
 _JOIN = Parameter(False, "Start only the servo, and steer by a tracker that is running.")
-_DRIVER, _TRACKER = DriverSettings.declared(), TrackerNodeSettings.declared()
-_SERVO, _ARM = ServoSettings.declared(), SimArmSettings.declared()
+_DRIVER = DriverSettings.declared()
+_TRACKER = TrackerNodeSettings.declared()
+_SERVO = ServoSettings.declared()
+_ARM = SimArmSettings.declared()
 # A params_file that was made for a real arm must not lead the simulator's twists to it.
-_WIRING = (
-    "twist_topic", "tool_frame", "camera_in_tool", "tracker_node", "events_topic", "image_topic"
-)  # fmt: skip
+_TOPICS = ("twist_topic", "tracker_node", "events_topic", "image_topic")
+_WIRING = (*_TOPICS, "tool_frame", "camera_in_tool")
 
 
 def _simulated(context: LaunchContext) -> list[Any]:
     typed = context.launch_configurations
-    if given := [name for name in _WIRING if typed[name]]:
+    if given := [name for name in _TOPICS if typed[name]]:
         raise GostopError(f"{given[0]} cannot be set with source:=sim, which has its own arm")
-    tracker, servo = (
-        {name: declared[name].default for name in _WIRING if name in declared} | ON_SIMULATED_TIME
-        for declared in (_TRACKER, _SERVO)
+    arm, tracker, servo = (
+        {name: declared[name].default for name in _WIRING if name in declared}
+        for declared in (_ARM, _TRACKER, _SERVO)
     )
+    if typed["camera_in_tool"]:
+        arm["true_camera_in_tool"] = typed["camera_in_tool"]
     return [
-        gostop_node(context, "sim_arm", "sim_arm", _ARM),
-        gostop_node(context, "tracker", "tracker", _TRACKER, tracker),
-        gostop_node(context, "servo", "servo", _SERVO, servo | SERVO_TIMEOUT),
+        gostop_node(context, "sim_arm", "sim_arm", _ARM, arm),
+        gostop_node(context, "tracker", "tracker", _TRACKER, tracker | ON_SIMULATED_TIME),
+        gostop_node(context, "servo", "servo", _SERVO, servo | ON_SIMULATED_TIME | SERVO_TIMEOUT),
     ]
 
 
@@ -51,4 +54,4 @@ def _nodes(context: LaunchContext) -> list[Any]:
 
 def generate_launch_description() -> LaunchDescription:
     """The servo, and whatever it needs that is not running yet."""
-    return description({"join": _JOIN} | _DRIVER | _TRACKER | _SERVO | _ARM, _nodes)
+    return description({"join": _JOIN} | _DRIVER | _TRACKER | _ARM | _SERVO, _nodes)

@@ -16,9 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gostop_ros.core.records import Array
+from gostop_ros.servoing.agreement import agreeing
 from gostop_ros.servoing.consensus import MIN_INLIER_SHARE, Consensus, FeatureEquations
 from gostop_ros.servoing.goal import Goal, rms_radius
 from gostop_ros.servoing.observation import Observation
+from gostop_ros.servoing.settings import ServoSettings, parse_axes
 
 _MIN_SIGMA_PX = 0.2  # so that no single confident feature outweighs all the others
 _FADE_S = 0.15  # the time constant of a feature's weight, and of the step that its loss leaves
@@ -65,16 +67,28 @@ class Fit:
     Attributes:
         displacement: (6,) from the goal to the camera. It is zero along the axes not in use.
         error_px: The weighted root mean square distance of the features from their goals.
+        remaining_px: The part of that distance which the displacement accounts for.
         tracking: How many of the goal's features are usable.
-        inliers: How many of those were not rejected as outliers.
+        inlier_ids: The tracks of those that agree on the displacement.
         condition: The condition number of the weighted interaction matrix.
+        inverse_depth: The goal's depth over the present depth.
     """
 
     displacement: Array
     error_px: float
+    remaining_px: float
     tracking: int
-    inliers: int
+    inlier_ids: Array
     condition: float
+    inverse_depth: float
+
+    @property
+    def inliers(self) -> int:
+        """How many features agree."""
+        return len(self.inlier_ids)
+
+
+_NO_FIT = Fit(_AT_REST, 0.0, 0.0, 0, np.empty(0, np.int64), condition=math.inf, inverse_depth=1.0)
 
 
 class _PreviousFit(NamedTuple):
@@ -90,12 +104,14 @@ class IbvsController:
 
     Args:
         goal: The goal.
-        axes: The indices, in a twist, of the axes to solve for, in ascending order.
+        settings: Its `axes` are solved for, and its `max_residual_px` decides which features agree.
     """
 
-    def __init__(self, goal: Goal, axes: list[int]) -> None:
+    def __init__(self, goal: Goal, settings: ServoSettings) -> None:
+        axes = parse_axes(settings.axes)
         self._goal = goal
         self._axes = axes
+        self._max_residual_px = settings.max_residual_px
         self._translation_count = sum(axis < 3 for axis in axes)
         self._matrices_at_goal = interaction_matrices(goal.normalised, 1.0)
         self._consensus = Consensus()
@@ -120,8 +136,14 @@ class IbvsController:
         goal = self._goal
         indices, rows = goal.associate(observation)
         if not len(indices):
-            return Fit(np.zeros(6), error_px=0.0, tracking=0, inliers=0, condition=math.inf)
-        equations = self._equations(observation, indices, rows, lead_s)
+            return _NO_FIT
+        current = observation.normalised[rows]
+        inverse_depth = self._inverse_depth(current, indices)
+        summed = self._matrices_at_goal[indices] + interaction_matrices(current, inverse_depth)
+        jacobians_px = goal.focal_length_px / 2 * summed
+        offsets_px = goal.focal_length_px * (current - goal.normalised[indices])
+        led_offsets_px = offsets_px + lead_s * observation.velocity_px_s[rows]
+        equations = FeatureEquations(jacobians_px[:, :, self._axes], led_offsets_px)
 
         precision = 1 / (_MIN_SIGMA_PX**2 + observation.uncertainty_px[rows] ** 2)
         if self._previous:
@@ -150,34 +172,24 @@ class IbvsController:
         displacement = np.zeros(6)
         displacement[self._axes] = self._solution + self._continuity_offset
         squared_errors_px2 = np.square(observation.xy[rows] - goal.xy[indices]).sum(axis=1)
+        agrees = agreeing(jacobians_px, offsets_px, robust_weights, self._max_residual_px)
         eigenvalues = np.linalg.eigvalsh(normal_matrix)  # ascending
         return Fit(
             displacement,
             error_px=math.sqrt(weights @ squared_errors_px2 / weights.sum()),
+            remaining_px=math.sqrt(self._solution @ normal_matrix @ self._solution / weights.sum()),
             tracking=len(indices),
-            inliers=int(np.count_nonzero(robust_weights)),
+            inlier_ids=observation.id[rows[agrees]],
             condition=math.sqrt(eigenvalues[-1] / eigenvalues[0]),
+            inverse_depth=inverse_depth,
         )
 
-    def _equations(
-        self, observation: Observation, indices: Array, rows: Array, lead_s: float
-    ) -> FeatureEquations:
-        """Return the module's equation for the usable features, scaled to pixels."""
-        focal_length_px = self._goal.focal_length_px
-        desired = self._goal.normalised[indices]
-        current = observation.normalised[rows]
-
-        # The features' apparent size gives the goal's depth over the present depth.
+    def _inverse_depth(self, current: Array, indices: Array) -> float:
+        """Return the goal's depth over the present depth, from the features' apparent size."""
         weights = self._weights[indices] + 1e-9
-        magnification = (rms_radius(current, weights) + 1e-6) / (
-            rms_radius(desired, weights) + 1e-6
-        )
-        inverse_depth = min(max(magnification, 0.5), 2)
-
-        summed = self._matrices_at_goal[indices] + interaction_matrices(current, inverse_depth)
-        jacobians_px = focal_length_px / 2 * summed[:, :, self._axes]
-        errors_px = focal_length_px * (current - desired) + lead_s * observation.velocity_px_s[rows]
-        return FeatureEquations(jacobians_px, errors_px)
+        radius = rms_radius(current, weights) + 1e-6
+        radius_at_goal = rms_radius(self._goal.normalised[indices], weights) + 1e-6
+        return min(max(radius / radius_at_goal, 0.5), 2)
 
     def _jump_from_lost_features(self, previous: _PreviousFit, indices: Array) -> Array | float:
         """Return the last solution, less what it would have been without the features now lost."""

@@ -1,33 +1,10 @@
-"""From the camera's twist to the arm's: the hand-eye transform, and the limits of motion."""
+"""The limits of speed and acceleration, at the camera and at the tool."""
 
 import math
 
-import numpy as np
-
+from gostop_ros.core.poses import adjoint
 from gostop_ros.core.records import Array
-from gostop_ros.servoing.settings import ServoSettings, parse_pose
-
-
-def _skew(vector: Array) -> Array:
-    """Return the 3 x 3 matrix [v] for which [v] u = v x u."""
-    return np.asarray(np.cross(np.eye(3), vector))
-
-
-def camera_to_tool(camera_in_tool: str) -> Array:
-    """Return the 6 x 6 matrix from the camera's twist to that of the tool's origin, in its axes.
-
-    This is the adjoint [[R, [t] R], [0, R]] of the camera's pose (R, t) in the tool's frame.
-    Empty text gives the identity.
-    """
-    pose = np.array(parse_pose(camera_in_tool))
-    if not pose.size:
-        return np.eye(6)
-    translation = pose[:3]
-    quaternion = pose[3:] / np.linalg.norm(pose[3:])
-    # For a unit quaternion with vector part q and scalar part w, R = I + 2 w [q] + 2 [q]^2.
-    skew = _skew(quaternion[:3])
-    rotation = np.eye(3) + 2 * quaternion[3] * skew + 2 * skew @ skew
-    return np.block([[rotation, _skew(translation) @ rotation], [np.zeros((3, 3)), rotation]])
+from gostop_ros.servoing.settings import ServoSettings
 
 
 class TwistLimiter:
@@ -36,8 +13,8 @@ class TwistLimiter:
     It scales a twist as a whole. Clipping its components would bend the features' paths.
     """
 
-    def __init__(self, camera_in_tool: str) -> None:
-        self.to_tool = camera_to_tool(camera_in_tool)
+    def __init__(self, camera_in_tool: Array) -> None:
+        self.to_tool = adjoint(camera_in_tool)
 
     def limit(
         self, desired: Array, previous: Array, elapsed_s: float, settings: ServoSettings

@@ -1,5 +1,6 @@
 """The tracks at one time, in the form that the servo uses."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,16 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.tracking.tracks import Loss, State
 
-_FLOAT_FIELDS = ("x", "y", "vx_px_s", "vy_px_s", "x_normalized", "y_normalized", "uncertainty_px")
+_FLOAT_FIELDS = (
+    "x",
+    "y",
+    "vx_px_s",
+    "vy_px_s",
+    "x_normalized",
+    "y_normalized",
+    "uncertainty_px",
+    "since_measurement_s",
+)
 # The arrays of the FeatureTracks message that the servo reads.
 MESSAGE_FIELDS = ("id", "state", "loss_reason", "chosen", *_FLOAT_FIELDS)
 _MAX_MAGNITUDE = 1e5  # larger values are rejected, so that no product of them overflows
@@ -26,12 +36,13 @@ class Observation:
         calibrated: Whether the message had normalised coordinates.
         id: (N,) track ids.
         usable: (N,) whether the track is TRACKING and all its values are valid numbers.
-        removed: (N,) whether the track was lost with the reason REMOVED.
+        removed: (N,) whether the track was removed by a user.
         chosen: (N,) whether the track was requested, and not detected.
         xy: (N, 2) raw pixels.
         velocity_px_s: (N, 2) image velocities.
         normalised: (N, 2) undistorted coordinates on the plane z = 1.
         uncertainty_px: (N,) standard deviations of the positions.
+        since_measurement_s: (N,) the time since each position was last measured.
     """
 
     epoch: int
@@ -45,6 +56,7 @@ class Observation:
     velocity_px_s: Array
     normalised: Array
     uncertainty_px: Array
+    since_measurement_s: Array
 
     @classmethod
     def from_fields(cls, epoch: int, t_us: int, fields: Mapping[str, Any]) -> "Observation":
@@ -73,7 +85,14 @@ class Observation:
             velocity_px_s=floats[:, 2:4],
             normalised=floats[:, 4:6],
             uncertainty_px=floats[:, 6],
+            since_measurement_s=floats[:, 7],
         )
+
+    def within(self, max_uncertainty_px: float, max_age_s: float) -> "Observation":
+        """Return a copy in which the tracks that are too uncertain or too old are not usable."""
+        is_sharp = self.uncertainty_px <= max_uncertainty_px
+        is_recent = self.since_measurement_s <= max_age_s
+        return dataclasses.replace(self, usable=self.usable & is_sharp & is_recent)
 
     def find(self, ids: Array) -> tuple[Array, Array]:
         """Return the indices into `ids` of the tracks that are present, and their rows here."""

@@ -1,17 +1,21 @@
-"""The rules that stop the arm. Each raises a `GostopError` that says why."""
+"""The rules that decide whether tracks may be steered by. Each raises an error that says why."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.servoing.consensus import MIN_INLIER_SHARE
 from gostop_ros.servoing.law import Fit
 from gostop_ros.servoing.observation import Observation
 from gostop_ros.servoing.settings import ServoSettings
 
 _MAX_CLOCK_SKEW_US = 20_000  # what two synchronised clocks may differ by
-_MIN_GROWTH_PX = 2.0
-_MIN_GROWTH_SHARE = 0.05
+
+
+class UnusableTracksError(GostopError):
+    """A fault that the next tracks may not have, such as after a lost packet. It is a pause."""
 
 
 class Now(NamedTuple):
@@ -40,8 +44,8 @@ class Watchdog:
         """Return the newest observation.
 
         Raises:
-            GostopError: There is none; it is stale, in the future or uncalibrated; or the ROS clock
-                is frozen.
+            UnusableTracksError: It is stale.
+            GostopError: There is none, it is in the future or uncalibrated, or the clock is frozen.
         """
         if now.ros_us != self._last_clock_change.ros_us:
             self._last_clock_change = now
@@ -58,7 +62,7 @@ class Watchdog:
             )
         age_us = max(stamp_age_us, now.steady_us - self._received_steady_us)
         if age_us > timeout_us:
-            raise GostopError(
+            raise UnusableTracksError(
                 f"the tracks are stale: {age_us / 1000:.0f} ms old,"
                 f" and timeout_ms is {settings.timeout_ms:g}"
             )
@@ -69,14 +73,20 @@ class Watchdog:
 
 def check_fit(fit: Fit, settings: ServoSettings) -> None:
     """Raise unless a fit has enough inliers, is well conditioned, and has a small enough error."""
-    if fit.inliers < settings.min_features:
-        raise GostopError(
-            f"too few features: {fit.tracking} of the goal's are TRACKING, {fit.inliers} agree,"
-            f" and min_features is {settings.min_features}"
+    if fit.tracking < settings.min_features:
+        raise UnusableTracksError(
+            f"too few features: {fit.tracking} of the goal's are TRACKING, within"
+            f" max_uncertainty_px and max_age_ms, and min_features is {settings.min_features}"
+        )
+    needed = max(settings.min_features, math.ceil(MIN_INLIER_SHARE * fit.tracking))
+    if fit.inliers < needed:
+        raise UnusableTracksError(
+            f"the features disagree: one rigid motion explains {fit.inliers} of {fit.tracking},"
+            f" and {needed} are needed. max_residual_px is {settings.max_residual_px:g}"
         )
     # These comparisons are negated so that a NaN fails them.
     if not (fit.condition <= settings.max_condition and np.isfinite(fit.displacement).all()):
-        raise GostopError(
+        raise UnusableTracksError(
             f"the features are badly conditioned: {fit.condition:.0f}, and max_condition is"
             f" {settings.max_condition:g}. Spread them over the image, or set fewer axes"
         )
@@ -85,29 +95,3 @@ def check_fit(fit: Fit, settings: ServoSettings) -> None:
             f"the error is too large: {fit.error_px:.0f} px,"
             f" and max_error_px is {settings.max_error_px:g}"
         )
-
-
-class RunawayGuard:
-    """Detects an error that grows at the speed limit: a wrong frame, or a target that escapes."""
-
-    def __init__(self) -> None:
-        # The smallest error since the command reached the limit, and when it occurred.
-        self._min_error_px: float | None = None
-        self._min_error_us = 0
-
-    def check(self, error_px: float, at_limit: bool, t_us: int, settings: ServoSettings) -> None:
-        """Record the next error, and raise if it has grown at the limit for `runaway_ms`."""
-        if not at_limit:
-            self._min_error_px = None
-            return
-        if self._min_error_px is None or error_px <= self._min_error_px:
-            self._min_error_px = error_px
-            self._min_error_us = t_us
-            return
-        tolerance_px = max(_MIN_GROWTH_PX, _MIN_GROWTH_SHARE * self._min_error_px)
-        has_grown = error_px - self._min_error_px > tolerance_px
-        if has_grown and t_us - self._min_error_us >= 1000 * settings.runaway_ms:
-            raise GostopError(
-                f"the error keeps growing at full command: from {self._min_error_px:.0f} to"
-                f" {error_px:.0f} px. Check the twist's frame and camera_in_tool"
-            )

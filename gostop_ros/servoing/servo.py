@@ -6,14 +6,16 @@ from collections.abc import Collection
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.pose_text import parse_pose
+from gostop_ros.core.poses import pose_from_quaternion
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.goal_matching import GoalSearch
 from gostop_ros.servoing.law import Fit, IbvsController
-from gostop_ros.servoing.limits import TwistLimiter
 from gostop_ros.servoing.observation import Observation
-from gostop_ros.servoing.safety import Now, RunawayGuard, Watchdog, check_fit
-from gostop_ros.servoing.settings import ServoSettings, parse_axes
+from gostop_ros.servoing.run import Run
+from gostop_ros.servoing.safety import Now, UnusableTracksError, Watchdog, check_fit
+from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.streams.calibration.intrinsics import Calibration
 
 _MAX_FRAME_AGE_US = 250_000  # an older frame no longer shows the present
@@ -29,7 +31,7 @@ class Servo:
         settings: The parameters. The caller may replace them to change the live ones.
         goal: The goal, if there is one.
         frame: The newest frame. The caller sets it.
-        fit: The fit behind the last command.
+        run: The present run. It exists only while the servo is enabled.
         fault: Why the servo stopped itself. It is cleared when the servo is enabled again.
     """
 
@@ -37,30 +39,31 @@ class Servo:
         self.settings = settings
         self.goal: Goal | None = None
         self.frame: Frame | None = None
-        self.fit: Fit | None = None
+        self.run: Run | None = None
         self.fault = ""
         self._no_goal_reason = "there is no goal: teach or load one"
-        self._controller: IbvsController | None = None  # exists only while enabled
-        self._limiter = TwistLimiter(settings.camera_in_tool)
+        self._camera_in_tool: Array | None = None
+        self._no_hand_eye_reason = "the hand-eye transform is not known yet"
+        if pose := parse_pose(settings.camera_in_tool):
+            self._camera_in_tool = pose_from_quaternion(pose)
+        elif not settings.tool_frame:
+            self._camera_in_tool = np.eye(4)
         self._watchdog = Watchdog()
-        self._runaway_guard = RunawayGuard()
-        self._camera_twist = np.zeros(6)
         self._observations: deque[Observation] = deque(maxlen=_KEPT_OBSERVATIONS)
-        self._last_command_us = 0
         self._last_search_us = 0
 
     @property
     def enabled(self) -> bool:
-        """Whether the servo is commanding the arm."""
-        return self._controller is not None
+        """Whether the servo is commanding the arm, if only with the zero of a pause."""
+        return self.run is not None
 
     @property
     def twist(self) -> Array:
         """The command, linear and then angular, in the tool's frame or else the camera's.
 
-        It is zero unless the servo is enabled.
+        It is zero unless the servo is enabled and not paused.
         """
-        return np.asarray(self._limiter.to_tool @ self._camera_twist)
+        return self.run.twist if self.run else np.zeros(6)
 
     def teach(self, now: Now, ids: Collection[int] = ()) -> Goal:
         """Make the present view the goal, and return it. See `Goal.from_tracks` for `ids`.
@@ -80,7 +83,7 @@ class Servo:
                 goal.xy = at_frame.xy[rows]
                 goal.normalised = at_frame.normalised[rows]
                 goal.image = self.frame.image
-        check_fit(self._new_controller(goal).fit(observation), self.settings)
+        self._checked_fit(goal, observation)
         self.goal = goal
         return goal
 
@@ -116,28 +119,32 @@ class Servo:
             self._no_goal_reason = f"the goal is void, because {reason}"
             self.stop(self._no_goal_reason)
 
+    def set_hand_eye(self, camera_in_tool: Array | None, reason_if_none: str = "") -> None:
+        """Set the camera's 4 x 4 pose in the tool's frame. A change stops the servo."""
+        previous = self._camera_in_tool
+        if camera_in_tool is None or previous is None or not np.allclose(camera_in_tool, previous):
+            self.stop("the hand-eye transform changed")
+        self._camera_in_tool = camera_in_tool
+        self._no_hand_eye_reason = reason_if_none
+
     def check_ready(self, now: Now) -> Fit:
         """Return the fit that the servo would start from, or raise why it would not start."""
         observation = self._watchdog.fresh_observation(now, self.settings)
-        fit = self._new_controller(self.require_goal()).fit(observation)
-        check_fit(fit, self.settings)
-        return fit
+        self._require_hand_eye()
+        return self._checked_fit(self.require_goal(), observation)
 
     def enable(self, now: Now) -> None:
         """Start commanding the arm, or raise as `check_ready` does."""
         if self.enabled:
             return
-        self.fit = self.check_ready(now)
-        self._controller = self._new_controller(self.require_goal())
-        self._runaway_guard = RunawayGuard()
-        self._last_command_us = now.ros_us
+        self.check_ready(now)
+        self.run = Run(self.require_goal(), self._require_hand_eye(), self._observations[-1], now)
         self.fault = ""
 
     def stop(self, fault: str = "") -> None:
         """Disable the servo, and command zero with no ramp. Does nothing if already disabled."""
         if self.enabled:
-            self._controller = None
-            self._camera_twist = np.zeros(6)
+            self.run = None
             self.fault = fault
 
     def check_disabled(self) -> None:
@@ -146,14 +153,13 @@ class Servo:
             raise GostopError("disable the servo first")
 
     def poll(self, now: Now) -> None:
-        """Stop if the watchdog objects. Call this every few milliseconds, even with no tracks."""
-        try:
-            self._watchdog.fresh_observation(now, self.settings)
-        except GostopError as fault:
-            self.stop(str(fault))
+        """Apply the watchdog and the grace. Call this every few milliseconds, tracks or none."""
+        self._supervise(now, steer=False)
 
     def update(self, observation: Observation, now: Now) -> None:
-        """Take the next tracks and, if enabled, compute a new `twist` or stop with a fault."""
+        """Take the next tracks and, if enabled, compute a new `twist`, or pause, or stop."""
+        settings = self.settings
+        observation = observation.within(settings.max_uncertainty_px, settings.max_age_ms / 1000)
         if self._observations:
             previous = self._observations[-1]
             if observation.epoch != previous.epoch:
@@ -162,19 +168,13 @@ class Servo:
             elif observation.t_us < previous.t_us:
                 self.stop("the tracks' stamps went back")
         if self.enabled:
-            # A gap before these tracks is a fault, even if this process was stalled throughout it.
+            # A gap before these tracks is a pause, even if this process was stalled throughout it.
             self.poll(now)
         self._observations.append(observation)
         self._watchdog.receive(observation, now)
-        self.poll(now)
-
-        if self._controller:
-            try:
-                self._compute_twist(self._controller, observation, now)
-            except GostopError as fault:
-                self.stop(str(fault))
-        elif self.goal:
-            self.goal.associate(observation)  # keeps its record of missing points up to date
+        self._supervise(now, steer=True)
+        if self.goal and not (self.run and self.run.fit):
+            self.goal.associate(observation)  # as a fit does, to keep its record of missing points
 
     def next_search(self) -> GoalSearch | None:
         """Return a search of the newest frame for the goal's untracked points, if one is due."""
@@ -194,26 +194,31 @@ class Servo:
         indices, rows = goal.associate(observation)
         return GoalSearch(goal, frame, missing, indices, observation.xy[rows])
 
-    def _compute_twist(
-        self, controller: IbvsController, observation: Observation, now: Now
-    ) -> None:
-        """Command -gain times the displacement, within the limits, or raise a fault."""
-        settings = self.settings
-        to_si_units = np.repeat([settings.depth_m, 1], 3)  # a translation is in units of the depth
-        commanded_rate = self._camera_twist / to_si_units
-        self.fit = controller.fit(observation, settings.lead_ms / 1000, commanded_rate)
-        check_fit(self.fit, settings)
+    def _supervise(self, now: Now, steer: bool) -> None:
+        """Check the newest tracks, and steer by them if asked. Pause or stop on a fault."""
+        run = self.run
+        try:
+            try:
+                observation = self._watchdog.fresh_observation(now, self.settings)
+                if run and steer:
+                    run.steer(observation, now, self.settings)
+                elif run and run.pause_reason:
+                    run.pause(run.pause_reason, now, self.settings)
+            except UnusableTracksError as reason:
+                if run:
+                    run.pause(str(reason), now, self.settings)
+        except GostopError as fault:
+            self.stop(str(fault))
 
-        desired = -settings.gain_per_s * self.fit.displacement * to_si_units
-        elapsed_s = max(now.ros_us - self._last_command_us, 0) / 1e6
-        elapsed_s = min(elapsed_s, settings.timeout_ms / 1000)
-        twist, at_limit = self._limiter.limit(desired, self._camera_twist, elapsed_s, settings)
-        self._runaway_guard.check(self.fit.error_px, at_limit, now.ros_us, settings)
-        self._camera_twist = twist
-        self._last_command_us = now.ros_us
+    def _checked_fit(self, goal: Goal, observation: Observation) -> Fit:
+        fit = IbvsController(goal, self.settings).fit(observation)
+        check_fit(fit, self.settings)
+        return fit
 
-    def _new_controller(self, goal: Goal) -> IbvsController:
-        return IbvsController(goal, parse_axes(self.settings.axes))
+    def _require_hand_eye(self) -> Array:
+        if self._camera_in_tool is None:
+            raise GostopError(self._no_hand_eye_reason)
+        return self._camera_in_tool
 
     def _observation_at_frame(self) -> Observation | None:
         """Return the tracks at the newest frame's time, if that frame is recent and they exist."""

@@ -1,43 +1,20 @@
 """The servo's parameters. Launch files import this module, so it needs no outside library."""
 
-import math
-import re
 from dataclasses import dataclass
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.parameters import Settings, parameter
+from gostop_ros.core.pose_text import parse_pose, words
 
 AXES = ("x", "y", "z", "rx", "ry", "rz")
-_MAX_CAMERA_OFFSET_M = 2.0  # a larger offset was surely typed in millimetres
-
-
-def _words(text: str) -> list[str]:
-    """Split text at spaces, commas, semicolons and square brackets, in lower case."""
-    return re.findall(r"[^\s,;\[\]]+", text.lower())
 
 
 def parse_axes(text: str) -> list[int]:
     """Return the indices of the named axes in a twist, in ascending order."""
-    names = _words(text)
+    names = words(text)
     if not names or not set(names) <= set(AXES):
         raise ValueError(f"some of {','.join(AXES)}")
     return sorted({AXES.index(name) for name in names})
-
-
-def parse_pose(text: str) -> tuple[float, ...]:
-    """Return the seven numbers of `x y z qx qy qz qw`, or none for empty text."""
-    expected = f"x y z qx qy qz qw: metres, within {_MAX_CAMERA_OFFSET_M:g}, and a unit quaternion"
-    try:
-        numbers = tuple(map(float, _words(text)))
-    except ValueError:
-        raise ValueError(expected) from None
-    if not numbers:
-        return ()
-    is_near = math.hypot(*numbers[:3]) <= _MAX_CAMERA_OFFSET_M
-    is_unit_quaternion = abs(math.hypot(*numbers[3:]) - 1) < 0.01
-    if not (len(numbers) == 7 and is_near and is_unit_quaternion):
-        raise ValueError(expected)
-    return numbers
 
 
 @dataclass(frozen=True)
@@ -74,15 +51,51 @@ class ServoSettings(Settings):
     max_turn_acceleration_rad_s2: float = parameter(
         4.0, "Limit of angular acceleration.", bounds=(0.01, 200), live=True
     )
+    max_travel_m: float = parameter(
+        0.3,
+        "Stop this far from where the servo was enabled, at the camera or at the tool.",
+        bounds=(0.001, 100),
+        live=True,
+    )
+    max_rotation_rad: float = parameter(
+        0.8,
+        "Stop at this angle from where the servo was enabled. Over 3.15 is no limit.",
+        bounds=(0.001, 4),
+        live=True,
+    )
+    max_unconfirmed_m: float = parameter(
+        0.035,
+        "Stop after this much commanded travel that the tracks do not confirm.",
+        bounds=(0.005, 100),
+        live=True,
+    )
     timeout_ms: float = parameter(
-        50.0, "Stop if the newest tracks are older than this.", bounds=(5, 1000)
+        50.0, "Pause if the newest tracks are older than this.", bounds=(5, 1000)
+    )
+    grace_ms: float = parameter(
+        500.0, "Stop if a pause lasts this long. 0 makes every pause a stop.", bounds=(0, 5000)
     )
     min_features: int = parameter(
-        4, "Stop if fewer of the goal's features are TRACKING and inliers.", bounds=(1, 1024)
+        6,
+        "Pause if fewer of the goal's features agree. Fewer than 6 can hide an outlier.",
+        bounds=(1, 1024),
+    )
+    max_residual_px: float = parameter(
+        2.0,
+        "A feature agrees if one rigid motion explains it to within this.",
+        bounds=(0.1, 100),
+    )
+    max_uncertainty_px: float = parameter(
+        3.0, "Ignore a track whose uncertainty_px is larger.", bounds=(0.1, 100)
+    )
+    max_age_ms: float = parameter(
+        500.0,
+        "Ignore a track that has not been measured for this long. At rest, 250 is usual.",
+        bounds=(5, 10_000),
     )
     max_condition: float = parameter(
         200.0,
-        "Stop if the interaction matrix has a larger condition number.",
+        "Pause if the interaction matrix has a larger condition number.",
         bounds=(1, 10_000),
     )
     max_error_px: float = parameter(
@@ -93,10 +106,16 @@ class ServoSettings(Settings):
     runaway_ms: float = parameter(
         300.0, "Stop if the error grows for this long at the speed limit.", bounds=(20, 5000)
     )
+    converged_px: float = parameter(
+        1.0, "The status says converged within this error.", bounds=(0.01, 100), live=True
+    )
+    dry_run: bool = parameter(False, "Show the twist in the status, and send none to the arm.")
     twist_topic: str = parameter("~/twist", "Topic of the commands.")
     tool_frame: str = parameter("", "Frame of the commands. Empty is the camera's optical frame.")
     camera_in_tool: str = parameter(
-        "", "Pose of the optical frame in tool_frame, as x y z qx qy qz qw.", syntax=parse_pose
+        "",
+        "Pose of the optical frame in tool_frame, as x y z qx qy qz qw. Empty reads /tf_static.",
+        syntax=parse_pose,
     )
     tracker_node: str = parameter("tracker", "Name of the tracker node whose tracks are used.")
     image_topic: str = parameter(
@@ -106,5 +125,5 @@ class ServoSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if bool(self.tool_frame) != bool(parse_pose(self.camera_in_tool)):
-            raise GostopError("tool_frame and camera_in_tool must be set together")
+        if parse_pose(self.camera_in_tool) and not self.tool_frame:
+            raise GostopError("camera_in_tool needs a tool_frame")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from gostop_ros.core.poses import pose_from_vector
 from gostop_ros.core.records import Array
 
 HOME = np.eye(4)
@@ -23,14 +24,6 @@ _LAG_S = 0.02  # the time constant of the velocity
 _MAX_SPEEDS = (1.0, 2.0)  # m/s and rad/s
 _MAX_ACCELERATIONS = (5.0, 15.0)  # m/s^2 and rad/s^2
 _COMMAND_TIMEOUT_US = 100_000  # the arm halts when its last command is this old
-
-
-def pose_from_vector(vector: Array) -> Array:
-    """Return the pose of a (6,) vector: a translation, and then a rotation vector."""
-    pose = np.eye(4)
-    pose[:3, :3] = cv2.Rodrigues(vector[3:])[0]
-    pose[:3, 3] = vector[:3]
-    return pose
 
 
 def random_start(rng: np.random.Generator) -> Array:

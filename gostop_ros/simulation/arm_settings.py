@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 
 from gostop_ros.core.parameters import Settings, Value, parameter
+from gostop_ros.core.pose_text import parse_pose
 
 ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 # A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.
 SERVO_TIMEOUT: dict[str, Value] = {"timeout_ms": 500.0}
+
+
+def _parse_mount(text: str) -> tuple[float, ...]:
+    pose = parse_pose(text)
+    if not pose:
+        raise ValueError("x y z qx qy qz qw")
+    return pose
 
 
 @dataclass(frozen=True)
@@ -19,4 +27,12 @@ class SimArmSettings(Settings):
     )
     slow_down: float = parameter(
         1.0, "The least real time, in seconds, that a simulated second takes.", bounds=(1, 50)
+    )
+    tool_frame: str = parameter(
+        "", "Also follow twists in this frame, and publish the camera's pose in it on /tf_static."
+    )
+    true_camera_in_tool: str = parameter(
+        "0 0.05 0.03 0 0 0.7071 0.7071",
+        "Pose of the optical frame in tool_frame, as x y z qx qy qz qw.",
+        syntax=_parse_mount,
     )

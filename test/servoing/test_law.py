@@ -3,8 +3,9 @@ import pytest
 from support.points import PERIOD_US, Points
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.poses import pose_from_vector
 from gostop_ros.servoing.settings import ServoSettings
-from gostop_ros.simulation.arm import pose_from_vector, random_start
+from gostop_ros.simulation.arm import random_start
 from gostop_ros.tracking.tracks import State
 
 FAR = (0.06, -0.05, 0.05, 0.1, -0.2, 0.25)
@@ -30,7 +31,7 @@ def test_a_third_of_the_features_may_be_wrong_from_the_start(seed):
     points.servo.enable(points.now)
     points.run(5, offsets_px=offsets_px)
     assert points.error_px() < 0.1
-    assert points.servo.fit.inliers == 16
+    assert points.servo.run.fit.inliers == 16
 
 
 def on_the_left(points, share):
@@ -47,7 +48,7 @@ def test_half_of_the_features_may_be_dragged_away_while_they_claim_to_be_trackin
         drag_px = on_the_left(points, 0.5) * (0, speed_px_s * period * PERIOD_US / 1e6)
         points.run(PERIOD_US / 1e6, offsets_px=BIASES_PX + drag_px)
         assert points.error_px() < 1
-    assert points.servo.fit.inliers == 12
+    assert points.servo.run.fit.inliers == 12
 
 
 def test_features_that_stick_to_the_image_do_not_keep_the_arm_going():
@@ -123,8 +124,7 @@ def test_the_tools_twist_brings_back_a_camera_on_a_lever_along_the_same_path():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"tool_frame": "tool0"}, "set together"),
-        ({"camera_in_tool": "0 0 0.1 0 0 0 1"}, "set together"),
+        ({"camera_in_tool": "0 0 0.1 0 0 0 1"}, "needs a tool_frame"),
         ({"tool_frame": "t", "camera_in_tool": "0 0 100 0 0 0 1"}, "metres"),
         ({"tool_frame": "t", "camera_in_tool": "0 0 0.1 0 0 90"}, "qw"),
         ({"tool_frame": "t", "camera_in_tool": "0 0 0.1 0 0 0 0"}, "unit quaternion"),

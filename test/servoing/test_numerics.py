@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from support.points import Points
 
+from gostop_ros.core.poses import adjoint, pose_from_quaternion, pose_from_vector
 from gostop_ros.servoing.consensus import FeatureEquations
 from gostop_ros.servoing.goal import rms_radius
 from gostop_ros.servoing.law import IbvsController, interaction_matrices
-from gostop_ros.servoing.limits import camera_to_tool
-from gostop_ros.simulation.arm import pose_from_vector
 
 STEP = 1e-7
 
@@ -52,7 +51,7 @@ def test_the_hand_eye_matrix_is_the_derivative_of_the_tools_pose(axis):
     rotation = np.array([0.3, -1.1, 0.7])
     angle = np.linalg.norm(rotation)
     quaternion = [*(np.sin(angle / 2) * rotation / angle), np.cos(angle / 2)]
-    matrix = camera_to_tool(" ".join(map(str, [*translation, *quaternion])))
+    matrix = adjoint(pose_from_quaternion([*translation, *quaternion]))
 
     camera_in_tool = pose_from_vector(np.concatenate([translation, rotation]))
     step = 1e-4  # OpenCV takes a much smaller rotation for none
@@ -102,7 +101,7 @@ def test_the_fit_recovers_a_small_displacement_and_its_condition_number():
     goal = points.servo.teach(points.now)
     motion = 1e-3 * np.array([1, -2, 1.5, 2, 1, -3])
     points.pose = pose_from_vector(motion)
-    fit = IbvsController(goal, list(range(6))).fit(points.observation())
+    fit = IbvsController(goal, points.servo.settings).fit(points.observation())
 
     np.testing.assert_allclose(fit.displacement * np.repeat([0.5, 1], 3), motion, atol=2e-5)
     stacked = np.concatenate(interaction_matrices(goal.normalised, 1.0))

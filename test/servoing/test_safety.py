@@ -27,28 +27,29 @@ def repeating(points):
         points.servo.update(observation, Now(points.t_us + n, points.t_us + n * PERIOD_US))
 
 
-def after_a_gap(points):
-    points.t_us += 60_000
+def after_a_gap(points, gap_us):
+    points.t_us += gap_us
     points.observe()
 
 
-def clustered(points):
-    nearest = np.argsort(np.hypot(*(points.home - points.home[0]).T))[:4]
-    points.observe(state=~np.isin(np.arange(24), nearest))
-
-
 FAULTS = {
-    "stale: 51 ms": polled(51_000, 1000),
-    "stale: 55 ms": repeating,
-    "stale: 65 ms": after_a_gap,
     "clock is frozen": polled(0, 51_000),
     "21 ms in the future": stamped(21_000),
     "went back": stamped(-1),
     "uncalibrated": lambda p: p.observe(x_normalized=[], y_normalized=[]),
-    "too few features: 3": lambda p: p.observe(state=State.COASTING * (np.arange(24) > 2)),
+    "error is too large": lambda p: p.observe(x=np.full(24, 900)),
+    "stale: 605 ms": lambda p: after_a_gap(p, 600_000),
+}
+SCATTER_PX = np.random.default_rng(0).normal(0, 20, (24, 2))
+PAUSES = {
+    "stale: 51 ms": polled(51_000, 1000),
+    "stale: 55 ms": repeating,
+    "too few features: 5": lambda p: p.observe(state=State.COASTING * (np.arange(24) > 4)),
     "too few features: 0": lambda p: p.observe(x_normalized=np.full(24, np.nan)),
-    "badly conditioned": clustered,
-    "error is too large": lambda p: p.observe(offsets_px=250),
+    "too few features: 1": lambda p: p.observe(uncertainty_px=20 * np.arange(24)),
+    "too few features: 2": lambda p: p.observe(since_measurement_s=0.3 * np.arange(24)),
+    "features disagree": lambda p: p.observe(offsets_px=SCATTER_PX),
+    "disagree": lambda p: p.observe(id=np.random.default_rng(0).permutation(24)),
 }
 
 
@@ -64,6 +65,40 @@ def test_a_fault_gives_zero_at_once_says_why_and_lasts_until_enabled_again(reaso
     points.servo.enable(points.now)
     assert points.run(0.1).any()
     assert not points.servo.fault
+
+
+@pytest.mark.parametrize("reason", PAUSES)
+@pytest.mark.parametrize("grace_ms", [500, 0])
+def test_unusable_tracks_give_zero_at_once_and_the_servo_goes_on_after_them(reason, grace_ms):
+    points = Points.servoing_from(grace_ms=grace_ms)
+    assert points.run(0.1)[-1].any()
+    PAUSES[reason](points)
+    assert not points.servo.twist.any()
+    assert reason in (points.servo.run.pause_reason if grace_ms else points.servo.fault)
+    points.t_us += 60_000
+    assert points.run(0.1).any() == bool(grace_ms)
+
+
+@pytest.mark.parametrize("usable_every", [1000, 4])
+def test_a_long_pause_is_a_stop_and_so_are_many_short_ones(usable_every):
+    points = Points.servoing_from()
+    for period in range(1, 300):
+        points.observe(state=np.full(24, period % usable_every != 0))
+        if not points.servo.enabled:
+            break
+    assert "too few features" in points.servo.fault
+    assert period * PERIOD_US == 500_000
+
+
+def test_a_badly_conditioned_goal_is_refused():
+    with pytest.raises(GostopError, match="badly conditioned"):
+        Points.servoing_from(half_width_m=0.02)
+
+
+def test_four_features_are_too_few_to_show_an_outlier_unless_the_user_allows_them():
+    with pytest.raises(GostopError, match="too few features"):
+        Points.servoing_from(count=4, axes="x,y")
+    assert Points.servoing_from(count=4, axes="x,y", min_features=4).run(0.1).any()
 
 
 def test_it_starts_disabled_and_needs_a_goal():
@@ -132,9 +167,11 @@ def test_no_tracks_give_a_nan_or_break_a_limit(steps, axes, gain_per_s):
         twist = points.observe(**fields)
         speeds, changes = (np.linalg.norm(t.reshape(2, 3), axis=1) for t in (twist, twist - last))
         assert (speeds <= np.array([limits.max_speed_m_s, limits.max_turn_rad_s]) + 1e-9).all()
-        if points.servo.enabled:
+        if points.servo.enabled and not points.servo.run.pause_reason:
             most = np.array([limits.max_acceleration_m_s2, limits.max_turn_acceleration_rad_s2])
-            assert (changes <= most * elapsed_us / 1e6 + 1e-9).all()
+            if elapsed_us > 1000 * limits.timeout_ms:  # it paused in the gap
+                changes = speeds
+            assert (changes <= most * max(elapsed_us, 0) / 1e6 + 1e-9).all()
         else:
             assert not twist.any()
         last = twist

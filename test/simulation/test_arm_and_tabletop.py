@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from gostop_ros.simulation.arm import HOME, Arm, pose_from_vector
+from gostop_ros.core.poses import pose_from_vector
+from gostop_ros.simulation.arm import HOME, Arm
 from gostop_ros.simulation.tabletop import Tabletop
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gostop_ros.core.poses import pose_from_vector
 from gostop_ros.servoing.observation import MESSAGE_FIELDS, Observation
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.servo import Servo
 from gostop_ros.servoing.settings import ServoSettings
-from gostop_ros.simulation.arm import pose_from_vector
 
 PERIOD_US = 5000
 

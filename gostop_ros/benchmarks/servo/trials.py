@@ -41,6 +41,7 @@ FOLLOW_SETTINGS = ServoSettings(
     depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M,
     max_speed_m_s=0.6,
     max_acceleration_m_s2=10.0,
+    max_unconfirmed_m=100.0,  # every track is on the target, so none can confirm the arm's motion
 )
 
 

@@ -4,15 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import Quaternion, Transform, TransformStamped, TwistStamped, Vector3
 from gostop.msg import FeatureTracks
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
 
 from gostop_ros.core.clock import steady_us
+from gostop_ros.core.pose_text import parse_pose
+from gostop_ros.core.poses import adjoint, pose_from_quaternion
 from gostop_ros.core.records import NO_EVENTS, EventBatch
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.camera_publishers import CameraPublishers
@@ -31,6 +35,7 @@ _MAX_CLOCK_LEAD_US = 10_000  # how far the clock may run ahead of the tracks
 _MAX_TRACKER_WAIT_US = 200_000  # a tracker may publish seldom, or be restarting
 # While it waits, it sends empty packets, so that the tracker does not take the camera for silent.
 _HEARTBEAT_US = 10_000
+_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _ERROR_GRID_XY = np.mgrid[23:346:60, 30:260:50].reshape(2, -1).T  # where the true error is measured
 
 
@@ -68,6 +73,9 @@ class SimArmNode(Node):  # type: ignore[misc]
         self.create_subscription(FeatureTracks, "tracker/tracks", self._on_tracks, 1)
         self.create_service(Trigger, "~/carry_away", self._carry_away)
         self.operator = Operator(self, self.rig.arm, self._start_rng)
+        self._to_camera = {_FRAME_ID: np.eye(6)}  # for the twists of each frame that it follows
+        if self._settings.tool_frame not in ("", _FRAME_ID):
+            self._mount_on_tool()
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Simulate until `keep_running` returns false, pausing while the events have no reader."""
@@ -85,6 +93,22 @@ class SimArmNode(Node):  # type: ignore[misc]
                 executor.spin_once(timeout_sec=0)
             self._wait_for_next_period(executor, start_us)
             self.real_time_us += steady_us() - start_us
+
+    def _mount_on_tool(self) -> None:
+        """Follow twists in the tool's frame too, and publish the camera's pose in it."""
+        tool_frame = self._settings.tool_frame
+        pose = parse_pose(self._settings.true_camera_in_tool)
+        self._to_camera[tool_frame] = np.linalg.inv(adjoint(pose_from_quaternion(pose)))
+        x, y, z, qx, qy, qz, qw = pose
+        link = TransformStamped(
+            header=messages.header(0, tool_frame),
+            child_frame_id=_FRAME_ID,
+            transform=Transform(
+                translation=Vector3(x=x, y=y, z=z), rotation=Quaternion(x=qx, y=qy, z=qz, w=qw)
+            ),
+        )
+        publisher = self.create_publisher(TFMessage, "/tf_static", _LATCHED)
+        publisher.publish(TFMessage(transforms=[link]))
 
     def _simulate_period(self) -> None:
         start_us = self.rig.now_us
@@ -120,10 +144,12 @@ class SimArmNode(Node):  # type: ignore[misc]
         linear = message.twist.linear
         angular = message.twist.angular
         twist = np.array([linear.x, linear.y, linear.z, angular.x, angular.y, angular.z])
-        if message.header.frame_id == _FRAME_ID and np.isfinite(twist).all():
-            self.rig.arm.command(twist, self.rig.now_us)
+        to_camera = self._to_camera.get(message.header.frame_id)
+        if to_camera is not None and np.isfinite(twist).all():
+            self.rig.arm.command(to_camera @ twist, self.rig.now_us)
         else:
-            self.get_logger().warning(f"twists must be finite, and in {_FRAME_ID}", once=True)
+            frames = " or ".join(self._to_camera)
+            self.get_logger().warning(f"twists must be finite, and in {frames}", once=True)
 
     def _carry_away(self, request: Any, response: Any) -> Any:
         self.rig.arm.move_to(random_start(self._start_rng), PLANNED_MOVE_S)

@@ -12,6 +12,7 @@ from gostop.srv import RemoveFeatures, Teach
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool, Trigger
+from support.graph import values
 
 from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
 from gostop_ros.simulation.recordings import record_scene
@@ -54,10 +55,9 @@ class Pipeline:
             calibration=str(folder / "lens.yaml"),
         )
         self.tracker = graph.start("tracker", **LIGHT_LOAD)
-        # The recording does not obey, so a higher gain would be stopped as a runaway.
-        self.servo = graph.start(
-            "servo", twist_topic="arm/twist", gain_per_s=0.1, **servo_parameters
-        )
+        # The recording does not obey, which the servo would otherwise stop for.
+        disobeyed = {"gain_per_s": 0.1, "max_unconfirmed_m": 100}
+        self.servo = graph.start("servo", twist_topic="arm/twist", **disobeyed, **servo_parameters)
         graph.until(self._twists.get_publisher_count)
 
     def received(self):
@@ -103,6 +103,7 @@ class Pipeline:
         first = [moves for _, moves in self.twists].index(False)
         print(f"{name}: zero after {(self.twists[first][0] - fault_ns) / 1e6:.0f} ms")
         assert self.twists[first][0] - fault_ns <= LIMIT_MS * 1e6
+        self.graph.status("servo: control", lambda status: values(status)["enabled"] == "False")
         del self.twists[:first]
         self.check_still()
         return self.servo.output.rpartition("stopped: ")[2]

@@ -6,7 +6,7 @@ import sys
 
 import cv2
 import pytest
-from gostop.msg import FeatureTracks
+from gostop.msg import FeatureTracks, ServoStatus
 from gostop.srv import NamedGoal, Teach
 from std_msgs.msg import Float64
 from std_srvs.srv import SetBool, Trigger
@@ -23,13 +23,14 @@ READINGS_PER_S = 25
 def errors(graph):
     """The true errors of an arm that is running, with a tracker."""
     received = graph.hear(Float64, "sim_arm/true_error_px")
-    graph.start("sim_arm", operator=False)
+    graph.start("sim_arm", operator=False, tool_frame="tool0")
     graph.start("tracker", **ON_SIMULATED_TIME)
     return received
 
 
-def start_servo(graph):
-    return graph.start("servo", gain_per_s=4, **ON_SIMULATED_TIME, **SERVO_TIMEOUT)
+def start_servo(graph, **parameters):
+    parameters |= ON_SIMULATED_TIME | SERVO_TIMEOUT
+    return graph.start("servo", gain_per_s=4, grace_ms=5000, **parameters)
 
 
 def carry_away(graph, errors):
@@ -67,6 +68,35 @@ def test_a_saved_goal_is_found_again_after_a_restart_and_reached(graph, errors, 
     assert graph.set_parameter("servo", "max_speed_m_s", 0.1).successful
 
 
+def test_a_dry_run_sends_nothing_and_then_the_tool_is_steered_by_the_transform_in_tf(graph, errors):
+    statuses = graph.hear(ServoStatus, "servo/status")
+
+    def enable():
+        return graph.call(SetBool, "servo/enable", data=True).success
+
+    dry = start_servo(graph, tool_frame="tool0", dry_run=True)
+    graph.until(lambda: len(graph.call(Teach, "servo/teach").id) > 20 and len(errors) > 10)
+    graph.until(
+        lambda: (
+            graph.call(Teach, "servo/teach").success
+            and graph.call(NamedGoal, "servo/save_goal", name="home").success
+        )
+    )
+    carry_away(graph, errors)
+    graph.until(lambda: enable() and graph.next(statuses).twist.linear.x)
+    shown = graph.next(statuses, lambda status: status.state == ServoStatus.SERVOING)
+    assert (shown.header.frame_id, shown.dry_run, shown.converged) == ("tool0", True, False)
+    assert shown.error_px > 30
+    assert not graph.node.count_publishers("servo/twist")
+    assert dry.interrupt() == 0
+    graph.until(lambda: "servo" not in graph.node.get_node_names())
+
+    start_servo(graph, tool_frame="tool0")
+    graph.until(lambda: graph.call(NamedGoal, "servo/load_goal", name="home").success)
+    graph.until(lambda: enable() and graph.next(statuses).converged)
+    assert graph.next(errors).data < 1.5
+
+
 def test_the_examples_read_the_overlay_and_steer_the_arm(graph, errors, tmp_path):
     pytest.importorskip("cv_bridge")  # a sourced ROS 2 may lack it
     tracks = graph.hear(FeatureTracks, "tracker/tracks")
@@ -88,6 +118,9 @@ def test_the_examples_read_the_overlay_and_steer_the_arm(graph, errors, tmp_path
     carry_away(graph, errors)
     carried_px = errors[-1].data
     graph.next(errors, lambda error: error.data < carried_px / 2)
+    holds = controller.output.count("holding")
+    graph.call(Trigger, "tracker/reset")
+    graph.until(lambda: controller.output.count("holding") > holds)
     assert controller.interrupt() == 0
 
     assert saver.wait(20) == 0
