@@ -1,5 +1,6 @@
 """A minimal controller: hold the first view that it sees, by sliding the camera sideways.
 
+If that view's tracks end, as when the tracker restarts, it holds the next view that it sees.
 Try it on the simulated arm, as docs/servo.md shows. It has few of the servo node's safety rules.
 """
 
@@ -41,7 +42,9 @@ class Controller(Node):
         for id_, state, x, y in rows:
             if state == FeatureTracks.TRACKING and abs(age_s) < TIMEOUT_S:
                 seen[tracks.epoch, id_] = np.array([x, y])
-        if not self.goal and len(seen) >= MIN_FEATURES:
+        # A coasting track may come back, but one that is no longer in the message never does.
+        remaining = self.goal.keys() & {(tracks.epoch, id_) for id_ in tracks.id}
+        if len(remaining) < MIN_FEATURES <= len(seen):
             self.goal = seen
             print(f"holding {len(seen)} features", flush=True)
         errors = [seen[key] - self.goal[key] for key in seen.keys() & self.goal.keys()]
