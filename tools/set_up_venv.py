@@ -126,6 +126,8 @@ def set_up_ros() -> None:
     """Install gostop, its messages and, unless one is sourced, ROS 2."""
     print("Installing the Python libraries")
     _pip_install("--editable", PROJECT)
+    if os.environ.get("ROS_DISTRO") == "humble":
+        _pip_install("scipy>=1.11")  # Numba imports any SciPy, and 22.04's warns of our NumPy
     importlib.invalidate_caches()
     if "ROS_DISTRO" not in os.environ:
         print("No ROS 2 is sourced: installing rclpy from PyPI")
