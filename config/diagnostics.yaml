@@ -6,6 +6,7 @@
       type: diagnostic_aggregator/GenericAnalyzer
       path: Camera
       contains: ["davis: "]
+      num_items: 0  # so that having none is no error, as in a replay or behind another driver
     tracker:
       type: diagnostic_aggregator/GenericAnalyzer
       path: Tracker
@@ -15,3 +16,4 @@
       path: Servo
       contains: ["servo: "]
       discard_stale: true
+      num_items: 0

@@ -127,7 +127,7 @@ class Backfill:
 
     def evict(self, slots: Array) -> None:
         """End tracks whose slots are needed."""
-        self.end(slots, Loss.REMOVED)
+        self.end(slots, Loss.EVICTED)
 
     def start(
         self,

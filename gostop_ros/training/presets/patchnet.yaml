@@ -1,0 +1,4 @@
+# The shipped policy for patchnet.
+stop_cost: 3
+rollouts: 20
+scenes: 160
