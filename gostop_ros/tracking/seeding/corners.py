@@ -102,9 +102,9 @@ class Detector:
         Strength peaks 2 to 3 px inside a corner. In a notch of an outline that is the background,
         while the track would follow the outline.
         """
-        apexes = corners.astype(np.float32)
+        start = corners.astype(np.float32)
         window = (_APEX_REACH_PX, _APEX_REACH_PX)
-        apexes = cv2.cornerSubPix(_log_image(grey), apexes, window, (-1, -1), _APEX_STOP)
+        apexes = cv2.cornerSubPix(_log_image(grey), start, window, (-1, -1), _APEX_STOP)
         xs, ys = np.floor(apexes).astype(int).T
         return np.where(self._allowed[ys, xs, None], apexes, corners)
 
