@@ -163,11 +163,12 @@ def _correct_past(
     """Do the work of `TrackTable.correct_past` for one track."""
     past.sigma_px *= thresholds.PAST_SIGMA_FACTOR
     past.doubt = thresholds.PAST_DOUBT
+    least_px = max(thresholds.CORRECTION_SIGMAS * measured.sigma_px, thresholds.LEAST_CORRECTION_PX)
     if weigh(measured, past) == Outcome.REJECTED.value:
         return False
     dx = measured.x - past.x
     dy = measured.y - past.y
-    if not math.hypot(dx, dy) > thresholds.NUDGE_PX:
+    if not math.hypot(dx, dy) > least_px:
         return False
     # In the patch's own frame, the correction is the same at all later times.
     to_patch = inverse_2x2(as_matrix(past.warp))
@@ -193,6 +194,7 @@ def _correct_past(
     present.vy_px_s = track.vy_px_s
     present.sigma_px = measured.sigma_px
     present.covariance[:] = measured.covariance
+    present.doubt = measured.doubt
     present.visibility = measured.visibility
     return True
 

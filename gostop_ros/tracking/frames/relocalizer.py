@@ -100,7 +100,7 @@ class FrameRelocalizer:
         self._look_alike_px[slots] = 0
 
     def correct_resting(self, frame: Frame) -> None:
-        """Correct the resting tracks by a frame, for a tracker that cannot read frames itself."""
+        """Correct the resting tracks by a frame, more finely than any tracker can."""
         slots, tracks = self._unchecked(frame.t_us - _CORRECTION_INTERVAL_US)
         resting = tracks["state"] == State.TRACKING
         for t_us in (frame.t_us - frame.exposure_us // 2 - _STAMP_ERROR_US, frame.t_us):

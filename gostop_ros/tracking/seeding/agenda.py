@@ -42,8 +42,7 @@ class Agenda:
             if isinstance(stepper.tracker, FrameReader):
                 corrector = FrameCorrector(stepper, backfill.main, stepper.tracker)
                 self._frame_uses.append(corrector.correct)
-            else:
-                self._frame_uses.append(relocalizer.correct_resting)
+            self._frame_uses.append(relocalizer.correct_resting)
             self._frame_uses.append(relocalizer.find_coasting)
         self._starter = Starter(backfill, relocalizer)
         self._scheduler = DetectionScheduler(self._starter, settings)

@@ -18,7 +18,7 @@ import numpy as np
 from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array, Frame
 from gostop_ros.inference.runner import BackEnd, Runner
-from gostop_ros.networks.patchnet_layout import CHANNELS, CUES, GRID, KIND, OUTPUTS, PARTS
+from gostop_ros.networks.patchnet_layout import CHANNELS, CUES, GRID, KIND, OUTPUTS, PARTS, WRONG_PX
 from gostop_ros.networks.weights import Weights
 from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.event_ring import EventRing, RingView
@@ -108,6 +108,10 @@ def _place(batch: Batch, slots: Array, estimates: Array, t_us: int) -> None:
         if estimate.is_predicted:
             feature.event_rate_hz = 0
         doubt = feature.estimate.doubt
+        jump_px = math.hypot(estimate.x - feature.estimate.x, estimate.y - feature.estimate.y)
+        if jump_px > WRONG_PX and not estimate.is_predicted:  # another source has found it
+            doubt = min(max(estimate.doubt, 1e-3), 1 - 1e-3)
+            feature.wrong_log_odds = math.log(doubt / (1 - doubt))
         feature.estimate = estimate
         feature.estimate.doubt = doubt
         feature.estimate.is_predicted = False
