@@ -87,7 +87,7 @@ class TrackingSettings(Settings):
         "", "ONNX file of the go/stop policy. If empty, the one that ships with gostop is used."
     )
     tracker: str = parameter(
-        "patchnet",
+        "align",
         "The tracker that updates a feature's position from its buffered events.",
         choices=(
             "patchnet",

@@ -57,7 +57,7 @@ def patchnet(
     ] = None,
     **given: Any,
 ) -> None:
-    """Train patchnet, the default tracker. The same command resumes an interrupted run."""
+    """Train the patchnet tracker. The same command resumes an interrupted run."""
     config = PatchNetConfig(**given)
     with _training(output, [config.weights]):
         from gostop_ros.training.patchnet.train import train_patchnet

@@ -9,7 +9,7 @@ from typing import Any
 from gostop_ros.core.errors import GostopError
 from gostop_ros.inference.runner import BackEndError
 from gostop_ros.live.step_cost import measure_step_cost
-from gostop_ros.networks.weights import COMPACT, PATCHNET, installed_path
+from gostop_ros.networks.weights import COMPACT, installed_path
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
 from gostop_ros.tracking.components import Components, make_components
@@ -29,7 +29,7 @@ class LiveSetup:
 def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the defaults that the preset `cpu` or `gpu` sets."""
     if preset == "cpu":
-        return {"tracker": PATCHNET, "device": "cpu", "tick_ms": 1.0}
+        return {"tracker": "align", "device": "cpu", "tick_ms": 1.0}
     has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
     tracker = "blinktrack" if has_official_weights else COMPACT
     return {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}

@@ -194,6 +194,7 @@ def _correct_past(
     present.vy_px_s = track.vy_px_s
     present.sigma_px = measured.sigma_px
     present.covariance[:] = measured.covariance
+    present.is_from_frame = True
     present.doubt = measured.doubt
     present.visibility = measured.visibility
     return True

@@ -114,7 +114,7 @@ def test_one_process_and_several_log_the_same_lines_and_none_for_each_run(record
     for jobs in (1, 2):
         flags = ("--gate", "time:10,time:20", "--output", tmp_path / "results", "--jobs", jobs)
         device, warning = gostop("eval", data, *flags).stderr.splitlines()
-        assert device.startswith("device cpu: tracker patchnet")
+        assert device.startswith("device cpu: tracker align")
         assert warning == "warning: clip: track 0 starts outside the image, and fails"
 
 

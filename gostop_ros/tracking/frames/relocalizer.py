@@ -51,6 +51,7 @@ def _as_measurement(match: Record, ncc: float) -> None:
     match.doubt = _DOUBT_PER_NCC * (1 - ncc)
     match.visibility = 1
     match.is_predicted = False
+    match.is_from_frame = True
 
 
 @kernel

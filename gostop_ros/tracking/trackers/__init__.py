@@ -21,6 +21,7 @@ ESTIMATE = np.dtype(
         ("sigma_px", "f8"),  # standard deviation along the worst direction, with any drift
         ("doubt", "f8"),  # the probability that this is not the point at all
         ("visibility", "f8"),  # the probability that nothing covers the point
+        ("is_from_frame", "?"),  # a later frame showed the point here
         ("is_predicted", "?"),  # the measurement was rejected, and this is the group's prediction
     ],
     align=True,

@@ -45,7 +45,7 @@ PAST_DOUBT = 0.1
 # A smaller change is not worth restarting a tracker for. Set: under the median error.
 NUDGE_PX = 0.25
 # A frame moves a track only by more than its own noise.
-CORRECTION_SIGMAS = 2.0
+CORRECTION_SIGMAS = 1.5
 LEAST_CORRECTION_PX = 0.1
 
 # TRACKING. Set: 5 px, the bound of a wrong position, is three such sigmas.

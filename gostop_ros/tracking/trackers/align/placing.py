@@ -45,7 +45,7 @@ def _place(feature: Record, estimate: Record, t_us: int) -> None:
     has_pending = feature.t_us < feature.last_step_us
     fits_well = feature.is_inlier and feature.fit_score >= OUTLIER_FIT_SCORE
     fits_well &= not estimate.is_predicted and feature.last_step_us <= t_us
-    is_found = estimate.doubt == 0 and not estimate.is_predicted
+    is_found = estimate.is_from_frame
     if is_found:
         if fits_well and distance_px < LARGEST_LAG_PX:
             # The filter is still right about the events, which lag by this much.

@@ -109,12 +109,13 @@ def _place(batch: Batch, slots: Array, estimates: Array, t_us: int) -> None:
             feature.event_rate_hz = 0
         doubt = feature.estimate.doubt
         jump_px = math.hypot(estimate.x - feature.estimate.x, estimate.y - feature.estimate.y)
-        if jump_px > WRONG_PX and not estimate.is_predicted:  # another source has found it
+        if jump_px > WRONG_PX and estimate.is_from_frame:
             doubt = min(max(estimate.doubt, 1e-3), 1 - 1e-3)
             feature.wrong_log_odds = math.log(doubt / (1 - doubt))
         feature.estimate = estimate
         feature.estimate.doubt = doubt
         feature.estimate.is_predicted = False
+        feature.estimate.is_from_frame = False
         feature.t_us = t_us
         feature.last_sigma_px = estimate.sigma_px
         feature.last_error_px = estimate.sigma_px
@@ -206,7 +207,7 @@ class PatchTracker(ABC):
 
 
 class PatchNetTracker(PatchTracker):
-    """The default tracker."""
+    """`patchnet` with its weights, on a back end."""
 
     def __init__(self, weights: Weights, back_end: BackEnd) -> None:
         super().__init__()
