@@ -17,9 +17,9 @@ def simulate(
     scene: Annotated[
         str,
         typer.Argument(
-            help="A solid scene (parallax, poster, rotor, linkage, ball, parts, or solid for a random"
-            " one) or a flat one (workcell, pan, handheld, approach, spin, whip, occluder, dim,"
-            " flicker, still or random)."
+            help="A solid scene (parallax, poster, rotor, linkage, ball, parts, or solid for a"
+            " random one) or a flat one (workcell, pan, handheld, approach, spin, whip, occluder,"
+            " dim, flicker, still or random)."
         ),
     ],
     output: Annotated[

@@ -68,7 +68,7 @@ class PatchNet(nn.Module):
         return self.trunk(*self.stems[self.part](patch, cues))[0]
 
     def trunk(self, stem: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """From a stem's results, return the outputs and each cell's guess: (n, 5, GRID/4, GRID/4)."""
+        """From a stem's results, return the outputs and each cell's guess: (n, 5, 6, 6)."""
         cells = functional.relu(self.reduce(stem))
         cells = cells + self.cue_bias(context)[:, :, None, None]
         for block in self.blocks:

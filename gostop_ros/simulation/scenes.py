@@ -232,7 +232,7 @@ class Scene:
         return np.arange(self.steps)
 
     def gyro_rad_s(self, steps: Array) -> Array:
-        """Return the (N, 3) rates of turn of a camera that would explain the background's motion."""
+        """Return the (N, 3) rates of turn of a camera that explains the background's motion."""
         poses = self._background_poses
         vx_px_s, vy_px_s, roll_rad_s, _ = (poses[steps] - poses[steps - 1]).T * 1e6 / STEP_US
         return np.column_stack(

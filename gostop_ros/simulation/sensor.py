@@ -218,7 +218,7 @@ class Sensor:
         level = 255 * model.frame_gain * np.mean(self._exposed, axis=0) ** model.frame_gamma
         self._exposed = []
         noise = self._rng.normal(0, model.frame_noise * np.sqrt(1 + level / 100))
-        image = np.asarray(np.clip(np.rint(level + noise), 0, 255), np.uint8)
+        image: Array = np.asarray(np.clip(np.rint(level + noise), 0, 255), np.uint8)
         if model.colour:
             image = cv2.cvtColor(image, cv2.COLOR_BayerRGGB2BGR)
         stamp_us = t_us - model.exposure_us // 2 + model.frame_offset_us

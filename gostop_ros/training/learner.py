@@ -55,7 +55,7 @@ class Learner:
     def learn(self, loss: Tensor) -> None:
         """Take one optimiser step."""
         self.network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), _MAX_GRADIENT_NORM)
         for matrix, weight in zip(self._hidden_matrices, self._hidden_weights, strict=True):
             matrix.grad = None if weight.grad is None else weight.grad.flatten(1)

@@ -173,7 +173,7 @@ class Layout:
         """Add a body whose texels are a pixel wide at `depth_m`, over its shadow."""
         texel_m = depth_m / self._lens.focal_px
         if self._shadow_opacity:
-            offset = paths.translation((*(self._shadow_offset_px * texel_m), 0.08))
+            offset = paths.translation(np.append(self._shadow_offset_px * texel_m, 0.08))
             self.bodies.append(Body(shape, texel_m, offset @ path, self._shadow_opacity))
         self.bodies.append(Body(shape, texel_m, path))
 

@@ -6,15 +6,15 @@ anti-aliased by their signed distance, taken from texels to pixels by that map's
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
 from gostop_ros.simulation.solid.lens import NEAREST_DEPTH_M, Lens, project
 
+f32: Any = np.float32  # keeps a kernel in single precision; to mypy its result is a float
 FACET = np.dtype(
     [
         ("frame", "f8", (3, 3)),  # the columns U, V and O, in the body's frame, in metres
@@ -117,7 +117,7 @@ def _sample(texels: Array, cell: tuple[int, int, float, float], channel: int) ->
     lower = texels[np.uint64(below), plane]
     upper += across * (texels[np.uint64(above + 1), plane] - upper)
     lower += across * (texels[np.uint64(below + 1), plane] - lower)
-    return f32(upper + down * (lower - upper))  # type: ignore[return-value]
+    return f32(upper + down * (lower - upper))  # type: ignore[no-any-return]
 
 
 @kernel
@@ -300,6 +300,20 @@ HIT = np.dtype([("body", "i8"), ("depth_m", "f8"), ("normal", "f8", 3)], align=T
 
 
 @kernel
+def _hit_ball(
+    stage: Stage, index: int, pose: Array, rays: Array, reach_px: float, hits: Array
+) -> None:
+    centre = pose[:, 3].copy()
+    radius_m = stage.bodies[index].radius_m
+    for i, ray in enumerate(rays):
+        depth, inside_rad = _meet_ball(centre, radius_m, ray[0], ray[1])
+        if inside_rad * stage.lens.focal_px > -reach_px:
+            hits[i].body = index
+            hits[i].depth_m = depth
+            hits[i].normal[:] = (depth * ray - centre) / radius_m
+
+
+@kernel
 def nearest_hits(stage: Stage, step: int, rays: Array, reach_px: float, hits: Array) -> None:
     """Write a `HIT` for each of (N, 3) rays: the nearest body that comes within `reach_px` of it.
 
@@ -312,13 +326,7 @@ def nearest_hits(stage: Stage, step: int, rays: Array, reach_px: float, hits: Ar
             continue
         pose = stage.poses[index, step]
         if body.radius_m:
-            centre = pose[:, 3].copy()
-            for ray, hit in zip(rays, hits):  # noqa: B905 (Numba has no strict)
-                depth, inside_rad = _meet_ball(centre, body.radius_m, ray[0], ray[1])
-                if inside_rad * stage.lens.focal_px > -reach_px:
-                    hit.body = index
-                    hit.depth_m = depth
-                    hit.normal[:] = (depth * ray - centre) / body.radius_m
+            _hit_ball(stage, index, pose, rays, reach_px, hits)
             continue
         best_px = np.full(len(rays), -reach_px)
         for facet in stage.facets[body.first_facet : body.first_facet + body.facet_count]:

@@ -47,9 +47,9 @@ def _lamp_gains(rng: np.random.Generator, steps: int) -> Array:
 
 def _tables(rng: np.random.Generator, bodies: list[Body], edge_px: float) -> list[Array]:
     """Return the `BODY`s, the `FACET`s and the texels of some bodies."""
-    body_rows = []
-    facet_rows = []
-    texels = []
+    body_rows: list[tuple[object, ...]] = []
+    facet_rows: list[tuple[object, ...]] = []
+    texels: list[Array] = []
     first_texels: dict[int, int] = {}  # a body and its shadow share their facets
     for body in bodies:
         is_shiny = rng.random() < 0.4 and len(body_rows) > 0

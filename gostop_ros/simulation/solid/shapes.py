@@ -82,7 +82,7 @@ def _distance_inside(polygons: list[Array], holes: list[Array], side: int) -> Ar
     inward = cv2.distanceTransform(mask, cv2.DIST_L2, 5)
     outward = cv2.distanceTransform(1 - mask, cv2.DIST_L2, 5)
     signed = np.clip(inward - outward, -_INSIDE, _INSIDE) / _MASK_SCALE
-    return cv2.resize(signed, (side, side), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(signed, (side, side), interpolation=cv2.INTER_AREA))
 
 
 def _turned(xy: Array, angle: float) -> Array:
@@ -111,7 +111,9 @@ def cut_out(rng: np.random.Generator, materials: Materials, radius: float) -> Sh
     polygons = []
     for _ in range(rng.integers(1, 5)):
         if rng.random() < 0.5:
-            polygons.append(_polygon(rng, radius * rng.uniform(0.4, 1), rng.integers(3, 8), 0.5))
+            polygons.append(
+                _polygon(rng, radius * rng.uniform(0.4, 1), int(rng.integers(3, 8)), 0.5)
+            )
         else:
             half_width = min(log_uniform(rng, 1, 7), radius / 4)
             bar = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (0.7 * radius, half_width)
@@ -143,7 +145,7 @@ def rotor(rng: np.random.Generator, materials: Materials, radius: float) -> Shap
     paints = [materials.colour() for _ in range(rng.integers(1, 5))]
     fold = rng.uniform(0.5, 1.3)
 
-    colour = np.empty((side, side, 3), np.float32)
+    colour: Array = np.empty((side, side, 3), np.float32)
     y, x = np.indices((side, side)) - centre
     phase = (np.arctan2(y, x) + (2 * np.pi / blade_count - spread) / 2) * blade_count / (2 * np.pi)
     colour[:] = np.array(paints)[np.floor(phase).astype(int) % blade_count % len(paints)]

@@ -1,7 +1,8 @@
 """Correct tracks by later frames, for a tracker that can find its features in one.
 
 A frame comes late. So it measures where a track was, and the correction is then carried along the
-way that the track has gone since. A blurred or dark frame gives a wide measurement, and does nothing.
+way that the track has gone since. A blurred or dark frame gives a wide measurement, which
+changes little.
 """
 
 import numpy as np

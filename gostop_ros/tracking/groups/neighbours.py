@@ -58,14 +58,15 @@ class History(NamedTuple):
 def _nearest(history: History, slot: int, all_slots: Array) -> Array:
     """Return the nearest other slots."""
     tracks = history.tracks
-    others = all_slots[all_slots != slot]
+    others: Array = all_slots[all_slots != slot]
     if len(others) <= _CANDIDATES:
         return others
     distances = np.empty(len(others))
     for index, other in enumerate(others):
         distances[index] = (tracks[other].x - tracks[slot].x) ** 2
         distances[index] += (tracks[other].y - tracks[slot].y) ** 2
-    return others[np.argsort(distances)[:_CANDIDATES]]
+    nearest: Array = others[np.argsort(distances)[:_CANDIDATES]]
+    return nearest
 
 
 @kernel
@@ -123,7 +124,8 @@ def _own_weights(history: History, slot: int, neighbourhood: Record, now_us: int
             neighbourhood.known_xy[k, 0] = pose.x
             neighbourhood.known_xy[k, 1] = pose.y
             neighbourhood.known_sigma_px[k] = pose.sigma_px
-    return weights / (weights.sum() + 1e-30)
+    weights /= weights.sum() + 1e-30
+    return weights
 
 
 @kernel

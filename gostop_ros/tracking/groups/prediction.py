@@ -3,7 +3,7 @@
 Neighbour j alone would put the track at y_j = x_j - A q_j, for its position x_j, its offset q_j and
 the patch's warp A. The errors of those guesses have the covariance
 
-    K = s² (q_j · q_l) + κ D + diag(σ_j²)
+    K = s² (q_j · q_l) + κ D + diag(noise_j)
 
 The first term is the error of A. The second says that the body deforms in the image as it has done
 before, with D the covariance of the offsets' past deviations: that is what learns depth. The third
@@ -117,7 +117,7 @@ def _solve(inverse: Array, witnesses: Array) -> tuple[float, float, float]:
 def _worst_witness(
     inverse: Array, witnesses: Array, x: float, y: float, variance: float
 ) -> tuple[int, float, float]:
-    """Return the witness that the others predict worst, its chi-square, and that of the whole fit."""
+    """Return the witness that the others predict worst, its chi-square, and the whole fit's."""
     worst = 0
     worst_chi2 = 0.0
     total_chi2 = 0.0
@@ -158,7 +158,8 @@ def predict(
     prediction: Record,
 ) -> None:
     """Write an `ESTIMATE`'s pose, velocity and `sigma_px`, which is infinite with no neighbours."""
-    a, b, c, d = _gather(history, neighbourhood, now_us, work)
+    group_warp = _gather(history, neighbourhood, now_us, work)
+    a, b, c, d = group_warp
     count = work.count
     area = a * d - b * c
     if count == 0 or not area > 0.07:
@@ -198,7 +199,7 @@ def predict(
     prediction.x = x
     prediction.y = y
     warp = prediction.warp
-    warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1] = (a, b, c, d)
+    warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1] = group_warp
     prediction.sigma_px = math.sqrt(variance + novel_px**2 + thresholds.GROUP_FLOOR_PX**2)
     prediction.vx_px_s = 0
     prediction.vy_px_s = 0
@@ -210,7 +211,7 @@ def predict(
 
 @kernel
 def has_companion(work: Record, estimate: Record, prediction: Record) -> bool:
-    """Return whether a neighbour that `predict` heard has left the others along with an estimate."""
+    """Return whether a neighbour that `predict` heard has left the others as an estimate has."""
     apart_px2 = (estimate.x - prediction.x) ** 2 + (estimate.y - prediction.y) ** 2
     for witness in work.witnesses[: work.count]:
         if (witness.x - estimate.x) ** 2 + (witness.y - estimate.y) ** 2 < apart_px2 / 9:

@@ -57,7 +57,8 @@ class _RandomGate:
             supported / events_per_px, windows["speed_px_s"][slots] * length_us / 1.3e6
         )
         stop: Array = move_px >= self._move_px[slots]
-        return stop | (supported >= self._events[slots]) | (length_us >= self._length_us[slots])
+        stop |= (supported >= self._events[slots]) | (length_us >= self._length_us[slots])
+        return stop
 
 
 class Job(NamedTuple):
@@ -84,7 +85,8 @@ def _workspace() -> tuple[TaughtTracker, Array]:
 
 
 def _falling(count: int) -> Array:
-    return np.arange(count, 0, -1) / (count * (count + 1) / 2)
+    """Return probabilities that fall linearly, so that early frames are drawn more often."""
+    return np.asarray(np.arange(count, 0, -1) / (count * (count + 1) / 2))
 
 
 def collect(job: Job) -> Array:

@@ -123,7 +123,7 @@ class TrackRollout:
         self.reference, reference_warp = _random_reference(
             self._episode.frame.grey(), truth.xy[corner, 0], rng
         )
-        true_warps = truth.angle_and_log_scale(corner) + reference_warp
+        true_warps = truth.angle_and_log_scale(int(corner)) + reference_warp
         self._true_poses = np.hstack([truth.xy[corner], true_warps])
         # The length of the true path up to each step. Angle and scale count at a radius of 10 px.
         step_lengths_px = np.linalg.norm(np.diff(self._true_poses, axis=0) * (1, 1, 10, 10), axis=1)

@@ -127,7 +127,7 @@ def _place(batch: Batch, slots: Array, estimates: Array, t_us: int) -> None:
 
 
 class PatchTracker(ABC):
-    """All of `patchnet` but the network, which is shipped weights in use and a pupil in training."""
+    """All of `patchnet` but the network, which training supplies in its own way."""
 
     capacity = MAX_TRACKS
     description = KIND

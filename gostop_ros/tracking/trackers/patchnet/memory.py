@@ -8,9 +8,9 @@ is the feature's own surface. Both sums fade with the distance travelled, and no
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy import float32 as f32
 
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.core.records import Array
@@ -18,6 +18,7 @@ from gostop_ros.core.small_matrices import Matrix, as_matrix, inverse_2x2, produ
 from gostop_ros.networks.patchnet_layout import CELL_PX
 from gostop_ros.tracking.trackers.patchnet.feature import MEMORIES, MEMORY_CELLS, MEMORY_PLANES
 
+f32: Any = np.float32  # keeps a kernel in single precision; to mypy its result is a float
 MEMORY_CENTRE = (MEMORY_CELLS - 1) / 2
 _ROW = MEMORY_CELLS * MEMORY_PLANES
 _RECENT_PX = 8.0
@@ -44,7 +45,7 @@ def memory_cell(u: float, v: float) -> tuple[int, float, float, float, float]:
     lower = weight * (inside_v - row)
     upper = weight - lower
     index = np.int32(row * f32(_ROW) + column * f32(MEMORY_PLANES))
-    return index, upper - upper * right, upper * right, lower - lower * right, lower * right
+    return int(index), upper - upper * right, upper * right, lower - lower * right, lower * right
 
 
 @kernel
