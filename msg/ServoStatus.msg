@@ -1,4 +1,4 @@
-# What the servo is doing. One for each twist and each change of state, and at least 20 a second.
+# What the servo is doing. One for each computed twist or change of state, and at least 20 a second.
 
 # The stamp is by the servo's clock, and the frame is that of the twist.
 std_msgs/Header header

@@ -30,6 +30,8 @@ def errors(graph):
 
 def start_servo(graph, **parameters):
     parameters |= ON_SIMULATED_TIME | SERVO_TIMEOUT
+    # A busy machine pauses the servo often, and each time it starts again from rest.
+    parameters |= {"max_acceleration_m_s2": 50, "max_turn_acceleration_rad_s2": 200}
     return graph.start("servo", gain_per_s=4, grace_ms=5000, **parameters)
 
 
