@@ -12,7 +12,8 @@ import numpy as np
 from gostop_ros.core.records import Array
 from gostop_ros.servoing.consensus import FeatureEquations
 
-_MODEL_ERROR_SHARE = 0.01  # of a feature's offset: the linear model's error, and the calibration's
+_CALIBRATION_ERROR_SHARE = 0.01  # of a feature's offset
+_LINEAR_RANGE_PX = 80.0  # the offset at which the linear model may be a pixel out
 _DEPTH_SPREAD = 0.6  # the share by which a feature's inverse depth may differ from the others'
 _MAX_PARALLAX_PX = 60.0
 _FREELY_FITTED = 5
@@ -30,12 +31,16 @@ def agreeing(
         weights: (N,) the control law's robust weights, which pick the group to start from.
         max_residual_px: The bound.
     """
-    bounds_px = max_residual_px + _MODEL_ERROR_SHARE * np.hypot(*offsets_px.T)
+    distances_px = np.hypot(*offsets_px.T)
+    model_errors_px = (distances_px / _LINEAR_RANGE_PX) ** 2
+    bounds_px = max_residual_px + _CALIBRATION_ERROR_SHARE * distances_px + model_errors_px
     equations = FeatureEquations(jacobians_px, offsets_px)
     solution = equations.solve(weights)
     misfits = equations.residuals_px(solution) / bounds_px
     agrees_at_one_depth = np.asarray(misfits <= 1)
-    if agrees_at_one_depth[weights > 0].all():
+    # The law may have dropped a feature for its parallax alone, which matters if there are few.
+    wanted = (weights > 0) | (np.count_nonzero(weights) <= _FREELY_FITTED)
+    if agrees_at_one_depth[wanted].all():
         return agrees_at_one_depth
 
     # With free depths, any five features fit some motion. So half of the others must fit it too.
@@ -54,7 +59,7 @@ def agreeing(
 def _starts(jacobians_px: Array, offsets_px: Array, solution: Array) -> Iterator[Array]:
     """Yield the displacements to search from: the solution at one depth, and then two others.
 
-    In a deep scene that solution mistakes much of a slide for a tilt. Its residuals still lie along
+    In a deep scene that solution mistakes a slide for a tilt. Its residuals still lie along
     the true translation's flows, which gives that translation but for its sign.
     """
     yield solution

@@ -76,8 +76,8 @@ class ServoSettings(Settings):
         500.0, "Stop if a pause lasts this long. 0 makes every pause a stop.", bounds=(0, 5000)
     )
     min_features: int = parameter(
-        6,
-        "Pause if fewer of the goal's features agree. Fewer than 6 can hide an outlier.",
+        5,
+        "Pause if fewer of the goal's features agree. Fewer than 5 can hide an outlier.",
         bounds=(1, 1024),
     )
     max_residual_px: float = parameter(

@@ -44,7 +44,7 @@ SCATTER_PX = np.random.default_rng(0).normal(0, 20, (24, 2))
 PAUSES = {
     "stale: 51 ms": polled(51_000, 1000),
     "stale: 55 ms": repeating,
-    "too few features: 5": lambda p: p.observe(state=State.COASTING * (np.arange(24) > 4)),
+    "too few features: 4": lambda p: p.observe(state=State.COASTING * (np.arange(24) > 3)),
     "too few features: 0": lambda p: p.observe(x_normalized=np.full(24, np.nan)),
     "too few features: 1": lambda p: p.observe(uncertainty_px=20 * np.arange(24)),
     "too few features: 2": lambda p: p.observe(since_measurement_s=0.3 * np.arange(24)),
