@@ -190,6 +190,10 @@ class Backfill:
                 self._run(catch_up, self.main.now_us, least_us)
         self._counted_stops = self.stepper.stops
 
+    def close(self) -> None:
+        """Forget the cohorts that are behind."""
+        self._behind.clear()
+
     def finish(self, end_us: int) -> None:
         """Bring every track up to `end_us` now, which is as far as the main cohort has read."""
         while self._behind:

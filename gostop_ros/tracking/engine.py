@@ -1,5 +1,6 @@
 """The engine: a pure function from a stream of events, frames and chosen points to tracks."""
 
+import weakref
 from collections import deque
 from typing import NamedTuple
 
@@ -79,6 +80,8 @@ class Engine:
         self._cohort.budget = budget
         self._backfill = Backfill(self._stepper, self._cohort)
         self._agenda = Agenda(self._backfill, settings, on_refusal)
+        # An engine holds 100 MB, which must not wait for the cycle collector.
+        weakref.finalize(self, self._agenda.close)
         self._seeder = self._agenda.seeder
         self._requested_tick_us = self._stepper.tick_us
         self._missed_us = 0.0  # the gaps so far, less the tolerated share of the time between them

@@ -96,7 +96,7 @@ def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
         (["--gate", "time:0"], "gate must be policy, time:MS or count:N"),
         (["--tick-ms", "nan"], "tick_ms must be 0.1 to 50"),
         (["--max-tracks", "many"], "--max-tracks"),
-        (["--tracker", "klt"], "tracker must be align"),
+        (["--tracker", "klt"], "tracker must be patchnet or align"),
         (["--policy", __file__], "not an ONNX model"),
         (["--video", "a.gif"], ".mp4 or .avi"),
         (["--stats", "no/such/folder.json"], "folder is missing"),

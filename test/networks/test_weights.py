@@ -143,7 +143,7 @@ def test_download_list_and_verify(server, synthetic_checkpoints, monkeypatch, tm
     gostop("weights", "download", "blinktrack", "--mirror", url)
     gostop("weights", "download", "deep-ev", "--mirror", f"{url}/w.zip")
     assert "not installed" not in gostop("weights", "list").stdout
-    assert gostop("weights", "verify").stdout.count(": valid ") == 3
+    assert gostop("weights", "verify").stdout.count(": valid ") == 4
 
     damaged = bytearray(installed_path("deep-ev").read_bytes())
     damaged[-4] ^= 1

@@ -1,6 +1,8 @@
 """The engine is a pure, causal function of its stream."""
 
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import strategies as st
 from support.clips import Run
 
 from gostop_ros.core.records import EventBatch, Frame
+from gostop_ros.settings import TrackingSettings
+from gostop_ros.tracking.components import make_components
 
 END_US = 500_000
 choices = st.fixed_dictionaries(
@@ -98,3 +102,16 @@ def test_invalid_events_are_counted_and_harm_nothing(clip, gate):
     inside = (events["x"] >= 0) & (events["x"] < 200) & (events["y"] >= 0) & (events["y"] < 150)
     assert run.engine.counters.refused_events == np.sum(~inside | (events["t_us"] < 200_000))
     assert np.isfinite(run.rows["x"] + run.rows["y"]).all()
+
+
+@pytest.mark.parametrize("until_us", [64_000, 300_000])
+def test_an_engine_is_freed_without_the_cycle_collector(clip, until_us):
+    components = make_components(TrackingSettings())
+    memory = weakref.ref(components.ring_memory)
+    gc.disable()
+    try:
+        Run(clip, components=components).to(until_us)
+        del components
+        assert memory() is None
+    finally:
+        gc.enable()

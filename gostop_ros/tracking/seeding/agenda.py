@@ -83,6 +83,12 @@ class Agenda:
         self.seeder.start_remaining()
         self._backfill.finish(end_us)
 
+    def close(self) -> None:
+        """Drop all queued work. Its callbacks refer back to their owners, and keep them alive."""
+        self._frame_uses.clear()
+        self._tasks.clear()
+        self._backfill.close()
+
     def _check_frame(self, frame: Frame) -> None:
         """Check a frame against the events, and queue its uses if frames are trusted."""
         was_used = self.frames.is_used

@@ -27,4 +27,7 @@ def test_the_command_resumes_a_stopped_run_and_gives_usable_weights(tmp_path, mo
     assert output.read_bytes() != interrupted
     written = {path.name for path in tmp_path.glob("own.*")}
     assert written == {"own.safetensors", "own.onnx", "own.frame.onnx"}
-    assert Run.seeded(clip, weights=str(output)).to(200_000).engine.counters.stops > 0
+    assert (
+        Run.seeded(clip, tracker="patchnet", weights=str(output)).to(200_000).engine.counters.stops
+        > 0
+    )

@@ -70,7 +70,7 @@ class AlignTracker:
         if any_stale:
             for slot in slots[features["stale_template"][slots]].tolist():
                 templates.refresh(features[slot])
-        estimates = np.empty(len(slots), ESTIMATE)
+        estimates = np.zeros(len(slots), ESTIMATE)
         write_estimates(features, slots, estimates)
         return estimates
 
