@@ -1,6 +1,5 @@
 """The engine: a pure function from a stream of events, frames and chosen points to tracks."""
 
-import weakref
 from collections import deque
 from typing import NamedTuple
 
@@ -80,14 +79,17 @@ class Engine:
         self._cohort.budget = budget
         self._backfill = Backfill(self._stepper, self._cohort)
         self._agenda = Agenda(self._backfill, settings, on_refusal)
-        # An engine holds 100 MB, which must not wait for the cycle collector.
-        weakref.finalize(self, self._agenda.close)
         self._seeder = self._agenda.seeder
         self._requested_tick_us = self._stepper.tick_us
         self._missed_us = 0.0  # the gaps so far, less the tolerated share of the time between them
         self._last_gap_us = LONG_AGO_US
         self._started_slots = NO_SLOTS  # by `start_tracks`
         self._asked_slots = NO_SLOTS  # by `run_to_decision`
+
+    def __del__(self) -> None:
+        # An engine holds 100 MB, which must not wait for the cycle collector.
+        if agenda := getattr(self, "_agenda", None):  # there is none if the constructor raised
+            agenda.close()
 
     # Reading.
 

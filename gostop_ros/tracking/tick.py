@@ -24,6 +24,7 @@ from gostop_ros.tracking.windows import (
 )
 
 NO_SLOTS = np.empty(0, np.int64)
+_RECHECK_US = 25_000  # after a gap
 
 
 class Gap(NamedTuple):
@@ -141,6 +142,8 @@ class Stepper:
         cohort.slots = slots
         self.flush(slots, gap.end_us)
         self.table.coast(slots)
+        # A resting track would otherwise coast until its gate's longest window ends.
+        self.set_deadline(slots, gap.end_us + _RECHECK_US)
 
     def buffer_until_decision(self, cohort: Cohort, until_us: int) -> Array:
         """Fill windows until the gate must be asked. Return those slots, or none at `until_us`."""

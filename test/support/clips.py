@@ -47,14 +47,15 @@ class Run:
     def __init__(self, clip, budget=None, components=None, **settings):
         self.clip = clip
         self.now_us = 0
-        self.refusals = {}
+        refusals = {}  # the engine's callback must not hold this run, or neither would be freed
+        self.refusals = refusals
         self._rows = [np.empty(0, ROW)]
         self._frames = list(clip.frames)
         self.engine = Engine(
             clip.scene.size,
             TrackingSettings(**settings),
             self._rows.append,
-            lambda seed, reason: self.refusals.update({seed.id: reason}),
+            lambda seed, reason: refusals.update({seed.id: reason}),
             components,
             budget,
         )

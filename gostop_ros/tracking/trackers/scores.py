@@ -34,4 +34,4 @@ def score_after_placing(score: float, estimate: Record) -> float:
     """
     if estimate.is_predicted:
         return min(score, _REJECTED_SCORE)
-    return 1.0 if estimate.doubt == 0 else score
+    return 1.0 if estimate.is_from_frame else score
