@@ -13,11 +13,18 @@ from gostop_ros.simulation.scenes import Scene
 from gostop_ros.simulation.truth import Truth
 from gostop_ros.streams.track_files import as_table
 from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.seeding.corners import Detector
 
 
 def events_of(*rows):
     """Return `EVENT`s, given tuples of time, x, y and polarity."""
     return np.array(list(rows), EVENT)
+
+
+def detected_truth(scene, frame, corners):
+    """Return the true tracks of the points that detection would take for these corners."""
+    apexes = Detector(scene.size).at_apexes(frame.grey(), corners.astype(float))
+    return scene.truth(apexes, frame.t_us // STEP_US)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, Imu
 from support import wire
+from support.clips import detected_truth
 from support.graph import values
 
 from gostop_ros.core.parameters import ros_arguments
@@ -93,7 +94,8 @@ class Driver:
 
     def assert_true_at_the_end(self, message):
         found = np.column_stack([message.x, message.y])
-        true_xy = self.clip.true_xy(int(self.clip.events["t_us"][-1]) - 1000)
+        clip = self.clip
+        true_xy = detected_truth(clip.scene, clip.frames[0], clip.truth.xy[:, 0]).xy[:, -3]
         assert np.sort(np.linalg.norm(found[:, None] - true_xy, axis=2).min(axis=0))[2] < 2
 
 

@@ -10,14 +10,19 @@ from gostop.srv import AddFeatures, RemoveFeatures
 from sensor_msgs.msg import CameraInfo, Image
 from sensor_msgs.srv import SetCameraInfo
 from std_srvs.srv import Trigger
+from support.clips import detected_truth
 from support.commands import PROJECT, gostop
 from support.endless import tracking
 from support.graph import values
 
+from gostop_ros.core.records import Frame
 from gostop_ros.nodes.common.messages import read_pixels, stamp_us
+from gostop_ros.simulation.motion import STEP_US
+from gostop_ros.simulation.scenes import Scene
 from gostop_ros.streams.calibration.intrinsics import saved_path
-from gostop_ros.streams.track_files import read_seeds, read_table
-from gostop_ros.tracking.tracks import Loss, State
+from gostop_ros.streams.inputs import open_recording
+from gostop_ros.streams.track_files import read_seeds
+from gostop_ros.tracking.tracks import Loss, State, positions
 
 pytestmark = pytest.mark.slow
 
@@ -62,13 +67,14 @@ def test_published_tracks_are_true_at_their_stamps_and_each_loop_is_an_epoch(gra
     frame_us = min(
         (stamp_us(image.header.stamp) for image in images), key=lambda t: abs(t - start_us)
     )
-    truth, errors_px = read_table(recording.with_suffix(".gt.txt")), []
+    first_frame = next(
+        item for item in open_recording(recording).items() if isinstance(item, Frame)
+    )
+    seeds = positions(read_seeds(recording.with_suffix(".seeds.txt")))
+    truth = detected_truth(Scene("handheld", 1, 2), first_frame, seeds)
+    errors_px = []
     for message in loop[20:-5:10]:
-        seconds = (stamp_us(message.header.stamp) - frame_us + 2500) / 1e6
-        true_xy = [
-            [np.interp(seconds, *truth[truth[:, 0] == i][:, [1, axis]].T) for axis in (2, 3)]
-            for i in range(30)
-        ]
+        true_xy = truth.xy[:, (stamp_us(message.header.stamp) - frame_us) // STEP_US]
         distances_px = np.linalg.norm(
             np.column_stack([message.x, message.y])[:, None] - true_xy, axis=2
         )
