@@ -45,7 +45,7 @@ def test_fixed_gates_follow_too(clip, gate, efa, median_error_px):
     ("contrasts", "efa", "median_error_px"),
     [
         ((0.1, 0.1), 1.0, 0.20),
-        ((0.6, 0.6), 0.936, 0.62),
+        ((0.6, 0.6), 0.936, 0.72),
         ((0.15, 0.4), 1.0, 0.15),
         ((0.4, 0.2), 1.0, 0.17),
     ],

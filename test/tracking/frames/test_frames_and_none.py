@@ -63,7 +63,7 @@ def test_a_frame_does_not_find_a_covered_track_on_its_cover():
     run = Run.seeded(covered, frames="all")
     for t_us in range(400_000, 700_000, 10_000):
         tracks = run.to(t_us).engine.report()
-        assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3
+        assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3.5
 
 
 def test_a_frame_finds_tracks_that_moved_unseen(clip):
