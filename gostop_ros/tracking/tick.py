@@ -236,3 +236,6 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
     )
     stepper.table.correct_past(slots, poses, measured.copy(), 0)
     tracker.place(slots, at_rest(positions(seeds)), 1)
+    stepper.start(seeds, slots, None, chosen=False)  # without a frame, another tracker may serve
+    tracker.step(slots, stepper.windows, stepper.ring, 1)
+    tracker.place(slots, at_rest(positions(seeds)), 1)
