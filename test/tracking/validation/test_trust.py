@@ -58,16 +58,16 @@ def test_a_covered_track_coasts_with_its_neighbours_and_is_found_again(occluded,
 @pytest.mark.parametrize("tracker", ["patchnet", "align", "blinktrack-compact"])
 @pytest.mark.slow
 def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip, tracker):
-    other = Clip.of("handheld", 9, 3.0)
-    events = [clip.between(0, 200_000).events, other.between(200_000, 3_000_000).events]
+    other = Clip.of("handheld", 9, 3.3)
+    events = [clip.between(0, 500_000).events, other.between(500_000, 3_300_000).events]
     swapped = dataclasses.replace(
         clip, events=np.concatenate(events, dtype=clip.events.dtype), frames=clip.frames[:1]
     )
-    run = Run.seeded(swapped, tracker=tracker).to(200_000)
+    run = Run.seeded(swapped, tracker=tracker).to(500_000)
     assert (run.engine.report()["state"] == State.TRACKING).all()
     lost_us = {}
     wrongly_tracking = []
-    for t_us in range(300_000, 3_000_000, 10_000):
+    for t_us in range(600_000, 3_300_000, 10_000):
         tracks = run.to(t_us).engine.report()
         for track in tracks[tracks["state"] == State.LOST]:
             assert track["id"] not in lost_us
@@ -75,7 +75,7 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
             lost_us[track["id"]] = t_us
         wrongly_tracking.append(np.sum(tracks["state"] == State.TRACKING))
     assert np.mean(wrongly_tracking) < 0.3  # of ten: the swap itself makes no events
-    assert np.sum(np.array(list(lost_us.values())) < 2_500_000) >= 8  # 2 s and a window
+    assert np.sum(np.array(list(lost_us.values())) < 2_800_000) >= 8  # 2 s and a window
     for track_id, t_us in lost_us.items():
         assert run.rows["t_us"][run.rows["id"] == track_id].max() < t_us
 
