@@ -38,9 +38,3 @@ def imu_batch(dv_samples: Any) -> ImuBatch:
     ]
     last_us = rows[-1][0]
     return ImuBatch(np.array(rows, IMU_SAMPLE), last_us)
-
-
-def error_message(error: Exception) -> str:
-    """Return the message of a dv-processing error on one line, without its stack trace."""
-    message = str(error).split("Stacktrace")[0]
-    return " ".join(message.split())[:300]
