@@ -38,9 +38,6 @@ Jobs = Annotated[
     typer.Option(min=0, max=256, help="Number of processes to run at once. 0 uses one per core."),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
-VideoOption = Annotated[
-    Path | None, typer.Option(help="Write a video of the tracks to this .mp4 or .avi file.")
-]
 
 # Offline tracking works in raw pixels, so it has no use for a calibration.
 OFFLINE_INPUT_FLAGS = {

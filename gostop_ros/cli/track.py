@@ -12,11 +12,11 @@ import typer
 from gostop_ros.cli.common import (
     OFFLINE_INPUT_FLAGS,
     InputArgument,
-    VideoOption,
     reading_progress,
     warn,
     with_flags,
 )
+from gostop_ros.cli.video_flags import VIDEO_FLAGS, VideoOption, video_watcher
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, descriptor_of, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings
@@ -25,10 +25,8 @@ if TYPE_CHECKING:
     from gostop_ros.core.records import Array
     from gostop_ros.tracking.offline import Watcher
 
-_VIDEO_ZOOM = 2
 
-
-@with_flags(TrackingSettings.declared() | OFFLINE_INPUT_FLAGS)
+@with_flags(TrackingSettings.declared() | OFFLINE_INPUT_FLAGS | VIDEO_FLAGS)
 def track(
     recording_path: InputArgument,
     output: Annotated[
@@ -84,7 +82,7 @@ def track(
         tracks_file = files.enter_context(scratch[output].open("w")) if output else None
         watchers = []
         if video:
-            watchers.append(_video_watcher(files, scratch[video]))
+            watchers.append(video_watcher(files, scratch[video], given))
         if states:
             watchers.append(_states_watcher(files.enter_context(scratch[states].open("w"))))
 
@@ -111,17 +109,6 @@ def track(
         f" in {run_stats.tracking_cpu_s:.2f} s of CPU",
         file=sys.stderr if writes_to_stdout else sys.stdout,
     )
-
-
-def _video_watcher(files: ExitStack, path: Path) -> "Watcher":
-    """Return a watcher that draws the tracks into a video, which `files` closes."""
-    from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ, draw_overlay
-    from gostop_ros.drawing.video import Video
-    from gostop_ros.tracking.offline import Watcher
-
-    video = files.enter_context(Video(path))
-    interval_us = 1_000_000 // OVERLAY_RATE_HZ
-    return Watcher(interval_us, lambda engine: video.write(draw_overlay(engine, _VIDEO_ZOOM)))
 
 
 def _states_watcher(file: TextIO) -> "Watcher":
