@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>gostop</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Real-time feature tracking for DAVIS event cameras, with a learned go/stop policy.</description>
   <maintainer email="maintainers@gostop.invalid">The gostop maintainers</maintainer>
   <license>Apache-2.0</license>

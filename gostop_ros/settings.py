@@ -9,8 +9,17 @@ import re
 from dataclasses import dataclass
 
 from gostop_ros.core.parameters import Settings, parameter
+from gostop_ros.core.plugins import GATE_GROUP, TRACKER_GROUP, installed_plugins, is_plugin
 
 MAX_TRACKS = 1024
+TRACKER_NAMES = (
+    "patchnet",
+    "align",
+    "blinktrack-compact",
+    "blinktrack",
+    "blinktrack-kf",
+    "deep-ev",
+)
 _MAX_GATE_NUMBER = 100_000
 _GATE_NUMBER_PATTERNS = {"time": r"\d*\.?\d+", "count": r"\d+"}
 _MAX_PIXELS = 9999
@@ -18,6 +27,8 @@ _MAX_PIXELS = 9999
 
 def parse_gate(text: str) -> tuple[str, float]:
     """Split `policy`, `time:MS` or `count:N` into its kind and its number (0 for `policy`).
+
+    The kind of a user's own gate is `plugin`.
 
     Raises:
         ValueError: With the expected syntax as its message, like every parser in this module.
@@ -28,9 +39,18 @@ def parse_gate(text: str) -> tuple[str, float]:
     pattern = _GATE_NUMBER_PATTERNS.get(kind)
     if pattern and re.fullmatch(pattern, number.strip()) and 0 < float(number) <= _MAX_GATE_NUMBER:
         return kind, float(number)
+    if kind != "policy" and not pattern and is_plugin(text.strip(), GATE_GROUP):
+        return "plugin", 0
+    own = " or ".join([*installed_plugins(GATE_GROUP), "module:Class"])
     raise ValueError(
-        f"policy, time:MS or count:N, with MS or N above 0 and at most {_MAX_GATE_NUMBER}"
+        f"policy, time:MS or count:N, with MS or N above 0 and at most {_MAX_GATE_NUMBER}, or {own}"
     )
+
+
+def _check_tracker(text: str) -> None:
+    if text not in TRACKER_NAMES and not is_plugin(text, TRACKER_GROUP):
+        names = [*TRACKER_NAMES, *installed_plugins(TRACKER_GROUP), "module:Class"]
+        raise ValueError(" or ".join(names))
 
 
 def _parse_integers(text: str, maxima: tuple[int, ...], expected: str) -> tuple[int, ...]:
@@ -79,7 +99,8 @@ class TrackingSettings(Settings):
     gate: str = parameter(
         "policy",
         "What decides when a track's buffered events go to the tracker: policy (the learned"
-        " go/stop policy), time:MS (every MS milliseconds) or count:N (every N events).",
+        " go/stop policy), time:MS (every MS milliseconds), count:N (every N events), or your"
+        " own, as module:Class.",
         syntax=parse_gate,
         live=True,
     )
@@ -88,15 +109,9 @@ class TrackingSettings(Settings):
     )
     tracker: str = parameter(
         "align",
-        "The tracker that updates a feature's position from its buffered events.",
-        choices=(
-            "patchnet",
-            "align",
-            "blinktrack-compact",
-            "blinktrack",
-            "blinktrack-kf",
-            "deep-ev",
-        ),
+        "The tracker that updates a feature's position from its buffered events:"
+        f" {', '.join(TRACKER_NAMES)}, or your own, as module:Class.",
+        syntax=_check_tracker,
     )
     weights: str = parameter(
         "", "Checkpoint file of a learned tracker. If empty, its installed weights are used."

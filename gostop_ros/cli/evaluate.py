@@ -18,7 +18,7 @@ from gostop_ros.cli.common import (
     with_flags,
 )
 from gostop_ros.core.errors import GostopError
-from gostop_ros.settings import InputSettings, TrackingSettings
+from gostop_ros.settings import TRACKER_NAMES, InputSettings, TrackingSettings
 
 if TYPE_CHECKING:
     from gostop_ros.evaluation.comparison import Job, Method, Result, Results
@@ -61,7 +61,7 @@ def evaluate(
         list[str] | None,
         typer.Option(
             help="The tracker to run on a data set. For several, repeat the flag or separate them"
-            " with commas.  [default: align]"
+            f" with commas.  [default: {TrackingSettings.tracker}]"
         ),
     ] = None,
     gate: Annotated[
@@ -101,7 +101,8 @@ def evaluate(
     defaults: dict[str, Any] = {"frames": _DEFAULT_FRAMES}
     if official:
         defaults |= _OFFICIAL_SETTINGS
-    methods = _own_methods(tracker or ["align"], gate or ["policy"], defaults | given, output)
+    trackers = tracker or [TrackingSettings.tracker]
+    methods = _own_methods(trackers, gate or ["policy"], defaults | given, output)
     methods += [_other_method(argument) for argument in other or []]
     if not methods:
         raise GostopError("there is nothing to run: --tracker or --gate is empty")
@@ -115,11 +116,14 @@ def evaluate(
 def _split_names(arguments: list[str]) -> list[str]:
     """Return the names in a flag's values, in order and once each, with `fixed` expanded."""
     names: list[str] = []
-    for word in " ".join(arguments).lower().replace(",", " ").split():
-        if word == "fixed":
+    for word in " ".join(arguments).replace(",", " ").split():
+        kind, _, _ = word.lower().partition(":")
+        if word.lower() == "fixed":
             names.extend(_FIXED_GATES)
+        elif kind in (*TRACKER_NAMES, "policy", "time", "count"):
+            names.append(word.lower())
         else:
-            names.append(word)
+            names.append(word)  # a plug-in's name, whose case matters
     return list(dict.fromkeys(names))
 
 
@@ -136,7 +140,7 @@ def _own_methods(
             values = given | {"tracker": tracker, "gate": gate}
             if tracker == "align" and len(trackers) > 1:
                 values["weights"] = ""  # --weights is meant for the learned tracker beside it
-            folder = output / f"{tracker}_{gate.replace(':', '_')}"
+            folder = output / f"{tracker}_{gate}".replace(":", "_")
             settings = TrackingSettings.picked_from(values)
             methods.append(Method(f"{tracker} {gate}", folder, settings))
     return methods
@@ -182,7 +186,7 @@ def _evaluate_data_set(
         for sequence in sequences
     ]
     results, skipped = _run_jobs(jobs, processes)
-    write_reports(output, results)
+    write_reports(output, results, methods, official)
     write_plots(output, results, methods)
     return results, skipped
 

@@ -5,6 +5,7 @@ Each subcommand imports its heavy libraries only when it runs, so that --help is
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -26,7 +27,7 @@ from gostop_ros.core.logs import send_logs_to_stderr
 
 app = typer.Typer(
     help="Real-time feature tracking for event cameras.",
-    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -42,6 +43,23 @@ app.command()(doctor.doctor)
 app.add_typer(train.app, name="train")
 app.add_typer(weights.app, name="weights")
 app.add_typer(bench.app, name="bench")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from gostop_ros.core.version import VERSION
+
+        print(f"gostop {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _exit_on_signal(number: int, _: object) -> None:

@@ -37,6 +37,7 @@ _GATE_STYLES = {
     "time": _GateStyle("o--", 5, "{:g} ms"),
     "count": _GateStyle("s-", 5, "{:g}"),
     "policy": _GateStyle("*", 16, ""),
+    "plugin": _GateStyle("D", 7, ""),
 }
 
 
@@ -91,15 +92,16 @@ def _plot_cost(results: Results, methods: Sequence[Method]) -> Figure:
         metrics = averages(results[method.name])
         if method.settings:
             kind, number = parse_gate(method.settings.gate)
-            curves[method.settings.tracker, kind].append((number, metrics))
+            label = method.name if kind == "plugin" else f"{method.settings.tracker} {kind}"
+            curves[label, kind].append((number, metrics))
         else:
             other_efas[method.name] = metrics["efa"]
 
     figure = Figure((11, 4.5), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (cost, cost_label) in zip(panels, _COST_LABELS.items(), strict=True):
-        for (tracker, kind), gates in curves.items():
-            _draw_gates(axes, _literal(f"{tracker} {kind}"), _GATE_STYLES[kind], gates, cost)
+        for (label, kind), gates in curves.items():
+            _draw_gates(axes, _literal(label), _GATE_STYLES[kind], gates, cost)
         for name, efa in other_efas.items():
             axes.axhline(efa, color="grey", linestyle=":")
             axes.text(0.01, efa, _literal(name), transform=axes.get_yaxis_transform(), va="bottom")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gostop_ros.core.outputs import replacing
-from gostop_ros.evaluation.comparison import Result, Results
+from gostop_ros.core.version import VERSION
+from gostop_ros.evaluation.comparison import Method, Result, Results
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
@@ -100,12 +101,18 @@ def _escape_formula(value: object) -> object:
     return value
 
 
-def write_reports(folder: Path, results: Results) -> None:
-    """Write results.csv and results.json."""
+def write_reports(
+    folder: Path, results: Results, methods: Sequence[Method], official: bool
+) -> None:
+    """Write results.csv, and results.json, which also records how each method was run."""
     rows = []
     for method, by_sequence in results.items():
         for sequence, result in by_sequence.items():
             rows.append({"method": method, "sequence": sequence, **_metrics(result)})
     write_csv(folder / "results.csv", rows)
+    summaries = summary(results)
+    for each in methods:
+        settings = dataclasses.asdict(each.settings) if each.settings else None
+        summaries[each.name] |= {"version": VERSION, "official": official, "settings": settings}
     with replacing(folder / "results.json") as scratch:
-        scratch.write_text(json.dumps(summary(results), indent=2))
+        scratch.write_text(json.dumps(summaries, indent=2))

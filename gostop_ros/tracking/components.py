@@ -1,7 +1,7 @@
 """Build the gate and the tracker that the settings name, on the device that they name.
 
-A new tracker needs an entry in `TRACKERS`, and its name among the choices of the `tracker`
-parameter. A new gate needs an entry in `GATES`, and its syntax in `settings.parse_gate`.
+A new tracker needs an entry in `TRACKERS`, and its name in `settings.TRACKER_NAMES`. A new gate
+needs an entry in `GATES`, and its syntax in `settings.parse_gate`. Any other name is a plug-in's.
 """
 
 import logging
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.plugins import is_import_path
 from gostop_ros.core.records import Array
 from gostop_ros.inference.back_ends import GPU_DEVICES, open_back_end
 from gostop_ros.inference.runner import BackEnd, BackEndError
@@ -21,6 +22,7 @@ from gostop_ros.tracking.frames import relocalizer
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.gates.fixed import FixedGate
 from gostop_ros.tracking.gates.policy import PolicyGate, shipped_policy
+from gostop_ros.tracking.plugins import load_gate, load_tracker
 from gostop_ros.tracking.trackers import Tracker
 from gostop_ros.tracking.trackers.align import AlignTracker
 from gostop_ros.tracking.trackers.assisted import AssistedTracker
@@ -77,6 +79,7 @@ TRACKERS = {
     "blinktrack-kf": TrackerKind(_published("blinktrack", filtered=True)),
     "deep-ev": TrackerKind(_published("deep-ev", filtered=False)),
 }
+_PLUGIN = TrackerKind(lambda settings, _: load_tracker(settings), gains_from_gpu=False)
 
 
 def _policy_gate(number: float, settings: TrackingSettings, back_end: BackEnd) -> Gate:
@@ -89,6 +92,7 @@ GATES: dict[str, Callable[[float, TrackingSettings, BackEnd], Gate]] = {
     "policy": _policy_gate,
     "time": lambda length_ms, *_: FixedGate.by_time(length_ms),
     "count": lambda events, *_: FixedGate.by_count(int(events)),
+    "plugin": lambda _, settings, __: load_gate(settings),
 }
 
 
@@ -113,6 +117,8 @@ class Components:
         """Rebuild the gate if its parameter has changed. Refuse settings that cannot be met."""
         self.check_capacity(settings)
         if settings.gate != self.gate_setting:
+            if is_import_path(settings.gate.strip()):  # any node on the network can ask for this
+                raise GostopError("a gate can be named as module:Class only at the start")
             self.gate = make_gate(settings, self.back_end)
             self.gate_setting = settings.gate
 
@@ -125,7 +131,7 @@ def make_gate(settings: TrackingSettings, back_end: BackEnd) -> Gate:
 
 def make_tracker(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
     """Build the tracker that `settings.tracker` names. There is no fallback to another."""
-    kind = TRACKERS[settings.tracker]
+    kind = TRACKERS.get(settings.tracker, _PLUGIN)
     if settings.weights and not kind.is_learned:
         raise GostopError(
             f"tracker {settings.tracker} takes no weights, but weights is {settings.weights!r}"
@@ -137,7 +143,7 @@ def make_components(settings: TrackingSettings) -> Components:
     """Build on `settings.device`. `auto` takes the fastest that works, and logs why others fail."""
     if settings.device != "auto":
         return _make_on(settings.device, settings)
-    devices = GPU_DEVICES if TRACKERS[settings.tracker].gains_from_gpu else ()
+    devices = GPU_DEVICES if TRACKERS.get(settings.tracker, _PLUGIN).gains_from_gpu else ()
     reasons = []
     for device in devices:
         try:
