@@ -103,11 +103,9 @@ def prepare_methods(
             path = method.track_file(sequence)
             if not path.is_file():
                 raise GostopError(f"{method.name} has no track file {path}")
-    # Building each tracker and gate here fails early, and compiles kernels once for all workers.
-    all_settings = [method.settings for method in own if method.settings]
-    by_tracker = {settings.tracker: settings for settings in all_settings}
-    by_gate = {settings.gate: settings for settings in all_settings}
-    for settings in dict.fromkeys([*by_tracker.values(), *by_gate.values()]):
+    # Building each tracker here fails early, and compiles its kernels once for all the workers.
+    by_tracker = {method.settings.tracker: method.settings for method in own if method.settings}
+    for settings in by_tracker.values():
         make_components(settings)
     output.mkdir(exist_ok=True)
     inputs = [data_set, *(method.folder for method in others)]
