@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from gostop_ros.cli.common import (
-    OFFLINE_INPUT_FLAGS,
     InputArgument,
     reading_progress,
     warn,
     with_flags,
 )
+from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, placements_of
 from gostop_ros.cli.video_flags import VIDEO_FLAGS, VideoOption, video_watcher
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, descriptor_of, replacing
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gostop_ros.tracking.offline import Watcher
 
 
-@with_flags(TrackingSettings.declared() | OFFLINE_INPUT_FLAGS | VIDEO_FLAGS)
+@with_flags(TrackingSettings.declared() | InputSettings.declared() | VIDEO_FLAGS)
 def track(
     recording_path: InputArgument,
     output: Annotated[
@@ -51,6 +51,11 @@ def track(
         Path | None,
         typer.Option(help="Write what the tracker node would publish to this CSV file."),
     ] = None,
+    outlines: ObjectOption = None,
+    object_size: ObjectSizeOption = None,
+    objects: Annotated[
+        Path | None, typer.Option(help="Write the objects' outlines and poses to this CSV file.")
+    ] = None,
     **given: Any,
 ) -> None:
     """Track features in a recording, without ROS."""
@@ -58,18 +63,26 @@ def track(
     import numpy as np
 
     from gostop_ros.core.records import ROW
+    from gostop_ros.objects.offline import max_tracks_for, objects_watcher
+    from gostop_ros.objects.report import ObjectsFile
+    from gostop_ros.objects.tracker import ObjectTracker
     from gostop_ros.streams.inputs import input_files, open_recording
     from gostop_ros.streams.track_files import write_rows
     from gostop_ros.tracking.offline import files_read, seeds_for, track_recording
 
-    outputs = [path for path in (output, video, stats, states) if path]
+    outputs = [path for path in (output, video, stats, states, objects) if path]
     if not outputs:
-        raise GostopError("there is nothing to write: give --output, --video, --states or --stats")
+        raise GostopError(
+            "there is nothing to write: give --output, --video, --states, --objects or --stats"
+        )
+    placements = placements_of(outlines, object_size, are_needed=bool(objects))
     inputs = [*input_files(recording_path), seeds, *files_read(given)]
     check_outputs(outputs, inputs, keep_simulated=True)
     cv2.setNumThreads(1)  # its thread pool costs more than it saves on images this small
     recording = open_recording(recording_path, InputSettings.picked_from(given))
-    points = seeds_for(recording, seeds, given) if seeds else None
+    points = seeds_for(recording, seeds, given.copy()) if seeds else None
+    given.setdefault("max_tracks", max_tracks_for(len(placements), points))
+    object_tracker = ObjectTracker(recording.calibration)
     refusals: list[str] = []
 
     # Every file is closed before the first takes the place of an older one.
@@ -81,6 +94,10 @@ def track(
         scratch = {path: replacements.enter_context(replacing(path)) for path in reversed(outputs)}
         tracks_file = files.enter_context(scratch[output].open("w")) if output else None
         watchers = []
+        if placements:
+            file = files.enter_context(scratch[objects].open("w")) if objects else None
+            on_reports = ObjectsFile(file, bool(object_size)).write if file else None
+            watchers.append(objects_watcher(object_tracker, recording, placements, on_reports))
         if video:
             watchers.append(video_watcher(files, scratch[video], given))
         if states:

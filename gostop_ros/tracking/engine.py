@@ -18,7 +18,7 @@ from gostop_ros.tracking.gates.states import PolicyState
 from gostop_ros.tracking.seeding.agenda import Agenda
 from gostop_ros.tracking.seeding.seeder import RefusalSink
 from gostop_ros.tracking.tick import NO_SLOTS, Cohort, Gap, Stepper
-from gostop_ros.tracking.tracks import Loss, Sink, as_rows, make_rows, positions
+from gostop_ros.tracking.tracks import Loss, Sink, State, as_rows, make_rows, positions
 
 _LONGEST_GAP_US = 10_000  # after a longer gap in the events, a feature could be anywhere
 _TOLERATED_GAP_SHARE = 0.03  # of the time; with more, the errors of short gaps add up
@@ -119,6 +119,17 @@ class Engine:
         return self._agenda.frames.newest
 
     @property
+    def usable_frame(self) -> Frame | None:
+        """The newest frame in effect, while recent frames are used to correct and find tracks."""
+        return self._agenda.usable_frame
+
+    @property
+    def room(self) -> int:
+        """How many more points can be chosen. It is below 0 if load is to be shed."""
+        shed = max(self._seeder.max_tracks - self._agenda.detection_limit, 0)
+        return self._seeder.room - shed
+
+    @property
     def frame_fault(self) -> str:
         """How the events differ from the frames, in words, while frames are not used for that."""
         return self._agenda.monitor.fault
@@ -147,8 +158,8 @@ class Engine:
             labels[: len(slots)] = self._table.groups(slots, self.now_us)
         return np.asarray(labels)
 
-    def report(self) -> Array:
-        """Return the living `TRACK`s as of now, followed by those lost since the last report.
+    def present_tracks(self) -> Array:
+        """Return the living `TRACK`s as of now.
 
         Positions are predicted from each track's last stop, and `sigma_px` allows for that.
         """
@@ -156,6 +167,20 @@ class Engine:
         bring_to_present(
             tracks, self._stepper.windows, self._backfill.reported_slots(), self.now_us
         )
+        return tracks
+
+    def tracks_at(self, t_us: int) -> Array:
+        """Return the living `TRACK`s as they were at a recent time. Younger ones are COASTING."""
+        tracks = self.living_tracks()
+        poses = self._table.poses_at(self._backfill.reported_slots(), t_us)
+        for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
+            tracks[field] = poses[field]
+        tracks["state"][tracks["born_us"] > t_us] = State.COASTING
+        return tracks
+
+    def report(self) -> Array:
+        """Return `present_tracks`, followed by those that were lost since the last report."""
+        tracks = self.present_tracks()
         if self._lost:
             tracks = np.concatenate([tracks, *self._lost], dtype=tracks.dtype)
             self._lost.clear()
@@ -179,12 +204,32 @@ class Engine:
         """
         return self._seeder.add_point_now(x, y, t_us)
 
+    def start_time(self, t_us: int | None = None) -> int:
+        """Return the time that `add_point_now` would use, or raise its `GostopError`."""
+        return self._seeder.start_time(t_us)
+
+    def frame_at(self, t_us: int) -> Frame | None:
+        """Return the frame whose exposure covers a time, if points can start in it."""
+        return self._seeder.frame_at(t_us)
+
+    def start_points(self, xy: Array, t_us: int, frame: Frame | None) -> Array:
+        """Start (n, 2) chosen points of a past time at once, in its frame or from the events.
+
+        Returns:
+            The ids of the first of them, for which there is room. None is checked or refused.
+        """
+        return self._seeder.start_points(xy, t_us, frame)
+
+    def remove_all(self, track_ids: Array) -> None:
+        """End the living tracks that have these ids."""
+        slots = self._backfill.reported_slots()
+        self._backfill.end(slots[np.isin(self._table.tracks["id"][slots], track_ids)], Loss.REMOVED)
+
     def remove(self, track_id: int) -> bool:
         """End a track, or a point that waits to start; return whether there was one."""
-        slots = self._backfill.reported_slots()
-        matching = slots[self._table.tracks["id"][slots] == track_id]
-        self._backfill.end(matching, Loss.REMOVED)
-        return self._seeder.cancel(Loss.REMOVED, track_id) or len(matching) > 0
+        is_living = track_id in self.living_tracks()["id"]
+        self.remove_all(np.array([track_id]))
+        return self._seeder.cancel(Loss.REMOVED, track_id) or is_living
 
     def end_all(self, loss: Loss) -> None:
         """End every track, and every point that waits to start."""

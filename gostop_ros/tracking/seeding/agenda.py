@@ -17,6 +17,8 @@ from gostop_ros.tracking.seeding.seeder import RefusalSink, Seeder
 from gostop_ros.tracking.seeding.starter import Starter
 from gostop_ros.tracking.trackers import FrameReader
 
+_FRAME_LIFE_US = 300_000  # after it takes effect
+
 
 class Agenda:
     """Does each piece of that work at a tick of its own, so that none is long.
@@ -36,8 +38,11 @@ class Agenda:
         self._checks_frames = self.frames.is_used
         self._backfill = backfill
         self._frame_uses: list[Callable[[Frame], None]] = [self._detect_in_frame]
+        self._checked_frame: Frame | None = None
+        self._frame_life_us = 0
         relocalizer = None
         if settings.frames == "all":
+            self._frame_life_us = self.frames.delay_us + _FRAME_LIFE_US
             relocalizer = FrameRelocalizer(backfill)
             if isinstance(stepper.tracker, FrameReader):
                 corrector = FrameCorrector(stepper, backfill.main, stepper.tracker)
@@ -55,6 +60,13 @@ class Agenda:
         if self._tasks or self._backfill.is_busy:
             return LONG_AGO_US
         return min(self.frames.next_due_us, self.seeder.next_due_us, self._scheduler.events_due_us)
+
+    @property
+    def usable_frame(self) -> Frame | None:
+        """The newest frame that passed its check, if it is recent and later frames are used."""
+        frame = self._checked_frame
+        is_recent = frame and self._backfill.main.now_us - frame.t_us < self._frame_life_us
+        return frame if is_recent and self.frames.is_used else None
 
     def note_stream_start(self, t_us: int) -> None:
         """Note the time of the first event. Only the first call counts."""
@@ -95,6 +107,7 @@ class Agenda:
         self.monitor.check(frame)
         self.frames.is_used = not self.monitor.fault
         if self.frames.is_used:
+            self._checked_frame = frame
             self._tasks.extend(partial(use, frame) for use in self._frame_uses)
         elif was_used:
             self._starter.restart_on_events(self.monitor.agreed_us)

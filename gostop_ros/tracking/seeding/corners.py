@@ -59,6 +59,11 @@ def is_trackable(grey: Array, x: float, y: float) -> bool:
     return bool(corner_strength(patch).max() >= _LEAST_CHOSEN_STRENGTH)
 
 
+def inner_area(mask: Array) -> Array:
+    """Return a mask of the image without the part that is too near the border for a corner."""
+    return np.pad(mask[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX], _BORDER_PX)
+
+
 def _allowed_area(size: tuple[int, int], region: str, mask_path: str) -> Array:
     """Return a mask of the pixels inside the region, on the user's mask and clear of the border."""
     width, height = size
@@ -71,7 +76,7 @@ def _allowed_area(size: tuple[int, int], region: str, mask_path: str) -> Array:
         if mask is None or mask.shape != allowed.shape:
             raise GostopError(f"detect_mask {mask_path} must be an image of {width} x {height} px")
         allowed &= mask > mask.max() // 2  # not "above 0": JPEG rings around edges
-    inner = np.pad(allowed[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX], _BORDER_PX)
+    inner = inner_area(allowed)
     if not inner.any():
         raise GostopError(
             f"detect_region and detect_mask leave nothing of the {width} x {height} image"
@@ -80,11 +85,11 @@ def _allowed_area(size: tuple[int, int], region: str, mask_path: str) -> Array:
     return inner
 
 
-class Detector:
-    """Selects strong corners that lie well apart, within a region and a mask."""
+class CornerPicker:
+    """Selects strong corners that lie well apart, where a mask allows them."""
 
-    def __init__(self, size: tuple[int, int], region: str = "", mask_path: str = "") -> None:
-        self._allowed = _allowed_area(size, region, mask_path)
+    def __init__(self, allowed: Array) -> None:
+        self._allowed = allowed
 
     def corners(self, grey: Array, taken_xy: Array, total: int) -> Array:
         """Return the corners that `select` picks in an 8-bit frame."""
@@ -102,6 +107,8 @@ class Detector:
         Strength peaks 2 to 3 px inside a corner. In a notch of an outline that is the background,
         while the track would follow the outline.
         """
+        if len(corners) == 0:
+            return corners
         start = corners.astype(np.float32)
         window = (_APEX_REACH_PX, _APEX_REACH_PX)
         apexes = cv2.cornerSubPix(_log_image(grey), start, window, (-1, -1), _APEX_STOP)
@@ -145,3 +152,10 @@ class Detector:
         ys, xs = np.nonzero(is_maximum & (strength >= threshold) & self._allowed)
         order = np.argsort(-strength[ys, xs], kind="stable")
         return xs[order].astype(float), ys[order].astype(float)
+
+
+class Detector(CornerPicker):
+    """Selects corners within the `detect_region` and the `detect_mask` of the settings."""
+
+    def __init__(self, size: tuple[int, int], region: str = "", mask_path: str = "") -> None:
+        super().__init__(_allowed_area(size, region, mask_path))

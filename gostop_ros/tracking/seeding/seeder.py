@@ -24,7 +24,7 @@ from gostop_ros.tracking.seeding.corners import is_trackable
 from gostop_ros.tracking.seeding.starter import Starter
 from gostop_ros.tracking.tick import Cohort
 from gostop_ros.tracking.track_table import never_started
-from gostop_ros.tracking.tracks import Loss, State, positions
+from gostop_ros.tracking.tracks import Loss, State, make_rows, positions
 from gostop_ros.tracking.windows import PATCH_PX
 
 _FRAME_WAIT_US = 500_000  # the furthest that a chosen point may be from its frame
@@ -76,6 +76,11 @@ class Seeder:
         """When `start_due` next has work."""
         return self._due_us(self._waiting[0]) if self._waiting else NEVER_US
 
+    @property
+    def room(self) -> int:
+        """How many more points can be chosen, after those that wait."""
+        return self.max_tracks - self._chosen_count() - len(self._waiting)
+
     def add_point(self, x: float, y: float, t_us: int, track_id: int | None = None) -> int:
         """Queue the point that is at (x, y) at `t_us`, which may be yet to come; return its id."""
         self._check_inside(x, y)
@@ -93,6 +98,18 @@ class Seeder:
         """
         self._check_inside(x, y)
         self._check_room(len(self._waiting) + 1)
+        t_us = self.start_time(t_us)
+        frame = self._frame_for(t_us, waiting_too=True)
+        if frame and not is_trackable(frame.grey(), x, y):
+            raise GostopError(_NO_TEXTURE)
+        return self.add_point(x, y, t_us)
+
+    def start_time(self, t_us: int | None) -> int:
+        """Return the time at which something is chosen: by default, the newest frame's, or now.
+
+        Raises:
+            GostopError: Nothing can start at that time.
+        """
         now_us = self._cohort.now_us
         if t_us is None:
             newest = self._frames.newest
@@ -100,11 +117,25 @@ class Seeder:
             t_us = newest.t_us if newest and has_recent_frame else now_us
         if not -MEMORY_US <= t_us - now_us <= _FRAME_WAIT_US:
             raise GostopError(f"its image is not one of the last {MEMORY_US / 1e6:g} s")
-        frame = self._frame_for(t_us, waiting_too=True)
         self._check_events_since(t_us)
-        if frame and not is_trackable(frame.grey(), x, y):
-            raise GostopError(_NO_TEXTURE)
-        return self.add_point(x, y, t_us)
+        return t_us
+
+    def frame_at(self, t_us: int) -> Frame | None:
+        """Return the frame whose exposure covers a time, if points can start in it."""
+        frame = self._frame_for(t_us, waiting_too=True)
+        return frame if frame and exposure_covers(frame, t_us) else None
+
+    def start_points(self, xy: Array, t_us: int, frame: Frame | None) -> Array:
+        """Start as many of (n, 2) points as there is room for, at once. Return their ids."""
+        xy = xy[: max(self.room, 0) if self._backfill.can_start_at(t_us) else 0]
+        ids = self._starter.next_id + np.arange(len(xy))
+        if len(ids):
+            self._starter.next_id += len(ids)
+            rows = make_rows(ids, t_us, xy)
+            self._backfill.keep_best(self.max_tracks - len(ids))
+            self._cohort.emit(rows)
+            self._starter.start_chosen(rows, frame)
+        return ids
 
     def cancel(self, loss: Loss, track_id: int | None = None) -> bool:
         """End one waiting point, or all of them; return whether there was any."""
@@ -257,10 +288,12 @@ class Seeder:
         if not (-0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5):
             raise GostopError(f"({x:g}, {y:g}) is outside the {width} x {height} image")
 
+    def _chosen_count(self) -> int:
+        chosen = self._stepper.table.tracks["chosen"][self._backfill.all_slots()]
+        return int(np.count_nonzero(chosen)) + len(self._on_trial)
+
     def _check_room(self, count: int) -> None:
-        chosen = self._stepper.table.tracks["chosen"][self._backfill.all_slots()].sum()
-        chosen += len(self._on_trial)
-        if chosen + count > self.max_tracks:
+        if self._chosen_count() + count > self.max_tracks:
             raise GostopError(f"chosen points would exceed max_tracks, {self.max_tracks}")
 
     def _refuse(self, seeds: list[Seed], reason: str) -> None:

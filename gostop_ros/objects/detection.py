@@ -1,0 +1,59 @@
+"""Find corners inside an outline, in a frame or in the events."""
+
+import cv2
+import numpy as np
+
+from gostop_ros.core.records import Array, Frame
+from gostop_ros.tracking.seeding.corners import (
+    CornerPicker,
+    corner_strength,
+    event_corner_strength,
+    inner_area,
+)
+
+_CONTEXT_PX = 10  # around the outline, for the filters
+_LEAST_AREA_PX2 = 100
+
+
+class Region:
+    """The part of the image that lies inside an outline, and clear of the image's border."""
+
+    def __init__(self, corners: Array, size: tuple[int, int]) -> None:
+        self._origin = np.clip(corners.min(axis=0) - _CONTEXT_PX, 0, size).astype(int)
+        end = np.clip(corners.max(axis=0) + _CONTEXT_PX, 0, size).astype(int)
+        self._crop = np.s_[self._origin[1] : end[1], self._origin[0] : end[0]]
+        inside = np.zeros(size[::-1], np.uint8)
+        cv2.fillConvexPoly(inside, np.rint(corners).astype(np.int32), 1)
+        self._inside = inner_area(inside.view(bool))[self._crop]
+        self.area_px2 = int(self._inside.sum())
+
+    @property
+    def is_in_view(self) -> bool:
+        """Whether enough of it is in the image to hold a corner."""
+        return self.area_px2 >= _LEAST_AREA_PX2
+
+    def events_within(self, events: Array) -> Array:
+        """Return the supported `KEPT_EVENT`s of its bounding box, in that box's coordinates."""
+        rows, columns = self._crop
+        keep = (events["x"] >= columns.start) & (events["x"] < columns.stop)
+        keep &= (events["y"] >= rows.start) & (events["y"] < rows.stop)
+        within = events.compress(keep & (events["supported"] != 0))
+        within["x"] -= columns.start
+        within["y"] -= rows.start
+        return within
+
+    def corners_in_frame(self, frame: Frame, taken_xy: Array, total: int, count: int) -> Array:
+        """Return up to `count` corners, spaced for `total` points together with `taken_xy`."""
+        image = frame.grey()[self._crop]
+        picker = CornerPicker(self._inside)
+        taken_xy = taken_xy - self._origin
+        corners = picker.select_lasting(corner_strength(image), taken_xy, total, count)
+        return np.asarray(picker.at_apexes(image, corners) + self._origin)
+
+    def corners_in_events(self, events: Array, taken_xy: Array, total: int, count: int) -> Array:
+        """Like `corners_in_frame`, in what `events_within` returned."""
+        height, width = self._inside.shape
+        strength = event_corner_strength(events, (width, height))
+        taken_xy = taken_xy - self._origin
+        corners = CornerPicker(self._inside).select_lasting(strength, taken_xy, total, count)
+        return np.asarray(corners + self._origin)
