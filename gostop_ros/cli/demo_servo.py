@@ -13,7 +13,7 @@ from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT,
 
 
 def demo_servo(
-    video: Annotated[Path, typer.Option(help="An .mp4 or .avi file.")] = Path("servo.mp4"),
+    video: Annotated[Path, typer.Option(help="An .mp4, .gif or .avi file.")] = Path("servo.mp4"),
     plot: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")] = Path("servo.png"),
     returns: Annotated[int, typer.Option(min=1, help="How many times the arm servos back.")] = 2,
     seed: Annotated[int, typer.Option(help="Picks the scene and the starts.")] = 0,

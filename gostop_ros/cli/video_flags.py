@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gostop_ros.tracking.offline import Watcher
 
 VideoOption = Annotated[
-    Path | None, typer.Option(help="Write a video of the tracks to this .mp4 or .avi file.")
+    Path | None, typer.Option(help="Write a video of the tracks to this .mp4, .gif or .avi file.")
 ]
 
 

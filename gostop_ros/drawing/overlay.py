@@ -4,15 +4,23 @@ import cv2
 import numpy as np
 
 from gostop_ros.core.records import Array
+from gostop_ros.drawing.background import draw_background
+from gostop_ros.drawing.pen import STATE_BGR, WHITE, Pen
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.tracks import State, positions
+from gostop_ros.tracking.trails import TRAIL_LENGTH
 
 OVERLAY_RATE_HZ = 25
-_EVENT_SPAN_US = 4000
+_MOST_LABELS = 40  # with more tracks than this, marks and trails shrink, and ids are left out
 _TRAIL_SPAN_US = 300_000
-_EVENT_BGR = np.array([(235, 140, 60), (215, 120, 225)], np.uint8)  # OFF, ON
-_STATE_BGR = {State.TRACKING: (60, 255, 60), State.COASTING: (0, 200, 255)}
-_FRACTION_BITS = 4  # OpenCV takes sub-pixel positions in fixed point
+_TRAIL_STOPS = 32
+_TRAIL_PX = 24
+_CROWDED_TRAIL_PX = 8
+_CLOCK_WRAP_US = 1000 * 10**6
+
+_ANGLES = np.linspace(0, 2 * np.pi, 10, endpoint=False)
+_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 
 def draw_overlay(engine: Engine, zoom: int = 1) -> Array:
@@ -20,59 +28,61 @@ def draw_overlay(engine: Engine, zoom: int = 1) -> Array:
 
     Chosen tracks are squares, and detected ones are circles. The colour shows the state.
     """
-    image = cv2.resize(_background(engine), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
-
+    background = draw_background(engine)
+    pen = Pen(cv2.resize(background, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR), zoom)
     tracks = engine.living_tracks()
-    for track, xy, trail in zip(tracks, positions(tracks), engine.trails(), strict=True):
-        recent = trail[trail["t_us"] >= engine.now_us - _TRAIL_SPAN_US]
-        recent = recent[np.argsort(recent["t_us"])]
-        _draw_track(image, track, np.vstack([positions(recent), xy]), zoom)
+    is_crowded = len(tracks) > _MOST_LABELS
+    paths_xy = _paths(engine, tracks, _CROWDED_TRAIL_PX if is_crowded else _TRAIL_PX)
+    radius_px = 0.5 if is_crowded else 2 + 1 / zoom
+    width = 2 if is_crowded else min(zoom, 2)  # a crowded track is a solid dot
+    for state in (State.COASTING, State.TRACKING):
+        has_state = tracks["state"] == state
+        pen.lines(paths_xy[has_state], STATE_BGR[state])
+        for shape, is_chosen in ((_CIRCLE, False), (_SQUARE, True)):
+            centres = paths_xy[has_state & (tracks["chosen"] == is_chosen), :1]
+            pen.edged_lines(centres + radius_px * shape, STATE_BGR[state], True, width)
+    _draw_ids(pen, tracks[tracks["chosen"]] if is_crowded else tracks)
+    _draw_status(pen, engine.now_us, tracks)
+    return pen.image
 
-    line_height_px = 8 + 4 * zoom
-    baseline = len(image) - 5 - line_height_px
-    for state, colour in _STATE_BGR.items():
+
+def _paths(engine: Engine, tracks: Array, longest_px: float) -> Array:
+    """Return the tracks' latest positions, newest first: (tracks, stops, 2).
+
+    A path that is too old or too long repeats its last point.
+    """
+    rows = np.arange(len(tracks))[:, None]
+    steps = np.arange(_TRAIL_STOPS)
+    points = engine.trails()[rows, (tracks["stops"][:, None] - steps) % TRAIL_LENGTH]
+    xy = np.stack([points["x"], points["y"]], axis=2).astype(float)
+    xy[:, 0] = positions(tracks)
+    lengths_px = np.linalg.norm(np.diff(xy, axis=1), axis=2).cumsum(axis=1)
+    is_recent = points["t_us"][:, 1:] >= engine.now_us - _TRAIL_SPAN_US
+    last = np.logical_and.accumulate(is_recent & (lengths_px <= longest_px), axis=1).sum(axis=1)
+    return np.asarray(xy[rows, np.minimum(steps, last[:, None])])
+
+
+def _draw_ids(pen: Pen, tracks: Array) -> None:
+    if len(tracks) > _MOST_LABELS:
+        return
+    offset_px = (2 + 3 / pen.zoom, -2)
+    for track, xy in zip(tracks, positions(tracks) + offset_px, strict=True):
+        pen.text(str(track["id"]), xy, STATE_BGR[State(int(track["state"]))])
+
+
+def _draw_status(pen: Pen, now_us: int, tracks: Array) -> None:
+    """Write the time and the number of tracks in each state, on a dimmed strip at the bottom."""
+    pen.image[-(10 + 4 * pen.zoom) :] //= 3
+    baseline_px = (len(pen.image) - 4) / pen.zoom
+    gap_px = 12 / pen.zoom
+    x_px = 2 + gap_px + pen.text(_clock_text(now_us), (2, baseline_px), WHITE)
+    for state in (State.TRACKING, State.COASTING):
         count = np.count_nonzero(tracks["state"] == state)
-        _draw_text(image, f"{state.name} {count}", (4, baseline), colour, zoom)
-        baseline += line_height_px
-    return image
+        x_px += gap_px + pen.text(f"{state.name} {count}", (x_px, baseline_px), STATE_BGR[state])
 
 
-def _background(engine: Engine) -> Array:
-    """Return the newest frame in BGR, dimmed, and tinted where events passed the noise filter."""
-    width, height = engine.size
-    frame = engine.newest_frame
-    grey = frame.grey() if frame else np.zeros((height, width), np.uint8)
-    image = cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=0.75, beta=10), cv2.COLOR_GRAY2BGR)
-    events = engine.recent_events(_EVENT_SPAN_US)
-    events = events[events["supported"] != 0]
-    pixels = (events["y"], events["x"])
-    image[pixels] = image[pixels] // 2 + _EVENT_BGR[events["on"]] // 2
-    return image
-
-
-def _draw_track(image: Array, track: Array, path_xy: Array, zoom: int) -> None:
-    """Draw a track's (N, 2) path in sensor pixels, with its marker and its id at the end."""
-    zoomed = (path_xy + 0.5) * zoom - 0.5
-    path = np.rint(zoomed * 2**_FRACTION_BITS).astype(np.int32)
-    head = path[-1]
-    radius = (2 + zoom) << _FRACTION_BITS
-    colour = _STATE_BGR[State(int(track["state"]))]
-    style = (colour, 1, cv2.LINE_AA, _FRACTION_BITS)
-    cv2.polylines(image, [path], False, *style)
-    if track["chosen"]:
-        cv2.rectangle(image, (head - radius).tolist(), (head + radius).tolist(), *style)
-    else:
-        cv2.circle(image, head.tolist(), radius, *style)
-    x, y = (head >> _FRACTION_BITS).tolist()
-    _draw_text(image, str(track["id"]), (x + 4 + zoom, y - 3), colour, zoom)
-
-
-def _draw_text(
-    image: Array, text: str, origin: tuple[int, int], colour: tuple[int, int, int], zoom: int
-) -> None:
-    """Draw text from its lower left corner, with a shadow that keeps it legible on white."""
-    x, y = origin
-    font = cv2.FONT_HERSHEY_SIMPLEX
-    scale = 0.22 + 0.12 * zoom
-    cv2.putText(image, text, (x + 1, y + 1), font, scale, (0, 0, 0), 1, cv2.LINE_AA)
-    cv2.putText(image, text, origin, font, scale, colour, 1, cv2.LINE_AA)
+def _clock_text(t_us: int) -> str:
+    """Return a time in seconds, as in a track file. Of a long one, return only the last digits."""
+    if t_us < _CLOCK_WRAP_US:
+        return f"{t_us / 1e6:.3f} s"
+    return f"...{t_us % _CLOCK_WRAP_US / 1e6:07.3f} s"

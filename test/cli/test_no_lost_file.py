@@ -43,7 +43,7 @@ def test_csv_video_alone_and_standard_output(recording, folder):
     assert np.array_equal(read_table(log), read_table(folder / "a.csv"))
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.aedat4", "a.mcap"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.gif", "a.avi", "a.aedat4", "a.mcap"])
 def test_a_full_disk_is_an_error_that_keeps_the_older_file(recording, folder, name):
     output = folder / name
     output.write_text("precious")

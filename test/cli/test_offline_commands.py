@@ -98,7 +98,7 @@ def test_a_bad_recording_gets_one_line_and_no_output_is_touched(
         (["--max-tracks", "many"], "--max-tracks"),
         (["--tracker", "klt"], "tracker must be patchnet or align"),
         (["--policy", __file__], "not an ONNX model"),
-        (["--video", "a.gif"], ".mp4 or .avi"),
+        (["--video", "a.mov"], ".mp4, .gif or .avi"),
         (["--stats", "no/such/folder.json"], "folder is missing"),
         (["--speed", "9"], "--speed"),
     ],
