@@ -99,7 +99,7 @@ def track(
             on_reports = ObjectsFile(file, bool(object_size)).write if file else None
             watchers.append(objects_watcher(object_tracker, recording, placements, on_reports))
         if video:
-            watchers.append(video_watcher(files, scratch[video], given))
+            watchers.append(video_watcher(files, scratch[video], given, object_tracker))
         if states:
             watchers.append(_states_watcher(files.enter_context(scratch[states].open("w"))))
 

@@ -11,6 +11,7 @@ import typer
 from gostop_ros.core.parameters import Settings, parameter
 
 if TYPE_CHECKING:
+    from gostop_ros.objects.tracker import ObjectTracker
     from gostop_ros.tracking.offline import Watcher
 
 VideoOption = Annotated[
@@ -31,8 +32,10 @@ class VideoSettings(Settings):
 VIDEO_FLAGS = VideoSettings.declared()
 
 
-def video_watcher(files: ExitStack, path: Path, given: Mapping[str, Any]) -> "Watcher":
-    """Return a watcher that draws the tracks into a video, which `files` closes."""
+def video_watcher(
+    files: ExitStack, path: Path, given: Mapping[str, Any], objects: "ObjectTracker"
+) -> "Watcher":
+    """Return a watcher that draws tracks and objects into a video, which `files` closes."""
     from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ, draw_overlay
     from gostop_ros.drawing.video import Video
     from gostop_ros.tracking.offline import Watcher
@@ -42,5 +45,5 @@ def video_watcher(files: ExitStack, path: Path, given: Mapping[str, Any]) -> "Wa
     # Whole milliseconds, because the engine pauses at the common divisor of all the intervals.
     interval_us = 1000 * round(1000 * settings.video_speed / OVERLAY_RATE_HZ)
     return Watcher(
-        interval_us, lambda engine: video.write(draw_overlay(engine, settings.video_zoom))
+        interval_us, lambda engine: video.write(draw_overlay(engine, settings.video_zoom, objects))
     )

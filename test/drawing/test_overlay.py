@@ -7,6 +7,8 @@ from support.clips import Run
 
 from gostop_ros.drawing.overlay import draw_overlay
 from gostop_ros.drawing.video import Video
+from gostop_ros.objects.tracker import ObjectTracker
+from gostop_ros.streams.calibration.intrinsics import read_calibration
 from gostop_ros.tracking.tracks import State, positions
 
 
@@ -41,6 +43,26 @@ def test_a_dark_frame_is_brightened_and_a_black_one_gives_way_to_events(clip, ga
     scene = draw_overlay(engine)[:-20]
     assert np.percentile(scene, 98) > 140
     assert (np.median(scene) < 30) == (gain == 0)
+
+
+def test_an_object_has_an_outline_and_axes(clip, tmp_path):
+    (tmp_path / "calib.txt").write_text("230 230 100 75\n")
+    objects = ObjectTracker(read_calibration(tmp_path / "calib.txt", clip.scene.size))
+    run = Run(clip, detect=False).to(100_000)
+    objects.add(run.engine, "lid", (50, 35, 100, 70), (0.2, 0.14))
+    for t_us in range(105_000, 300_000, 5000):
+        (report,) = objects.update(run.to(t_us).engine)
+    image = draw_overlay(run.engine, 2, objects)
+
+    def colour_at(xy):
+        x, y = np.rint(2 * xy + 0.5).astype(int)
+        return image[y, x].tolist()
+
+    top_left, top_right, _, bottom_left = report.corners
+    on_x_axis = report.corners.mean(axis=0) + 0.2 * (top_right - top_left)
+    assert report.state == State.TRACKING
+    assert min(colour_at((top_left + bottom_left) / 2)) > 230
+    assert colour_at(on_x_axis) == pytest.approx([60, 60, 255], abs=40)
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.MP4", b"avc1"), ("a.gif", b"GIF89a")])
