@@ -16,6 +16,7 @@ from gostop_ros.settings import InputSettings, ReplaySettings, TrackerNodeSettin
 from gostop_ros.streams.inputs import input_files, open_recording
 from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.frames.registration import registered
 from gostop_ros.tracking.offline import add_seeds, files_read, seeds_for
 from gostop_ros.tracking.seeding.seeder import Seed
 from gostop_ros.tracking.tracks import Sink
@@ -49,6 +50,7 @@ class Replay:
         if preset != "auto":  # here `auto` means the defaults of `gostop track`
             given = preset_values(preset, given) | given
         tracking = TrackerNodeSettings(**given)
+        self.recording = registered(self.recording, tracking)
         components = make_components(tracking)
         step_cost = measure_step_cost(components.gate, components.tracker)
         self.setup = LiveSetup(tracking, components, step_cost)

@@ -132,7 +132,8 @@ class Engine:
     @property
     def frame_fault(self) -> str:
         """How the events differ from the frames, in words, while frames are not used for that."""
-        return self._agenda.monitor.fault
+        fault = self._agenda.monitor.fault
+        return fault.words if fault else ""
 
     @property
     def gate_description(self) -> str:

@@ -19,6 +19,7 @@ from gostop_ros.streams.track_files import misplaced_seed, read_seeds
 from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.event_ring import NEVER_US
+from gostop_ros.tracking.frames.registration import registered
 from gostop_ros.tracking.seeding.seeder import RefusalSink
 from gostop_ros.tracking.tracks import Sink
 
@@ -135,7 +136,7 @@ def track_recording(
             raise GostopError(reason)
         add_seeds(run.engine, seeds)
     end_us = recording.start_us
-    for item in recording.items():
+    for item in registered(recording, settings).items():
         end_us = item.t_us
         if isinstance(item, EventBatch):
             run.add_events(item)

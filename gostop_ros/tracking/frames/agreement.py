@@ -6,8 +6,10 @@ A track that starts in a frame which does not is wrong from its start, and canno
 import itertools
 import logging
 from collections import deque
+from collections.abc import Callable
 
 from gostop_ros.core.records import Array, Frame
+from gostop_ros.streams.corrected import Mismatch
 from gostop_ros.tracking.event_ring import LONG_AGO_US, EventRing
 from gostop_ros.tracking.frames.comparison import (
     Comparison,
@@ -47,16 +49,35 @@ _AGREEING_CHECKS = 5
 _UNEXPLAINED = Explanation(0.0, "the events show other things, as if from another camera or time")
 
 
+def _log_verdict(fault: Explanation | None) -> None:
+    if fault is None:
+        logger.warning("frames and events agree again, so frames are used again")
+        return
+    advice = ", and points cannot be chosen" if fault.moves_points else ""
+    logger.warning(
+        f"frames and events disagree: {fault.words}. Tracking goes on from the events alone, in"
+        f" their pixels and on their clock{advice}."
+    )
+
+
 class AgreementMonitor:
     """Compares some of the frames with the events that the main cohort has read.
 
+    `on_verdict` gets each fault as it is named or renamed, and None when it is over.
+
     Attributes:
-        fault: How the events differ from the frames, in words. It is empty unless they do.
+        fault: How the events differ from the frames, if they do.
         agreed_us: A time at which they last agreed.
     """
 
-    def __init__(self, ring: EventRing, main: Cohort) -> None:
-        self.fault = ""
+    def __init__(
+        self,
+        ring: EventRing,
+        main: Cohort,
+        on_verdict: Callable[[Explanation | None], object] = _log_verdict,
+    ) -> None:
+        self.fault: Explanation | None = None
+        self._on_verdict = on_verdict
         self.agreed_us = LONG_AGO_US
         self._ring = ring
         self._main = main
@@ -67,7 +88,11 @@ class AgreementMonitor:
         self._is_first = True
         self._agreeing = 0
         self._disagreeing = 0
-        self._named_correlation = 0.0
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether several checks in a row have agreed."""
+        return self._agreeing >= _AGREEING_CHECKS
 
     def check(self, frame: Frame) -> None:
         """Take a frame that has just taken effect, and update `fault`."""
@@ -133,7 +158,8 @@ class AgreementMonitor:
         if abs(lag_us) <= _TOLERATED_LAG_US:
             return _UNEXPLAINED
         side = "later" if lag_us > 0 else "earlier"
-        return Explanation(correlation, f"the events are stamped {abs(lag_us) / 1e6:.2f} s {side}")
+        words = f"the events are stamped {abs(lag_us) / 1e6:.2f} s {side}"
+        return Explanation(correlation, words, Mismatch(lag_us=lag_us))
 
     def _judge(self, plain: float, fault: Explanation, t_us: int) -> None:
         """Count a check for or against the frames, and change the verdict if that is enough."""
@@ -152,20 +178,18 @@ class AgreementMonitor:
         if plain >= _MATCH and gain <= 0:
             self.agreed_us = t_us
             self._agreeing += 1
-            if self.fault and self._agreeing >= _AGREEING_CHECKS:
-                self.fault = ""
-                logger.warning("frames and events agree again, so frames are used again")
+            if self.fault and self.is_settled:
+                self.fault = None
+                self._on_verdict(None)
 
     def _set_fault(self, fault: Explanation) -> None:
         """Name the fault, unless it has as good a name: figures vary from check to check."""
-        is_better = fault.correlation > self._named_correlation + _BETTER_NAME
-        if not self.fault or (is_better and fault.words != self.fault):
-            self.fault = fault.words
-            self._named_correlation = fault.correlation
-            logger.warning(
-                f"frames and events disagree: {self.fault}. Tracking goes on from the events"
-                " alone, in their pixels and on their clock."
-            )
+        named = self.fault
+        if not named or (
+            fault.correlation > named.correlation + _BETTER_NAME and fault.words != named.words
+        ):
+            self.fault = fault
+            self._on_verdict(fault)
 
 
 def _gain(plain: float, fault: Explanation) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 
 from gostop_ros.core.intensity import log_intensity
 from gostop_ros.core.records import Array, Frame
+from gostop_ros.streams.corrected import Mismatch
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.event_sums import Span, products_in_time, signed_sum
 
@@ -25,7 +26,11 @@ _LEAST_EVENT_ENERGY = 2.0  # Σ (events a pixel)²
 _BIN_US = 4000
 _SHIFT_REACH = 0.25  # of the image's smaller side
 _LEAST_SHIFT_PX = 3.0
-_MIRRORS = {"left to right": 1, "top to bottom": 0, "both ways, or turned by 180 degrees": -1}
+_MIRRORS = {
+    "left to right": Mismatch(mirrors_x=True),
+    "top to bottom": Mismatch(mirrors_y=True),
+    "both ways, or turned by 180 degrees": Mismatch(mirrors_x=True, mirrors_y=True),
+}
 
 
 class Explanation(NamedTuple):
@@ -33,6 +38,12 @@ class Explanation(NamedTuple):
 
     correlation: float
     words: str
+    mismatch: Mismatch | None = None  # with none, nothing is known that would undo it
+
+    @property
+    def moves_points(self) -> bool:
+        """Whether a point of a frame is known to be at another place in the events."""
+        return self.mismatch is not None and self.mismatch.moves_points
 
 
 def cell_px_for(size: tuple[int, int]) -> int:
@@ -122,10 +133,18 @@ class Comparison:
 
 def turned(frames: Array, events: Array) -> list[Explanation]:
     """Return the explanations by polarity and by mirroring, for a `Comparison`'s two changes."""
-    explanations = [Explanation(-dot(frames, events), "the events' polarity is inverted")]
-    for words, axis in _MIRRORS.items():
-        correlation = dot(frames, cv2.flip(events, axis))
-        explanations.append(Explanation(correlation, f"the events are mirrored {words}"))
+    inverted = "polarity is inverted"
+    explanations = [
+        Explanation(-dot(frames, events), f"the events' {inverted}", Mismatch(is_inverted=True))
+    ]
+    for way, mirror in _MIRRORS.items():
+        flipped = events[:: -1 if mirror.mirrors_y else 1, :: -1 if mirror.mirrors_x else 1]
+        correlation = dot(frames, flipped)
+        words = f"the events are mirrored {way}"
+        if correlation < 0:
+            words += f", and their {inverted}"
+        mismatch = mirror._replace(is_inverted=correlation < 0)
+        explanations.append(Explanation(abs(correlation), words, mismatch))
     return explanations
 
 
@@ -141,6 +160,17 @@ def best_shift(frames: Array, events: Array, cell_px: int) -> tuple[float, Expla
     correlations = circular[steps][:, steps]
     is_harmless = cell_px * np.hypot(steps[:, None], steps) < _LEAST_SHIFT_PX
     row, column = np.unravel_index(np.argmax(correlations - is_harmless), correlations.shape)
-    words = f"the events are shifted by ({cell_px * steps[column]}, {cell_px * steps[row]}) px"
-    harmless = float(correlations[is_harmless].max())
-    return harmless, Explanation(float(correlations[row, column]), words)
+    shift_px = (
+        round(cell_px * (_peak(correlations[row], column) - reach)),
+        round(cell_px * (_peak(correlations[:, column], row) - reach)),
+    )
+    words = f"the events are shifted by {shift_px} px"
+    shift = Explanation(float(correlations[row, column]), words, Mismatch(shift_px=shift_px))
+    return float(correlations[is_harmless].max()), shift
+
+
+def _peak(values: Array, index: np.intp) -> float:
+    """Return where a parabola through a value and its neighbours peaks, within half a step."""
+    before, at, after = values.take([index - 1, index, index + 1], mode="clip")
+    offset = (after - before) / max(2 * (2 * at - before - after), 1e-9)
+    return float(index + np.clip(offset, -0.5, 0.5))

@@ -6,6 +6,7 @@ The delay makes tracks independent of when a frame really arrived, so long as it
 import bisect
 from collections import deque
 
+from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Frame
 from gostop_ros.tracking.event_ring import NEVER_US
 
@@ -20,12 +21,14 @@ class FrameStore:
 
     Attributes:
         is_used: Whether tracks may start in frames.
+        displacement: In words, a fault that puts the frames' points elsewhere in the events.
         stream_start_us: When the stream began, once it has.
     """
 
     def __init__(self, delay_us: int) -> None:
         self.delay_us = delay_us
         self.is_used = True
+        self.displacement = ""
         self.stream_start_us: int | None = None
         self.late = 0  # frames that were dropped
         self._waiting: deque[Frame] = deque(maxlen=_MOST_FRAMES)
@@ -58,6 +61,13 @@ class FrameStore:
             due.append(self._waiting.popleft())
         self._in_effect.extend(due)
         return due
+
+    def check_points_hold(self) -> None:
+        """Refuse to track a chosen point while it would be another point in the events."""
+        if self.displacement:
+            raise GostopError(
+                f"{self.displacement}, unlike the frames: mend that, or set frames to none"
+            )
 
     def may_come(self, t_us: int) -> bool:
         """Return whether, at a time, the stream had only just begun or had lately had a frame."""

@@ -105,11 +105,16 @@ class Agenda:
         """Check a frame against the events, and queue its uses if frames are trusted."""
         was_used = self.frames.is_used
         self.monitor.check(frame)
-        self.frames.is_used = not self.monitor.fault
+        fault = self.monitor.fault
+        self.frames.is_used = not fault
+        self.frames.displacement = fault.words if fault and fault.moves_points else ""
         if self.frames.is_used:
             self._checked_frame = frame
             self._tasks.extend(partial(use, frame) for use in self._frame_uses)
-        elif was_used:
+            return
+        if self.frames.displacement:  # at each check, as the fault's first name may be another
+            self._starter.end_chosen_since(self.monitor.agreed_us)
+        if was_used:
             self._starter.restart_on_events(self.monitor.agreed_us)
             self._scheduler.turn_to_events()
 

@@ -118,6 +118,7 @@ class Seeder:
         if not -MEMORY_US <= t_us - now_us <= _FRAME_WAIT_US:
             raise GostopError(f"its image is not one of the last {MEMORY_US / 1e6:g} s")
         self._check_events_since(t_us)
+        self._frames.check_points_hold()
         return t_us
 
     def frame_at(self, t_us: int) -> Frame | None:
@@ -127,7 +128,8 @@ class Seeder:
 
     def start_points(self, xy: Array, t_us: int, frame: Frame | None) -> Array:
         """Start as many of (n, 2) points as there is room for, at once. Return their ids."""
-        xy = xy[: max(self.room, 0) if self._backfill.can_start_at(t_us) else 0]
+        can_start = self._backfill.can_start_at(t_us) and not self._frames.displacement
+        xy = xy[: max(self.room, 0) if can_start else 0]
         ids = self._starter.next_id + np.arange(len(xy))
         if len(ids):
             self._starter.next_id += len(ids)
@@ -226,6 +228,7 @@ class Seeder:
     def _admit(self, seeds: list[Seed]) -> bool:
         """Free slots for points of one time, or refuse them. Return whether they can start."""
         try:
+            self._frames.check_points_hold()
             self._check_events_since(seeds[0].t_us)
             self._check_room(len(seeds))
         except GostopError as reason:

@@ -35,6 +35,12 @@ class Starter:
         self.next_id += len(seeds)
         self._start(self.backfill.free_slots(len(seeds)), seeds, frame, False, self._admit)
 
+    def end_chosen_since(self, t_us: int) -> None:
+        """End the chosen tracks whose seeds are later than a time."""
+        slots = self.backfill.all_slots()
+        is_late = self._table.tracks["chosen"][slots] & (self._seeds["t_us"][slots] > t_us)
+        self.backfill.end(slots[is_late], Loss.POOR_FIT)
+
     def restart_on_events(self, agreed_us: int) -> None:
         """Track again, from events alone, all that started in frames which have proved wrong.
 

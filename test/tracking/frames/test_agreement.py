@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.clips import Clip, Run
 
+from gostop_ros.core.errors import GostopError
 from gostop_ros.tracking.tracks import State
 
 
@@ -59,15 +60,24 @@ def test_each_fault_is_named(long_clip, words, caplog):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("frames", ["first", "all"])
-@pytest.mark.parametrize("words", ["polarity is inverted", "shifted by (-8, 6) px"])
-def test_chosen_tracks_start_again_from_their_seeds_on_events_alone(long_clip, words, frames):
-    run = Run.seeded(FAULTS[words](long_clip), frames=frames)
+def test_chosen_tracks_start_again_from_their_seeds_on_events_alone(long_clip, frames):
+    run = Run.seeded(inverted(long_clip), frames=frames)
     reports = run.reports_with_truth()
     tracking = reports[reports["state"] == State.TRACKING]
     assert len(tracking) > 0.7 * len(reports)
     assert np.mean(tracking["error_px"] > 5) < 0.01
     for track_id in range(len(long_clip.truth.xy)):
         assert (np.diff(run.rows["t_us"][run.rows["id"] == track_id]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    "words", ["mirrored left to right", "shifted by (-8, 6) px", "0.30 s later"]
+)
+def test_points_chosen_in_displaced_frames_end_and_no_more_are_taken(long_clip, words):
+    engine = Run.seeded(FAULTS[words](long_clip), frames="first").to(800_000).engine
+    assert len(engine.living_tracks()) == 0
+    with pytest.raises(GostopError, match="unlike the frames"):
+        engine.add_point_now(100, 70)
 
 
 @pytest.mark.parametrize("frames", ["first", "all"])
