@@ -13,6 +13,7 @@ from gostop_ros.tracking.seeding.corners import (
 
 _CONTEXT_PX = 10  # around the outline, for the filters
 _LEAST_AREA_PX2 = 100
+_FAR_PX = 10_000
 
 
 class Region:
@@ -21,9 +22,10 @@ class Region:
     def __init__(self, corners: Array, size: tuple[int, int]) -> None:
         self._origin = np.clip(corners.min(axis=0) - _CONTEXT_PX, 0, size).astype(int)
         end = np.clip(corners.max(axis=0) + _CONTEXT_PX, 0, size).astype(int)
-        self._crop = np.s_[self._origin[1] : end[1], self._origin[0] : end[0]]
+        (left, top), (right, bottom) = np.array([self._origin, end]).tolist()
+        self._crop = np.s_[top:bottom, left:right]
         inside = np.zeros(size[::-1], np.uint8)
-        cv2.fillConvexPoly(inside, np.rint(corners).astype(np.int32), 1)
+        cv2.fillConvexPoly(inside, np.rint(corners.clip(-_FAR_PX, _FAR_PX)).astype(np.int32), 1)
         self._inside = inner_area(inside.view(bool))[self._crop]
         self.area_px2 = int(self._inside.sum())
 
@@ -32,14 +34,18 @@ class Region:
         """Whether enough of it is in the image to hold a corner."""
         return self.area_px2 >= _LEAST_AREA_PX2
 
-    def events_within(self, events: Array) -> Array:
-        """Return the supported `KEPT_EVENT`s of its bounding box, in that box's coordinates."""
+    def holds(self, events: Array) -> Array:
+        """Return a mask of the supported `KEPT_EVENT`s in its bounding box."""
         rows, columns = self._crop
         keep = (events["x"] >= columns.start) & (events["x"] < columns.stop)
         keep &= (events["y"] >= rows.start) & (events["y"] < rows.stop)
-        within = events.compress(keep & (events["supported"] != 0))
-        within["x"] -= columns.start
-        within["y"] -= rows.start
+        return np.asarray(keep & (events["supported"] != 0))
+
+    def events_within(self, events: Array) -> Array:
+        """Return those events, in that box's coordinates."""
+        within = events.compress(self.holds(events))
+        within["x"] -= self._crop[1].start
+        within["y"] -= self._crop[0].start
         return within
 
     def corners_in_frame(self, frame: Frame, taken_xy: Array, total: int, count: int) -> Array:

@@ -12,6 +12,7 @@ from gostop_ros.core.records import Array
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")  # it becomes part of a topic's name
 _LEAST_SIDE_PX = 16
+_SAME_PLACE = 0.25  # of the half size: the corners of one place differ by less
 _SIDE_RANGE_M = (1e-3, 20.0)
 
 
@@ -64,7 +65,7 @@ def as_corners(numbers: ArrayLike, image_size: tuple[int, int]) -> Array:
     corners = values.reshape(4, 2)
     if (corners < -0.5).any() or (corners > image_size).any():
         raise GostopError(f"the object reaches outside the {image_size[0]} x {image_size[1]} image")
-    if not is_clockwise(corners):
+    if not _is_clockwise(corners):
         raise GostopError("an object's corners must go clockwise around a convex outline")
     if min(cv2.minAreaRect(corners.astype(np.float32))[1]) < _LEAST_SIDE_PX:
         raise GostopError(f"an object must be at least {_LEAST_SIDE_PX} px across")
@@ -84,7 +85,13 @@ def as_size(numbers: ArrayLike | None) -> tuple[float, float] | None:
     return float(values[0]), float(values[1])
 
 
-def is_clockwise(corners: Array) -> bool:
+def is_same_place(corners: Array, other: Array) -> bool:
+    """Return whether two sets of (4, 2) corners are nearly the same."""
+    half_size_px = np.linalg.norm(corners - corners.mean(axis=0), axis=1).mean()
+    return bool(np.linalg.norm(corners - other, axis=1).mean() < _SAME_PLACE * half_size_px)
+
+
+def _is_clockwise(corners: Array) -> bool:
     """Return whether (4, 2) corners turn right at each one, as seen in the image."""
     sides = corners[[1, 2, 3, 0]] - corners
     following = sides[[1, 2, 3, 0]]

@@ -1,8 +1,8 @@
 """The tracks on an object: which of them vote on its place, and which are to be dropped.
 
 The *founders* are the points of the picture in which the object was chosen or found. They vote from
-the start. A later point may lie on the background or on a hand, so it is on probation until it has
-moved with the object.
+the start. A later point may lie on the background or on a hand, so it has no vote until it has
+moved with the object, or until a frame shows the object's first picture around it.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array
-from gostop_ros.objects.fit import INLIER_SIGMAS, Fit, Sightings
+from gostop_ros.objects.geometry.fit import INLIER_SIGMAS, Fit, Sightings
 from gostop_ros.tracking.tracks import State
 
 POINT = np.dtype(
@@ -19,7 +19,8 @@ POINT = np.dtype(
         ("id", "i8"),
         ("anchor", "f8", 2),
         ("start_px", "f8", 2),
-        ("is_founder", "?"),
+        ("drift_px", "f8"),  # see `Sightings`
+        ("is_vouched", "?"),  # it is a founder, or a frame has shown it to be on the object
         ("is_proven", "?"),  # it has moved with the object
         ("is_seen", "?"),  # its track is TRACKING
         ("way_px", "f8"),  # from its start
@@ -37,15 +38,16 @@ _MOVED_PX = 2.0
 _RIM_VOTE = 0.6
 _MOST_WRONG_US = 40_000
 _MOST_UNSEEN_US = 200_000
+_MOST_UNSEEN_VOTER_US = 1_000_000  # a hand may be passing over it
 
 
-def new_points(ids: Array, anchors: Array, xy: Array, are_founders: bool) -> Array:
+def new_points(ids: Array, anchors: Array, xy: Array, drift_px: float) -> Array:
     """Return `POINT`s for tracks that start at (n, 2) raw pixels."""
     points = np.zeros(len(ids), POINT)
     points["id"] = ids
     points["anchor"] = anchors
     points["start_px"] = xy
-    points["is_founder"] = are_founders
+    points["drift_px"] = drift_px
     return points
 
 
@@ -66,21 +68,23 @@ def sightings(points: Array, tracks: Array, xy: Array, focal_px: float) -> Sight
     anchors = np.empty((len(points), 2))
     sigmas = np.empty(len(points))
     votes = np.zeros(len(points))
+    drifts = np.empty(len(points))
     for index, point in enumerate(points):
         track = tracks[index]
         anchors[index, 0] = point.anchor[0]
         anchors[index, 1] = point.anchor[1]
         sigmas[index] = math.hypot(track.sigma_px, _FLOOR_PX) / focal_px
+        drifts[index] = point.drift_px / focal_px
         point.is_seen = track.state == State.TRACKING.value
         point.way_px = math.hypot(track.x - point.start_px[0], track.y - point.start_px[1])
         if point.is_seen and point.is_proven:
             votes[index] = 1
-        elif point.is_seen and point.is_founder:
+        elif point.is_seen and point.is_vouched:
             rim = min(max(abs(point.anchor[0]), abs(point.anchor[1])), 1.0)
             votes[index] = 1 - (1 - _RIM_VOTE) * rim**2
             if point.way_px < _MOVED_PX:
                 votes[index] *= _STILL_VOTE
-    return Sightings(anchors, xy, sigmas, votes)
+    return Sightings(anchors, xy, sigmas, votes, drifts)
 
 
 @kernel
@@ -97,5 +101,7 @@ def judge(points: Array, fitted: Fit, elapsed_us: int) -> Array:
             point.wrong_us = max(point.wrong_us - elapsed_us // 2, 0)
             point.unseen_us = max(point.unseen_us - elapsed_us, 0)
             point.is_proven |= point.way_px >= _PROOF_PX and miss <= _PROOF_SIGMAS
-        drop[index] = point.wrong_us > _MOST_WRONG_US or point.unseen_us > _MOST_UNSEEN_US
+        has_vote = point.is_proven or point.is_vouched
+        patience_us = _MOST_UNSEEN_VOTER_US if has_vote else _MOST_UNSEEN_US
+        drop[index] = point.wrong_us > _MOST_WRONG_US or point.unseen_us > patience_us
     return drop

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from gostop_ros.core.records import Array
-from gostop_ros.objects.poses import quaternion_of
+from gostop_ros.objects.geometry.poses import quaternion_of
 from gostop_ros.tracking.tracks import State
 
 _CORNER_COLUMNS = [f"{axis}{corner}" for corner in range(4) for axis in "xy"]

@@ -79,7 +79,7 @@ class ObjectTracker:
         check_name(name)
         outline = as_corners(corners, engine.size)
         t_us = engine.start_time(t_us)
-        added = TrackedObject(name, outline, as_size(size_m), t_us, self._lens)
+        added = TrackedObject(name, outline, as_size(size_m), t_us, self._lens, engine.size)
         self._use(engine)
         count = len({*self._objects, name})
         if self._slots(engine) < _FEWEST_SLOTS * count:
@@ -106,7 +106,8 @@ class ObjectTracker:
             tracks = engine.present_tracks()
             quota = min(self._slots(engine) // len(self._objects), POINTS_PER_OBJECT)
             for tracked in self._objects.values():
-                tracked.update(engine, tracks, quota)
+                others = [report for report in self._reports if report.name != tracked.name]
+                tracked.update(engine, tracks, quota, others)
         self._reports = [tracked.report(engine.now_us) for tracked in self._objects.values()]
         return self._reports
 

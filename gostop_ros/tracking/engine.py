@@ -12,7 +12,7 @@ from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.tracking.backfill import Backfill
 from gostop_ros.tracking.budget import Budget
 from gostop_ros.tracking.components import Components, make_components
-from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD
+from gostop_ros.tracking.event_ring import LONG_AGO_US, LOOKAHEAD, REMEMBERED
 from gostop_ros.tracking.extrapolation import bring_to_present
 from gostop_ros.tracking.gates.states import PolicyState
 from gostop_ros.tracking.seeding.agenda import Agenda
@@ -187,9 +187,13 @@ class Engine:
             self._lost.clear()
         return tracks
 
-    def recent_events(self, span_us: int) -> Array:
-        """Return the events of the last `span_us`, as `KEPT_EVENT`s."""
-        return self._ring.between(self.now_us - span_us, self.now_us, self._cohort.read)
+    def recent_events(self, span_us: int, most: int = REMEMBERED) -> Array:
+        """Return the events of the last `span_us` as `KEPT_EVENT`s, or about the `most` latest."""
+        start_us = self.now_us - span_us
+        first = self._cohort.read - most
+        if first > 0:
+            start_us = max(start_us, int(self._ring.take(first, first + 1)["t_us"][0]))
+        return self._ring.between(start_us, self.now_us, self._cohort.read)
 
     # Adding and ending tracks, and changing settings.
 
@@ -212,6 +216,11 @@ class Engine:
     def frame_at(self, t_us: int) -> Frame | None:
         """Return the frame whose exposure covers a time, if points can start in it."""
         return self._seeder.frame_at(t_us)
+
+    def frame_since(self, t_us: int) -> Frame | None:
+        """Return the newest frame in effect, if points can start in it and it is that recent."""
+        frame = self._agenda.checked_frame
+        return self.frame_at(frame.t_us) if frame and frame.t_us >= t_us else None
 
     def start_points(self, xy: Array, t_us: int, frame: Frame | None) -> Array:
         """Start (n, 2) chosen points of a past time at once, in its frame or from the events.

@@ -25,6 +25,7 @@ class Agenda:
 
     Attributes:
         detection_limit: Detection stops at this many tracks, or at `max_tracks`.
+        checked_frame: The newest frame that has taken effect and passed its check.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Agenda:
         self._checks_frames = self.frames.is_used
         self._backfill = backfill
         self._frame_uses: list[Callable[[Frame], None]] = [self._detect_in_frame]
-        self._checked_frame: Frame | None = None
+        self.checked_frame: Frame | None = None
         self._frame_life_us = 0
         relocalizer = None
         if settings.frames == "all":
@@ -64,7 +65,7 @@ class Agenda:
     @property
     def usable_frame(self) -> Frame | None:
         """The newest frame that passed its check, if it is recent and later frames are used."""
-        frame = self._checked_frame
+        frame = self.checked_frame
         is_recent = frame and self._backfill.main.now_us - frame.t_us < self._frame_life_us
         return frame if is_recent and self.frames.is_used else None
 
@@ -109,7 +110,7 @@ class Agenda:
         self.frames.is_used = not fault
         self.frames.displacement = fault.words if fault and fault.moves_points else ""
         if self.frames.is_used:
-            self._checked_frame = frame
+            self.checked_frame = frame
             self._tasks.extend(partial(use, frame) for use in self._frame_uses)
             return
         if self.frames.displacement:  # at each check, as the fault's first name may be another

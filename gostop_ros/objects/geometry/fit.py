@@ -8,7 +8,7 @@ import numpy as np
 from gostop_ros.core.kernels import kernel
 from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import propagate_covariance, sweep
-from gostop_ros.objects.plane import (
+from gostop_ros.objects.geometry.plane import (
     CORNERS,
     HalfSize,
     freedoms,
@@ -16,13 +16,17 @@ from gostop_ros.objects.plane import (
     projected,
     stepped,
     typical_step,
+    wander,
 )
 
 INLIER_SIGMAS = 3.5
 _ITERATIONS = 4
+_GUESS_S = 0.02  # a guess is as unsure as a prediction over this time
 _MOST_PAIRS = 48
 _LEAST_PAIR_SIGMAS = 10  # two points that are closer say little of a turn
 _LARGEST_SCALING = 2.0
+_SPEED_PER_S = 20.0  # typical steps, as the prior of a velocity
+_VELOCITY_NOISE_PER_S = 30.0  # a track's velocity is this much less sure than its position
 _SWITCH_FACTOR = 1.15  # by which a consensus must beat that of the prediction
 
 
@@ -33,6 +37,7 @@ class Sightings(NamedTuple):
     xy: Array  # (n, 2)
     sigmas: Array  # (n,)
     votes: Array  # (n,) each one's weight in choosing the consensus. With 0 it is only judged
+    drifts: Array  # (n,) the error that each anchor shares with the others, and so does not show
 
 
 class Fit(NamedTuple):
@@ -43,7 +48,11 @@ class Fit(NamedTuple):
     own_covariance: Array  # from these sightings alone, and scaled up if they scatter
     misses: Array  # (n,) each sighting's distance from the plane's point, in its own sigmas
     weights: Array  # (n,) in the least squares; 0 for an outlier
-    corner_sigma: float  # the root mean square of the corners' errors
+    inliers: int
+    vote_share: float  # that the inliers have
+    chi2: float  # of the voters; an outlier counts as if it just missed
+    drift: float  # the inliers' mean
+    scatter_sigma: float  # the root mean square of the corners' errors, without that drift
 
 
 @kernel
@@ -149,28 +158,43 @@ def fit(predicted: Array, prior_covariance: Array, half_size: HalfSize, seen: Si
             misses[index] = math.hypot(errors[index, 0], errors[index, 1]) / seen.sigmas[index]
     chi2 = 0.0
     inliers = 0
+    inlier_votes = 0.0
     for index, miss in enumerate(misses):
         if weights[index] > 0 and miss <= INLIER_SIGMAS:
             chi2 += miss**2
             inliers += 1
+            inlier_votes += seen.votes[index]
         else:
             weights[index] = 0
     scatter = max(chi2 / max(2 * inliers - size, 1), 1.0)
     loose = _with_loose_prior(own, typical_step(homography, half_size))
     own_covariance = scatter * loose[:, :size]
     sigma = corner_sigma(homography, half_size, own_covariance)
-    return Fit(homography, solved[:, :size].copy(), own_covariance, misses, weights, sigma)
+    drift = np.sum(weights * seen.drifts) / (weights.sum() + 1e-9)
+    return Fit(
+        homography,
+        solved[:, :size].copy(),
+        own_covariance * (1 + (drift / sigma) ** 2),
+        misses,
+        weights,
+        inliers,
+        inlier_votes / (seen.votes.sum() + 1e-9),
+        chi2 + INLIER_SIGMAS**2 * (np.count_nonzero(seen.votes) - inliers),
+        drift,
+        sigma,
+    )
+
+
+def refit(homography: Array, half_size: HalfSize, seen: Sightings) -> Fit:
+    """Like `fit`, from a plane that is only a guess."""
+    return fit(homography, wander(homography, half_size, _GUESS_S), half_size, seen)
 
 
 @kernel
-def fit_velocity(
-    homography: Array,
-    half_size: HalfSize,
-    anchors: Array,
-    velocities: Array,
-    weights: Array,
-    sigmas: Array,
-) -> Array:
-    """Return the step for each second that explains (n, 2) velocities, with a prior of `sigmas`."""
-    equations = _normal_equations(jacobians(homography, half_size, anchors), velocities, weights)
-    return _with_loose_prior(equations, sigmas)[:, len(sigmas)].copy()
+def fit_velocity(fitted: Fit, half_size: HalfSize, anchors: Array, velocities: Array) -> Array:
+    """Return the step for each second that explains a fit's inliers' (n, 2) velocities."""
+    derivatives = jacobians(fitted.homography, half_size, anchors)
+    weights = fitted.weights / _VELOCITY_NOISE_PER_S**2
+    sigmas = _SPEED_PER_S * typical_step(fitted.homography, half_size)
+    solved = _with_loose_prior(_normal_equations(derivatives, velocities, weights), sigmas)
+    return solved[:, len(sigmas)].copy()

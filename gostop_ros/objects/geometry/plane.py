@@ -33,6 +33,8 @@ _GENERATORS = np.array(
     float,
 )
 _SERIES_TERMS = 10
+_WANDER_PER_ROOT_S = 0.7  # typical steps
+_NEAREST_SHARE = 0.7  # of the centre's depth, by which a corner may be nearer
 
 
 @kernel
@@ -137,3 +139,41 @@ def typical_step(homography: Array, half_size: HalfSize) -> Array:
     radius_m = math.sqrt(half_size[0] * half_size[1])
     depth_m = 0.3 * homography[2, 2]
     return np.array((radius_m, radius_m, depth_m, 0.5, 0.5, 1.0))
+
+
+@kernel
+def wander(homography: Array, half_size: HalfSize, elapsed_s: float) -> Array:
+    """Return the covariance of the step by which an object leaves its prediction in some time."""
+    return np.diag(elapsed_s * (_WANDER_PER_ROOT_S * typical_step(homography, half_size)) ** 2)
+
+
+@kernel
+def advanced(homography: Array, half_size: HalfSize, step: Array) -> Array:
+    """Like `stepped`, for a prediction. It is cut to a typical step, and keeps the face in view."""
+    largest = np.abs(step / typical_step(homography, half_size)).max()
+    result = stepped(homography, half_size, step / max(largest, 1.0))
+    return result if is_plausible(result) else homography
+
+
+@kernel
+def corner_velocities(homography: Array, half_size: HalfSize, velocity: Array) -> Array:
+    """Return the corners' (4, 2) normalised velocities, for a step per second."""
+    derivatives = jacobians(homography, half_size, CORNERS)
+    result = np.zeros((4, 2))
+    for corner in range(4):
+        for axis in range(2):
+            for k, speed in enumerate(velocity):
+                result[corner, axis] += derivatives[corner, axis, k] * speed
+    return result
+
+
+@kernel
+def is_plausible(homography: Array) -> bool:
+    """Return whether all of a plane's outline lies in front of the camera, and shows its face."""
+    h = homography
+    determinant = 0.0
+    for i in range(3):
+        j = (i + 1) % 3
+        k = (i + 2) % 3
+        determinant += h[0, i] * (h[1, j] * h[2, k] - h[1, k] * h[2, j])
+    return bool(determinant > 0 and _NEAREST_SHARE * h[2, 2] > abs(h[2, 0]) + abs(h[2, 1]))

@@ -1,10 +1,10 @@
-"""Between a rigid plane's homography and its pose, and the mirror image that looks like it."""
+"""Between a rigid plane's homography and its pose."""
 
 import cv2
 import numpy as np
 
 from gostop_ros.core.records import Array
-from gostop_ros.objects.plane import CORNERS, HalfSize, projected
+from gostop_ros.objects.geometry.plane import CORNERS, HalfSize
 
 
 def through_corners(corners: Array, half_size: HalfSize) -> Array:
@@ -18,11 +18,6 @@ def through_corners(corners: Array, half_size: HalfSize) -> Array:
     return np.column_stack([cv2.Rodrigues(turn)[0][:, :2] * half_size, shift])
 
 
-def anchors_of(homography: Array, normalised: Array) -> Array:
-    """Return the places on the plane of (n, 2) image points."""
-    return projected(np.linalg.inv(homography), normalised)
-
-
 def pose_of(homography: Array, half_size: HalfSize) -> Array:
     """Return a rigid plane's 4 x 4 pose."""
     pose = np.eye(4)
@@ -33,15 +28,10 @@ def pose_of(homography: Array, half_size: HalfSize) -> Array:
     return pose
 
 
-def mirrored(homography: Array) -> Array:
-    """Return the rigid plane that tilts the other way about the line of sight.
-
-    From far away the two look the same. Only perspective tells them apart.
-    """
-    sight = homography[:, 2] / np.linalg.norm(homography[:, 2])
-    result = homography.copy()
-    result[:, :2] -= 2 * np.outer(sight, sight @ homography[:, :2])
-    return result
+def turn_between(homography: Array, other: Array, half_size: HalfSize) -> Array:
+    """Return the rotation vector, in the camera's axes, from one rigid plane to another."""
+    turn = pose_of(other, half_size)[:3, :3] @ pose_of(homography, half_size)[:3, :3].T
+    return np.asarray(cv2.Rodrigues(turn)[0].ravel())
 
 
 def quaternion_of(pose: Array) -> Array:
