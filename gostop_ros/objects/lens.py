@@ -1,6 +1,5 @@
 """Between raw pixels and normalised image coordinates, with a calibration or without."""
 
-
 import cv2
 import numpy as np
 

@@ -110,11 +110,12 @@ class TrackedObject:
             drop = judge(self.points, fitted, elapsed_us)
             drop[quota:] = True
             self._drop(engine, drop)
-            self._use_picture(engine, fitted, quota)
+            self._use_picture(engine, quota)
         elif now_us - self._tracked_us >= _GIVE_UP_US or len(self.points) < FEWEST_POINTS:
             self.state = State.LOST
         else:
             self.state = State.COASTING
+        self._motion.note_state(self.state)
         self._look_for(engine, quota, others)
 
     def report(self, t_us: int) -> ObjectReport:
@@ -145,7 +146,7 @@ class TrackedObject:
             and sigma * self._motion.view.lens.focal_px <= _TRACKING_SIGMA_PX
         )
 
-    def _use_picture(self, engine: Engine, present: Fit, quota: int) -> None:
+    def _use_picture(self, engine: Engine, quota: int) -> None:
         """Undo the drift by a new frame or by the events, and start the tracks that are lacking."""
         frame = engine.usable_frame
         t_us = frame.t_us if frame else engine.now_us
@@ -153,11 +154,10 @@ class TrackedObject:
             return
         self._picture_us = t_us
         lens = self._motion.view.lens
-        drift_px = present.drift * lens.focal_px
         is_short = len(self.points) < quota
         picture = Picture(t_us, frame) if frame else None
         if not frame:
-            if correction := self._corrector.by_events(engine, self._motion, drift_px):
+            if correction := self._corrector.by_events(engine, self._motion):
                 self._correct(self._motion.view, correction)
             picture = latest_event_picture(engine, self._motion.view) if is_short else None
         if not picture:
@@ -170,21 +170,21 @@ class TrackedObject:
         if not self._is_sure(fitted):
             return
         view = View(lens, fitted.homography)
-        if frame and (correction := self._corrector.by_frame(frame, view, self._motion, drift_px)):
+        if frame and (correction := self._corrector.by_frame(frame, view, self._motion)):
             self._correct(view, correction)
             self._matched_us = frame.t_us
             self.points["is_vouched"] |= correction.match.shows(self.points["anchor"])
             view = correction.view
         if is_short:
             corners = picture.corners(Region(view.pixels(), engine.size), quota, xy)
-            inherited_px = _INHERITED_SHARE * lens.focal_px * fitted.scatter_sigma
-            self._start(engine, picture, corners, view, math.hypot(drift_px, inherited_px))
+            drift = math.hypot(fitted.drift, _INHERITED_SHARE * fitted.scatter_sigma)
+            self._start(engine, picture, corners, view, drift * lens.focal_px)
 
     def _correct(self, view: View, correction: Correction) -> None:
         """Move the anchors so that the tracks, which gave one view, give the corrected one."""
         change = np.linalg.solve(correction.view.homography, view.homography)
         self.points["anchor"] = projected(change, self.points["anchor"].copy())
-        self.points["drift_px"] *= 1 - correction.gain
+        self.points["drift_px"] = self.points["drift_px"].clip(max=correction.drift_px)
 
     def _drop(self, engine: Engine, drop: Array) -> None:
         if drop.any():

@@ -17,7 +17,8 @@ from gostop_ros.objects.outlines import is_same_place
 from gostop_ros.tracking.engine import Engine
 
 _LEAST_SCORE = 0.35
-_DRIFT_SIGMA_PX = 0.4  # the prior: how far it may have drifted since the last picture
+_BIAS_SIGMAS = 1.5
+_MOST_GAIN = 0.8
 _STAMP_SIGMA_S = 0.005
 _SHARP_PX_S = 100.0  # a faster object's frame is too blurred, or too badly timed, to be its first
 _EDGE_WAY_PX = 8.0  # an edge picture has the events of this much motion,
@@ -31,7 +32,7 @@ class Correction(NamedTuple):
 
     match: Match
     view: View  # the corrected one
-    gain: float  # the share of the drift that it undoes
+    drift_px: float  # the most that may be left
 
 
 class Corrector:
@@ -47,18 +48,16 @@ class Corrector:
         self._edge_pictures = 0
         self._edges_us: int | None = None  # the last one's time
 
-    def by_frame(
-        self, frame: Frame, view: View, motion: Motion, drift_px: float
-    ) -> Correction | None:
+    def by_frame(self, frame: Frame, view: View, motion: Motion) -> Correction | None:
         """Compare a frame with the first. `view` is of the frame's time, and may have drifted."""
         velocities_px_s = motion.corner_velocities_at(frame.t_us)
         if self.appearance:
-            return _corrected(self.appearance, frame, view, velocities_px_s, drift_px)
+            return _corrected(self.appearance, frame, view, velocities_px_s)
         if np.abs(velocities_px_s).max() < _SHARP_PX_S:
             self.appearance = Appearance(frame, view)
         return None
 
-    def by_events(self, engine: Engine, motion: Motion, drift_px: float) -> Correction | None:
+    def by_events(self, engine: Engine, motion: Motion) -> Correction | None:
         """Compare the latest events with the first, if the object has moved. It is of now."""
         span_us = max(round(1e6 * _EDGE_WAY_PX / (motion.speed_px_s + 1)), _EDGE_SPAN_US[0])
         if span_us > _EDGE_SPAN_US[1]:
@@ -77,7 +76,7 @@ class Corrector:
             return None
         # Events lag their edges, much as a frame's stamp may be off.
         velocities_px_s = motion.corner_velocities_at(engine.now_us)
-        correction = _corrected(self._edges, picture, motion.view, velocities_px_s, drift_px)
+        correction = _corrected(self._edges, picture, motion.view, velocities_px_s)
         # An edge that lies along the motion makes no events, so the template needs many pictures.
         self._edge_pictures += 1
         share = max(1 / (self._edge_pictures + 1), _LEAST_BLEND)
@@ -86,7 +85,7 @@ class Corrector:
 
 
 def _corrected(
-    appearance: Appearance, picture: Frame, view: View, velocities_px_s: Array, drift_px: float
+    appearance: Appearance, picture: Frame, view: View, velocities_px_s: Array
 ) -> Correction | None:
     match = appearance.match(picture, view)
     corners = view.pixels()
@@ -98,6 +97,7 @@ def _corrected(
     errors_px = matched - corners
     slip_px = _STAMP_SIGMA_S * velocities_px_s
     errors_px -= slip_px * np.sum(slip_px * errors_px) / (np.sum(slip_px**2) + 1)
-    prior_px2 = _DRIFT_SIGMA_PX**2 + drift_px**2
-    gain = prior_px2 / (prior_px2 + match.sigma_px**2)
-    return Correction(match, View.of_corners(view.lens, corners + gain * errors_px), gain)
+    # A match has a bias of its own, which would replace a smaller drift if it were followed.
+    bias_px = _BIAS_SIGMAS * match.sigma_px
+    gain = _MOST_GAIN * max(1 - bias_px**2 / (np.mean(errors_px**2) + 1e-9), 0)
+    return Correction(match, View.of_corners(view.lens, corners + gain * errors_px), bias_px)

@@ -117,4 +117,4 @@ def _grid(extent: float, count: int) -> Array:
 def _interpolation(count: int) -> Array:
     """Return the (count, _KNOTS) weights that interpolate the knots at the samples' centres."""
     places = (np.arange(count) + 0.5) / count * (_KNOTS - 1)
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)), 0).astype(np.float32)
+    return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(_KNOTS)), 0), np.float32)

@@ -14,11 +14,10 @@ from gostop_ros.objects.geometry.plane import HalfSize
 from gostop_ros.objects.geometry.poses import turn_between
 
 _INTERVAL_US = 25_000
-_LOOSE_SIGMA_PX = 2.0  # a looser fit may slip to the other branch
 _LEAST_TURN = 0.15  # radians; nearer than this, the two are one minimum
 _ERROR_LIFE_US = 200_000  # a track's error lasts, so evidence is new only after this long
 _BIAS_CHI2 = 3.0  # a smaller difference may be bias, which never averages out
-_MOST_CHI2 = 15.0
+_MOST_CHI2 = 8.0
 _SWITCH_CHI2 = 8.0
 _SETTLED_CHI2 = 100.0
 
@@ -28,7 +27,7 @@ class MirrorChoice:
 
     def __init__(self, homography: Array, half_size: HalfSize) -> None:
         self._half_size = half_size
-        self._held = homography  # the last fit that was not loose
+        self._held = homography  # the last pose that was TRACKING
         self._is_adrift = False
         self._checked_us = 0
         self._chi2 = 0.0  # the evidence, since the two branches parted
@@ -39,22 +38,22 @@ class MirrorChoice:
         chance = 1 / (1 + math.exp(-self._chi2 / 2))
         return chance * self._turn[:, None] * self._turn
 
+    def hold(self, homography: Array) -> None:
+        """Note a pose that is sure."""
+        self._held = homography
+        self._is_adrift = False
+
     def let_go(self) -> None:
-        """Note that the next fit does not follow on from the last."""
+        """Note that the pose is not sure, and so may slip to the other branch."""
         self._is_adrift = True
 
-    def chosen(self, fitted: Fit, seen: Sightings, t_us: int, focal_px: float) -> Fit:
+    def chosen(self, fitted: Fit, seen: Sightings, t_us: int) -> Fit:
         """Return a fit, or that of its mirror image."""
-        if not fitted.scatter_sigma * focal_px <= _LOOSE_SIGMA_PX:
-            self.let_go()
-            return fitted
         if self._is_adrift or abs(t_us - self._checked_us) >= _INTERVAL_US:
             self._checked_us = t_us
             other = refit(_mirrored(fitted.homography), self._half_size, seen)
             if self._prefers(other, fitted):
-                fitted = other
-        self._is_adrift = False
-        self._held = fitted.homography
+                return other
         return fitted
 
     def _prefers(self, other: Fit, fitted: Fit) -> bool:
@@ -63,9 +62,10 @@ class MirrorChoice:
             self._chi2 = 0.0
             return False
         if self._is_adrift:  # take the one that has turned less
-            self._chi2 = 0.0
-            is_nearer = self._angle_from_held(other) < self._angle_from_held(fitted)
-            return is_nearer and other.chi2 < fitted.chi2 + _MOST_CHI2
+            angles = [self._angle_from_held(each) for each in (fitted, other)]
+            if min(angles) > max(angles) / 2:  # it may be either
+                self._chi2 = 0.0
+            return angles[1] < angles[0] and other.chi2 < fitted.chi2 + _SWITCH_CHI2
         difference = fitted.chi2 - other.chi2
         evidence = math.copysign(min(max(abs(difference) - _BIAS_CHI2, 0), _MOST_CHI2), difference)
         self._chi2 = max(self._chi2 + evidence * _INTERVAL_US / _ERROR_LIFE_US, -_SETTLED_CHI2)

@@ -28,6 +28,7 @@ from gostop_ros.tracking.tracks import State
 INSTANT_S = 1e-3  # over which a velocity is taken through the lens
 _GLIDE_S = 0.05  # the time constant with which an unseen object is taken to come to rest
 _START_S = 0.0002  # a chosen outline is as unsure as after this long unseen
+_CORNER_SIGMA_PX = 0.7
 _HISTORY = 128
 
 
@@ -63,8 +64,19 @@ class Motion:
         """Return the motion of the same object, at rest at other corners."""
         motion = Motion(corners, t_us, self.size_m, self.view.lens)
         motion._mirror = self._mirror
-        self._mirror.let_go()
+        motion.note_state(State.COASTING)
+        sigmas = np.full(4, _CORNER_SIGMA_PX / self.view.lens.focal_px)
+        xy = self.view.lens.normalised(corners)
+        seen = Sightings(CORNERS, xy, sigmas, votes=np.ones(4), drifts=np.zeros(4))
+        motion.accept(motion.fitted(seen), seen, np.zeros((4, 2)))  # on the branch that it had
         return motion
+
+    def note_state(self, state: State) -> None:
+        """Take the object's verdict on the present place."""
+        if state == State.TRACKING:
+            self._mirror.hold(self.view.homography)
+        else:
+            self._mirror.let_go()
 
     def corner_velocities_at(self, t_us: int) -> Array:
         """Return the corners' (4, 2) velocities at a recent time, in about pixels per second."""
@@ -93,9 +105,9 @@ class Motion:
     def fitted(self, seen: Sightings) -> Fit:
         """Return the fit of present sightings: from the prediction, or from its mirror image."""
         fitted = fit(self.view.homography, self._filter_covariance, self._half_size, seen)
-        if self._half_size == NO_SIZE:
+        if self._half_size == NO_SIZE or not fitted.inliers:
             return fitted
-        return self._mirror.chosen(fitted, seen, self.t_us, self.view.lens.focal_px)
+        return self._mirror.chosen(fitted, seen, self.t_us)
 
     def fitted_at(self, t_us: int, seen: Sightings) -> Fit:
         """Return the fit of sightings of a recent time, from the plane that was accepted then."""
