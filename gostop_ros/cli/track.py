@@ -15,7 +15,8 @@ from gostop_ros.cli.common import (
     warn,
     with_flags,
 )
-from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, placements_of
+from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, choices_of
+from gostop_ros.cli.span_flags import SPAN_FLAGS, open_span
 from gostop_ros.cli.video_flags import VIDEO_FLAGS, VideoOption, video_watcher
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, descriptor_of, replacing
@@ -23,24 +24,26 @@ from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSett
 
 if TYPE_CHECKING:
     from gostop_ros.core.records import Array
+    from gostop_ros.streams.calibration.intrinsics import Calibration
     from gostop_ros.tracking.offline import Watcher
+    from gostop_ros.tracking.tracks import Sink
 
 
-@with_flags(TrackingSettings.declared() | InputSettings.declared() | VIDEO_FLAGS)
+@with_flags(TrackingSettings.declared() | InputSettings.declared() | SPAN_FLAGS | VIDEO_FLAGS)
 def track(
     recording_path: InputArgument,
     output: Annotated[
         Path | None,
         typer.Option(
             help="The track file to write, as rows of id seconds x y. A .csv file has commas and"
-            " a header."
+            " a header. With --calibration, the rows end in undistorted, normalised coordinates."
         ),
     ] = None,
     seeds: Annotated[
         Path | None,
         typer.Option(
             help="Track the points in this file instead of detected corners. Its rows are"
-            " id seconds x y, and each id's first row is used."
+            " id seconds x y, and each id's first row is used. It may hold objects too."
         ),
     ] = None,
     video: VideoOption = None,
@@ -60,28 +63,27 @@ def track(
 ) -> None:
     """Track features in a recording, without ROS."""
     import cv2
-    import numpy as np
 
-    from gostop_ros.core.records import ROW
-    from gostop_ros.objects.offline import max_tracks_for, objects_watcher
+    from gostop_ros.objects.offline import objects_watcher
     from gostop_ros.objects.report import ObjectsFile
     from gostop_ros.objects.tracker import ObjectTracker
-    from gostop_ros.streams.inputs import input_files, open_recording
-    from gostop_ros.streams.track_files import write_rows
-    from gostop_ros.tracking.offline import files_read, seeds_for, track_recording
+    from gostop_ros.streams.inputs import input_files
+    from gostop_ros.tracking.offline import files_read, track_recording
 
     outputs = [path for path in (output, video, stats, states, objects) if path]
     if not outputs:
         raise GostopError(
             "there is nothing to write: give --output, --video, --states, --objects or --stats"
         )
-    placements = placements_of(outlines, object_size, are_needed=bool(objects))
     inputs = [*input_files(recording_path), seeds, *files_read(given)]
     check_outputs(outputs, inputs, keep_simulated=True)
     cv2.setNumThreads(1)  # its thread pool costs more than it saves on images this small
-    recording = open_recording(recording_path, InputSettings.picked_from(given))
-    points = seeds_for(recording, seeds, given.copy()) if seeds else None
-    given.setdefault("max_tracks", max_tracks_for(len(placements), points))
+    recording = open_span(recording_path, given)
+    # Only if it is asked for: programs count on a track file having four columns.
+    undistortion = recording.calibration if given.get("calibration") else None
+    points, placements = choices_of(recording, seeds, outlines, object_size, given)
+    if objects and not placements:
+        raise GostopError("--objects needs an object to track: give --object")
     object_tracker = ObjectTracker(recording.calibration)
     refusals: list[str] = []
 
@@ -93,6 +95,7 @@ def track(
     ):
         scratch = {path: replacements.enter_context(replacing(path)) for path in reversed(outputs)}
         tracks_file = files.enter_context(scratch[output].open("w")) if output else None
+        write = _rows_writer(tracks_file, undistortion)
         watchers = []
         if placements:
             file = files.enter_context(scratch[objects].open("w")) if objects else None
@@ -101,14 +104,12 @@ def track(
         if video:
             watchers.append(video_watcher(files, scratch[video], given, object_tracker))
         if states:
-            watchers.append(_states_watcher(files.enter_context(scratch[states].open("w"))))
+            states_file = files.enter_context(scratch[states].open("w"))
+            watchers.append(_states_watcher(states_file, recording.calibration))
 
         def on_rows(rows: "Array") -> None:
-            if tracks_file:
-                write_rows(tracks_file, rows)
+            write(rows)
             advance(rows["t_us"].max(initial=0))
-
-        on_rows(np.empty(0, ROW))  # the header, even if nothing is tracked
 
         def on_refusal(seed: Any, reason: str) -> None:
             refusals.append(f"seed {seed.id} was not tracked: {reason}")
@@ -128,10 +129,20 @@ def track(
     )
 
 
-def _states_watcher(file: TextIO) -> "Watcher":
+def _rows_writer(file: TextIO | None, calibration: "Calibration | None") -> "Sink":
+    """Begin a track file, if there is one, and return a function that appends rows to it."""
+    from gostop_ros.streams.track_files import write_header, write_rows
+
+    if not file:
+        return lambda rows: None
+    write_header(file, calibration)
+    return lambda rows: write_rows(file, rows, calibration)
+
+
+def _states_watcher(file: TextIO, calibration: "Calibration | None") -> "Watcher":
     """Return a watcher that writes the tracks' states at the node's default publishing rate."""
     from gostop_ros.tracking.offline import Watcher
     from gostop_ros.tracking.states_file import StatesFile
 
-    states = StatesFile(file)
+    states = StatesFile(file, calibration)
     return Watcher(round(1e6 / TrackerNodeSettings.publish_rate_hz), states.write)

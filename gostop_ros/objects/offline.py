@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterable
 
+from numpy.typing import ArrayLike
+
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import Array, Frame
+from gostop_ros.core.records import Array
 from gostop_ros.objects.outlines import Placement, as_corners, as_size, check_name
 from gostop_ros.objects.report import ObjectReport
 from gostop_ros.objects.tracker import POINTS_PER_OBJECT, ObjectTracker
 from gostop_ros.settings import MAX_TRACKS, TrackerNodeSettings, TrackingSettings
+from gostop_ros.streams.calibration.intrinsics import Calibration
 from gostop_ros.streams.recording import Recording
+from gostop_ros.streams.track_files import misplaced_time
 from gostop_ros.tracking.engine import Engine
-from gostop_ros.tracking.offline import Watcher
+from gostop_ros.tracking.offline import Watcher, first_picture_us
 
 REPORT_INTERVAL_US = round(1e6 / TrackerNodeSettings.publish_rate_hz)
 
@@ -28,13 +32,16 @@ def objects_watcher(
     Raises:
         GostopError: An object is malformed, or has a size but the camera no calibration.
     """
-    waiting = []
+    waiting: list[tuple[int, Placement]] = []
     for placement in placements:
         check_name(placement.name)
+        if any(placement.name == other.name for _, other in waiting):
+            raise GostopError(f"two objects are named {placement.name}")
         as_corners(placement.corners, recording.size)
-        if as_size(placement.size_m) and not objects.calibration:
-            raise GostopError("an object's size gives a pose only with a calibration: give one")
-        t_us = _first_picture_us(recording) if placement.t_us is None else placement.t_us
+        check_pose_is_possible(placement.size_m, objects.calibration)
+        t_us = first_picture_us(recording) if placement.t_us is None else placement.t_us
+        if problem := misplaced_time(t_us, recording):
+            raise GostopError(f"object {placement.name} {problem}")
         waiting.append((max(t_us, recording.start_us), placement))
     waiting.sort(key=lambda entry: entry[0])
 
@@ -49,13 +56,14 @@ def objects_watcher(
     return Watcher(REPORT_INTERVAL_US, update)
 
 
+def check_pose_is_possible(size_m: ArrayLike | None, calibration: Calibration | None) -> None:
+    """Refuse a malformed size, or one that would be of no use."""
+    if as_size(size_m) and not calibration:
+        raise GostopError("an object's size gives a pose only with a calibration: give one")
+
+
 def max_tracks_for(object_count: int, seeds: Array | None) -> int:
     """Return the `max_tracks` that gives each object all of its points, beside any seeds."""
     wanted = POINTS_PER_OBJECT * object_count
     wanted = max(wanted, TrackingSettings.max_tracks) if seeds is None else wanted + len(seeds)
     return min(wanted, MAX_TRACKS)
-
-
-def _first_picture_us(recording: Recording) -> int:
-    items = recording.items() if recording.has_frames else ()
-    return next((item.t_us for item in items if isinstance(item, Frame)), recording.start_us)

@@ -258,4 +258,4 @@ class Backfill:
         bring_to_present(tracks, self.stepper.windows, slots, self.main.now_us)
         is_located = tracks["sigma_px"] <= thresholds.LOCATED_SIGMA_PX
         is_new = tracks["last_update_us"] > from_us
-        self.main.emit(as_rows(tracks[is_located & is_new], self.main.now_us))
+        self.main.emit(as_rows(tracks[is_located & is_new], self.main.now_us), tracks)

@@ -46,6 +46,7 @@ class Engine:
         on_refusal: Gets each chosen point that could not be started when its time came, and why.
         components: The gate and the tracker. By default they are built from the settings.
         budget: Limits the tracker's time. Without one, the engine waits for every step.
+        gives_states: Whether `on_rows` gets `STATED_ROW`s instead.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Engine:
         on_refusal: RefusalSink | None = None,
         components: Components | None = None,
         budget: Budget | None = None,
+        gives_states: bool = False,
     ) -> None:
         check_sensor_size(*size)
         settings = settings or TrackingSettings()
@@ -75,6 +77,7 @@ class Engine:
         self._lost: deque[Array] = deque(maxlen=MAX_TRACKS)  # bounded, in case nobody asks
         self._cohort = Cohort.starting_at(NO_SLOTS, 0, LONG_AGO_US)
         self._cohort.on_rows = on_rows
+        self._cohort.gives_states = gives_states
         self._cohort.on_lost = self._lost.append
         self._cohort.budget = budget
         self._backfill = Backfill(self._stepper, self._cohort)
@@ -315,7 +318,7 @@ class Engine:
         self._agenda.finish(end_us)
         self._stepper.stop_all(self._cohort, end_us)
         tracks = self.living_tracks()
-        self._cohort.emit(as_rows(tracks[tracks["last_update_us"] < end_us], end_us))
+        self._cohort.emit(as_rows(tracks[tracks["last_update_us"] < end_us], end_us), tracks)
 
     def _process_received_events(self) -> None:
         """Run up to `received_us`, switching to a requested tick once the present one has ended."""

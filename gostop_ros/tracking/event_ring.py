@@ -87,7 +87,7 @@ def _append(events: Array, ring: RingView, counters: Array, fired_us: Array, str
         kept.t_us = t_us
         kept.x = event.x
         kept.y = event.y
-        kept.on = event.on != 0
+        kept.on = event.on > 0  # OFF may be 0 or -1
         kept.supported = t_us - neighbour_us <= SUPPORT_US
         head += streak < _HOT_STREAK  # or the next event overwrites this one
     counters[0].newest_us = newest_us

@@ -12,11 +12,18 @@ from typing import Any
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import NO_EVENTS, ROW, Array, EventBatch, Frame, joined, start_of
+from gostop_ros.core.records import (
+    NO_EVENTS,
+    Array,
+    EventBatch,
+    Frame,
+    StreamItem,
+    joined,
+    start_of,
+)
 from gostop_ros.settings import MAX_TRACKS, TrackingSettings
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.track_files import misplaced_seed, read_seeds
-from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.event_ring import NEVER_US
 from gostop_ros.tracking.frames.registration import registered
@@ -29,7 +36,7 @@ class Watcher:
     """A function to call with the engine at every multiple of `interval_us` of event time."""
 
     interval_us: int
-    callback: Callable[[Engine], None]
+    callback: Callable[[Engine], object]
 
 
 @dataclass(frozen=True)
@@ -44,60 +51,79 @@ class Stats:
     refused_events: int
 
 
-class _TimedEngine:
-    """An engine whose CPU time is measured apart from that of its watchers and its output."""
+class EngineRun:
+    """An engine that pauses for its watchers. Its CPU time is measured apart from theirs.
+
+    The arguments are those of `Engine`.
+    """
 
     def __init__(
         self,
-        recording: Recording,
+        size: tuple[int, int],
         settings: TrackingSettings,
         on_rows: Sink,
         on_refusal: RefusalSink | None,
-        watchers: Sequence[Watcher],
+        gives_states: bool = False,
     ) -> None:
         self._new_rows: list[Array] = []
         self.engine = Engine(
-            recording.size, settings, self._new_rows.append, on_refusal, make_components(settings)
+            size, settings, self._new_rows.append, on_refusal, gives_states=gives_states
         )
-        self.engine.advance(recording.start_us)  # the same start, however the events are batched
         self.cpu_s = 0.0
-        self.track_ids: set[int] = set()
         self._on_rows = on_rows
-        self._watchers = watchers
-        self._pause_interval_us = math.gcd(*(watcher.interval_us for watcher in watchers))
-        self._next_pause_us = self._pause_after(recording.start_us)
+        self._watchers: list[Watcher] = []
+        self._next_pause_us = NEVER_US
+
+    def watch(self, watcher: Watcher) -> None:
+        """Call a watcher from now on. The engine must have been given its first time."""
+        self._watchers.append(watcher)
+        self._pause_interval_us = math.gcd(*(each.interval_us for each in self._watchers))
+        self._next_pause_us = self._pause_after(self.engine.received_us)
+
+    def add(self, item: StreamItem) -> None:
+        """Feed the engine the next item of its stream."""
+        if isinstance(item, EventBatch):
+            self._add_events(item)
+        elif isinstance(item, Frame):
+            with self._timed():
+                self.engine.add_frame(item)
+
+    def finish(self, end_us: int) -> None:
+        """End the stream."""
+        self._add_events(EventBatch(NO_EVENTS, end_us))
+        with self._timed():
+            self.engine.finish(end_us)
 
     @contextmanager
-    def timed(self) -> Iterator[None]:
+    def _timed(self) -> Iterator[None]:
         """Add the block's CPU time to `cpu_s`, and then pass on the rows that it made."""
         started_s = time.process_time()
         yield
         self.cpu_s += time.process_time() - started_s
         if self._new_rows:
-            rows = joined(self._new_rows, ROW)
+            rows = joined(self._new_rows, self._new_rows[0].dtype)
             self._new_rows.clear()
-            self.track_ids.update(rows["id"].tolist())
             self._on_rows(rows)
 
-    def add_events(self, batch: EventBatch) -> None:
+    def _add_events(self, batch: EventBatch) -> None:
         """Feed a batch to the engine, pausing whenever a watcher may be due."""
         events = batch.events
         if batch.after_gap:
             resumed_us = start_of(batch)
-            with self.timed():
+            with self._timed():
                 self.engine.skip(resumed_us)
             self._next_pause_us = self._pause_after(resumed_us)
         while self._next_pause_us <= batch.t_us:
             pause_us = self._next_pause_us
             self._next_pause_us = self._pause_after(pause_us)
             count = np.searchsorted(events["t_us"], pause_us)
-            with self.timed():
+            with self._timed():
                 self.engine.add_events(EventBatch(events[:count], pause_us))
             events = events[count:]
             for watcher in self._watchers:
                 if pause_us % watcher.interval_us == 0:
                     watcher.callback(self.engine)
-        with self.timed():
+        with self._timed():
             self.engine.add_events(EventBatch(events, batch.t_us))
 
     def _pause_after(self, t_us: int) -> int:
@@ -113,6 +139,7 @@ def track_recording(
     seeds: Array | None = None,
     on_refusal: RefusalSink | None = None,
     watchers: Sequence[Watcher] = (),
+    gives_states: bool = False,
 ) -> Stats:
     """Track a whole recording, and return what that cost.
 
@@ -123,36 +150,40 @@ def track_recording(
         seeds: `ROW`s of points to track. If given, nothing else is detected.
         on_refusal: Gets each seed that could not be started, and why.
         watchers: Functions to call at regular times.
+        gives_states: Whether `on_rows` gets `STATED_ROW`s instead.
 
     Raises:
         GostopError: A seed lies outside the recording.
     """
     if seeds is not None:
         settings = dataclasses.replace(settings, detect=False)
-    run = _TimedEngine(recording, settings, on_rows, on_refusal, watchers)
-    if seeds is not None:
         if misplaced := misplaced_seed(seeds, recording):
             _, reason = misplaced
             raise GostopError(reason)
-        add_seeds(run.engine, seeds)
+    track_ids: set[int] = set()
+
+    def count_and_pass_on(rows: Array) -> None:
+        track_ids.update(rows["id"].tolist())
+        on_rows(rows)
+
     end_us = recording.start_us
+    run = EngineRun(recording.size, settings, count_and_pass_on, on_refusal, gives_states)
+    run.engine.advance(recording.start_us)  # the same start, however the events are batched
+    for watcher in watchers:
+        run.watch(watcher)
+    if seeds is not None:
+        add_seeds(run.engine, seeds)
     for item in registered(recording, settings).items():
         end_us = item.t_us
-        if isinstance(item, EventBatch):
-            run.add_events(item)
-        elif isinstance(item, Frame):
-            with run.timed():
-                run.engine.add_frame(item)
-    run.add_events(EventBatch(NO_EVENTS, end_us))
-    with run.timed():
-        run.engine.finish(end_us)
+        run.add(item)
+    run.finish(end_us)
     counters = run.engine.counters
     return Stats(
         recording_s=(end_us - recording.start_us) / 1e6,
         tracking_cpu_s=run.cpu_s,
         decisions=counters.decisions,
         stops=counters.stops,
-        tracks=len(run.track_ids),
+        tracks=len(track_ids),
         refused_events=counters.refused_events,
     )
 
@@ -166,10 +197,21 @@ def add_seeds(engine: Engine, seeds: Array) -> None:
 def seeds_for(recording: Recording, path: Path, given: dict[str, Any]) -> Array:
     """Read a recording's seeds. Unless `given` has `max_tracks`, it is set to their number."""
     seeds = read_seeds(path, recording)
+    make_room(seeds, path, given)
+    return seeds
+
+
+def make_room(seeds: Array, name: object, given: dict[str, Any]) -> None:
+    """Set `max_tracks` in `given` to the number of seeds, or check the one that it has."""
     max_tracks = given.setdefault("max_tracks", min(len(seeds), MAX_TRACKS))
     if len(seeds) > max_tracks:
-        raise GostopError(f"{path} has {len(seeds)} points, but max_tracks is {max_tracks}")
-    return seeds
+        raise GostopError(f"{name} has {len(seeds)} points, but max_tracks is {max_tracks}")
+
+
+def first_picture_us(recording: Recording) -> int:
+    """Return the time of the first frame, or the start if there are no frames."""
+    items = recording.items() if recording.has_frames else ()
+    return next((item.t_us for item in items if isinstance(item, Frame)), recording.start_us)
 
 
 def files_read(given: Mapping[str, Any]) -> list[str]:

@@ -13,7 +13,7 @@ from gostop_ros.tracking.extrapolation import bring_to_present
 from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.track_table import TrackTable
 from gostop_ros.tracking.trackers import FrameReader, Tracker, at_rest
-from gostop_ros.tracking.tracks import Loss, Sink, positions
+from gostop_ros.tracking.tracks import Loss, Sink, positions, with_states
 from gostop_ros.tracking.windows import (
     CURSOR,
     PATCH_PX,
@@ -44,6 +44,7 @@ class Cohort:
     slots: Array
     cursor: Array  # one `CURSOR`
     on_rows: Sink | None = None  # gets `ROW`s
+    gives_states: bool = False  # `on_rows` gets `STATED_ROW`s instead
     on_lost: Sink | None = None  # gets `TRACK`s
     budget: Budget | None = None  # with none, every stop is served
     other_neighbours: Array = field(default_factory=NO_SLOTS.copy)  # slots of another cohort
@@ -65,10 +66,10 @@ class Cohort:
         _, now_us = self.cursor.item()
         return int(now_us)
 
-    def emit(self, rows: Array) -> None:
-        """Pass `ROW`s to `on_rows`, if there is one."""
+    def emit(self, rows: Array, tracks: Array | None = None) -> None:
+        """Pass `ROW`s to `on_rows`, if there is one. `tracks` are those of `with_states`."""
         if self.on_rows:
-            self.on_rows(rows)
+            self.on_rows(with_states(rows, tracks) if self.gives_states else rows)
 
 
 class Stepper:
@@ -192,7 +193,7 @@ class Stepper:
         if changed.any():
             self.tracker.place(slots[changed], estimates.compress(changed), now_us)
         self.stops += len(slots)
-        cohort.emit(rows)
+        cohort.emit(rows, self.table.tracks.take(slots))
         if any_lost:
             self.drop_lost(cohort)
 

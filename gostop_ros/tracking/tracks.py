@@ -52,6 +52,7 @@ TRACK = np.dtype(
     ],
     align=True,
 )
+STATED_ROW = np.dtype([*ROW.descr, ("state", "u1")])
 
 
 def positions(records: Array) -> Array:
@@ -71,6 +72,25 @@ def make_rows(ids: Array, t_us: int, xy: Array) -> Array:
 def as_rows(tracks: Array, t_us: int) -> Array:
     """Return the positions of `TRACK`s as `ROW`s of one time."""
     return make_rows(tracks["id"], t_us, positions(tracks))
+
+
+def with_states(rows: Array, tracks: Array | None) -> Array:
+    """Return `ROW`s as `STATED_ROW`s.
+
+    Args:
+        rows: The rows.
+        tracks: `TRACK`s that include theirs, in the same order. Without any, the rows are seeds,
+            which are right by definition.
+    """
+    stated = np.empty(len(rows), STATED_ROW)
+    stated[["id", "t_us", "x", "y"]] = rows
+    if tracks is None:
+        stated["state"] = State.TRACKING
+    elif len(tracks) == len(rows):
+        stated["state"] = tracks["state"]
+    else:
+        stated["state"] = tracks["state"][np.isin(tracks["id"], rows["id"])]
+    return stated
 
 
 def message_fields(tracks: Array, t_us: int) -> dict[str, Array]:

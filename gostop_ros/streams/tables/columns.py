@@ -109,6 +109,11 @@ def from_unnamed_table(name: object, read_table: TableReader) -> EventColumns:
         GostopError: In none of the usual orders does p look like a polarity.
     """
     rows = next(filter(len, read_table(ReadReport())), np.empty((0, 4)))
+    return from_table(read_table, column_order(name, rows))
+
+
+def column_order(name: object, rows: Array) -> list[int]:
+    """Return the indices of t, x, y and p in some rows of a table. See `from_unnamed_table`."""
     rows = np.asarray(rows, float)[~np.ma.getmaskarray(rows).any(axis=1)]
     first = int(rows.shape[1] > 4 and len(rows) > 1 and (np.diff(rows[:, 0]) == 1).all())
     orders = [
@@ -119,7 +124,7 @@ def from_unnamed_table(name: object, read_table: TableReader) -> EventColumns:
     ]
     if not orders:
         raise GostopError(f"{name} does not hold t, x, y and a polarity, in any usual order")
-    return from_table(read_table, max(orders, key=lambda order: _likeness(*rows.T[order[:3]])))
+    return max(orders, key=lambda order: _likeness(*rows.T[order[:3]]))
 
 
 def _likeness(t: Array, x: Array, y: Array) -> tuple[bool, bool, float]:

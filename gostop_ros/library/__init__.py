@@ -1,0 +1,1 @@
+"""The functions and the class that `import gostop_ros` gives."""
