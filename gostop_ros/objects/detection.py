@@ -13,6 +13,8 @@ from gostop_ros.tracking.seeding.corners import (
 
 _CONTEXT_PX = 10  # around the outline, for the filters
 _LEAST_AREA_PX2 = 100
+# An object needs points all over it more than it needs strong ones, and events show few corners.
+_FAINT_GAIN = 1.7
 _FAR_PX = 10_000
 
 
@@ -59,7 +61,7 @@ class Region:
     def corners_in_events(self, events: Array, taken_xy: Array, total: int, count: int) -> Array:
         """Like `corners_in_frame`, in what `events_within` returned."""
         height, width = self._inside.shape
-        strength = event_corner_strength(events, (width, height))
+        strength = _FAINT_GAIN * event_corner_strength(events, (width, height))
         taken_xy = taken_xy - self._origin
         corners = CornerPicker(self._inside).select_lasting(strength, taken_xy, total, count)
         return np.asarray(corners + self._origin)

@@ -25,7 +25,7 @@ POINT = np.dtype(
         ("is_seen", "?"),  # its track is TRACKING
         ("way_px", "f8"),  # from its start
         ("wrong_us", "i8"),  # how long it has disagreed with the object, less the time it has not
-        ("unseen_us", "i8"),  # how long its track has coasted while the object was TRACKING
+        ("unseen_us", "i8"),  # how long its track has coasted while the object was held
     ],
     align=True,
 )
@@ -89,7 +89,7 @@ def sightings(points: Array, tracks: Array, xy: Array, focal_px: float) -> Sight
 
 @kernel
 def judge(points: Array, fitted: Fit, elapsed_us: int) -> Array:
-    """Note how the points agree with a fit that is TRACKING. Return a mask of those to drop."""
+    """Note how the points agree with a fit that holds. Return a mask of those to drop."""
     drop = np.empty(len(points), np.bool_)
     for index, point in enumerate(points):
         miss = fitted.misses[index]

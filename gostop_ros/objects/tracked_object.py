@@ -20,9 +20,16 @@ from gostop_ros.objects.points import POINT, find_tracks, judge, new_points, sig
 from gostop_ros.objects.report import ObjectReport
 from gostop_ros.objects.supply import FEWEST_POINTS, Founding, Picture, latest_event_picture
 from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.event_ring import LONG_AGO_US
 from gostop_ros.tracking.tracks import State, positions
 
 _TRACKING_SIGMA_PX = 1.6  # as for a track
+# Points that are few, or bunched, say little of the outline's far corners. Such an object is still
+# supplied with points, and it is TRACKING for a while after each frame that confirms its outline.
+_HELD_SIGMA_PX = 5.0
+_CONFIRMED_SIGMA_PX = 2.6
+_CONFIRMING_PX = 1.2
+_CONFIRMED_US = 250_000
 _TRACKING_SHARE = 0.6  # of the votes
 # When many tracks fail at once, something covers the object, and may be dragging the others.
 _USUAL_SHARE = 0.6
@@ -59,6 +66,8 @@ class TrackedObject:
         self._inlier_ids = np.empty(0, np.int64)
         self._was_resting = True  # when it was last TRACKING
         self._tracked_us = t_us
+        self._held_us = t_us  # when its points last agreed, even if they left its outline vague
+        self._confirmed_us = LONG_AGO_US  # the last frame that pinned its outline down
         self._matched_us = t_us  # the last frame that showed it where its tracks did
         self._picture_us = t_us  # the last one that was used
         misfit_px = np.linalg.norm(self._motion.view.pixels() - corners, axis=1).max()
@@ -82,6 +91,8 @@ class TrackedObject:
         self._founding = None
         self._forget_search()
         self._tracked_us = t_us - _GIVE_UP_US
+        self._held_us = self._tracked_us
+        self._confirmed_us = LONG_AGO_US
 
     def update(self, engine: Engine, tracks: Array, quota: int, others: list[ObjectReport]) -> None:
         """Bring it up to the engine's time.
@@ -104,14 +115,19 @@ class TrackedObject:
         usual_share = min(elapsed_us / _USUAL_SPAN_US, 1)
         self._usual_inliers += usual_share * (len(self._inlier_ids) - self._usual_inliers)
         if fitted and fitted.inliers >= _USUAL_SHARE * self._usual_inliers:
-            self.state = State.TRACKING
-            self._tracked_us = now_us
-            self._was_resting = self._motion.speed_px_s < _RESTING_PX_S
+            self._held_us = now_us
+            self.state = State.COASTING
+            is_confirmed = now_us - self._confirmed_us <= _CONFIRMED_US
+            most_px = _CONFIRMED_SIGMA_PX if is_confirmed else _TRACKING_SIGMA_PX
+            if self._sigma_px(fitted) <= most_px:
+                self.state = State.TRACKING
+                self._tracked_us = now_us
+                self._was_resting = self._motion.speed_px_s < _RESTING_PX_S
             drop = judge(self.points, fitted, elapsed_us)
             drop[quota:] = True
             self._drop(engine, drop)
             self._use_picture(engine, quota)
-        elif now_us - self._tracked_us >= _GIVE_UP_US or len(self.points) < FEWEST_POINTS:
+        elif now_us - self._held_us >= _GIVE_UP_US or len(self.points) < FEWEST_POINTS:
             self.state = State.LOST
         else:
             self.state = State.COASTING
@@ -125,7 +141,7 @@ class TrackedObject:
     # Following it.
 
     def _measure(self, tracks: Array) -> Fit | None:
-        """Fit the motion to the points' tracks. Return the fit if it is sure."""
+        """Fit the motion to the points' tracks. Return the fit if they agree on it."""
         lens = self._motion.view.lens
         xy = positions(tracks)
         soon = xy + INSTANT_S * np.column_stack([tracks["vx_px_s"], tracks["vy_px_s"]])
@@ -136,14 +152,16 @@ class TrackedObject:
         if fitted.inliers < FEWEST_POINTS - 1 or not View(lens, fitted.homography).is_plausible():
             return None
         self._motion.accept(fitted, seen, (both[len(xy) :] - seen.xy) / INSTANT_S)
-        return fitted if self._is_sure(fitted) else None
+        return fitted if self._holds(fitted) else None
 
-    def _is_sure(self, fitted: Fit) -> bool:
-        sigma = math.hypot(fitted.scatter_sigma, fitted.drift)
+    def _sigma_px(self, fitted: Fit) -> float:
+        return math.hypot(fitted.scatter_sigma, fitted.drift) * self._motion.view.lens.focal_px
+
+    def _holds(self, fitted: Fit) -> bool:
         return (
             fitted.inliers >= FEWEST_POINTS
             and fitted.vote_share >= _TRACKING_SHARE
-            and sigma * self._motion.view.lens.focal_px <= _TRACKING_SIGMA_PX
+            and self._sigma_px(fitted) <= _HELD_SIGMA_PX
         )
 
     def _use_picture(self, engine: Engine, quota: int) -> None:
@@ -167,12 +185,14 @@ class TrackedObject:
         xy = positions(tracks)
         seen = sightings(self.points.copy(), tracks, lens.normalised(xy), lens.focal_px)
         fitted = self._motion.fitted_at(picture.t_us, seen)
-        if not self._is_sure(fitted):
+        if not self._holds(fitted):
             return
         view = View(lens, fitted.homography)
         if frame and (correction := self._corrector.by_frame(frame, view, self._motion)):
             self._correct(view, correction)
             self._matched_us = frame.t_us
+            if correction.error_px <= _CONFIRMING_PX:
+                self._confirmed_us = frame.t_us
             self.points["is_vouched"] |= correction.match.shows(self.points["anchor"])
             view = correction.view
         if is_short:
@@ -195,7 +215,9 @@ class TrackedObject:
 
     def _try_to_found(self, engine: Engine, founding: Founding, quota: int) -> None:
         founders = founding.founders(engine, quota)
-        if founders:
+        if founding.has_failed:
+            self.state = State.LOST
+        elif founders:
             picture, corners = founders
             self._founding = None
             self._found(engine, picture, corners, self._motion.view.pixels())
@@ -238,7 +260,9 @@ class TrackedObject:
         self._picture_us = picture.t_us
         # No search begins until the tracks have had time to catch up.
         self._tracked_us = engine.now_us + 2 * (engine.now_us - picture.t_us)
+        self._held_us = self._tracked_us
         self._matched_us = self._tracked_us
+        self._confirmed_us = picture.t_us if picture.frame else LONG_AGO_US
 
     def _start(
         self, engine: Engine, picture: Picture, xy: Array, view: View, drift_px: float

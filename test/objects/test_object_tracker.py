@@ -44,6 +44,23 @@ def test_a_loose_box_follows_the_card_and_not_the_background(turning, frames):
     assert run.worst_error_px() < WRONG_PX
 
 
+@pytest.mark.parametrize("frames", ["all", "none"])
+def test_a_box_with_texture_in_only_a_part_of_it_is_tracked(frames):
+    card = np.full_like(CARD, 0.3)
+    card[8:40, 8:40] = CARD[:32, :32]
+    clip = clip_of_cards(0.7, (card, [(0.02, 60, 70, 0), (0.65, 100, 85, 0.3)]))
+    run = ObjectRun(clip, side_px=SIDE_PX - 4, frames=frames).to(700_000)
+    assert np.mean(np.equal(run.states()[-60:], State.TRACKING)) > 0.8
+    assert run.worst_error_px() < WRONG_PX
+
+
+def test_a_box_that_shows_no_corner_is_lost():
+    ramp = np.exp(np.linspace(-3, 0, 140, dtype=np.float32))[None].repeat(140, axis=0) ** 2
+    clip = clip_of_cards(0.6, (ramp, [(0, 60, 75, 0), (0.6, 120, 75, 0)]))
+    run = ObjectRun(clip, side_px=20, frames="none").to(600_000)
+    assert State.TRACKING not in run.states()
+
+
 def test_it_is_found_again_by_a_new_engine_in_another_place(turning):
     clip = clip_of_cards(1.2, (CARD, [(0.3, 55, 70, 0), (0.4, 140, 85, 2)]))
     run = ObjectRun(clip).to(300_000)

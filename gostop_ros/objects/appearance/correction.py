@@ -4,6 +4,7 @@ Tracks slide along edges, and each new one inherits the error of the fit that pl
 the whole object with its first picture undoes both.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Correction(NamedTuple):
     match: Match
     view: View  # the corrected one
     drift_px: float  # the most that may be left
+    error_px: float  # of the corrected corners, as far as this picture can tell
 
 
 class Corrector:
@@ -100,4 +102,6 @@ def _corrected(
     # A match has a bias of its own, which would replace a smaller drift if it were followed.
     bias_px = _BIAS_SIGMAS * match.sigma_px
     gain = _MOST_GAIN * max(1 - bias_px**2 / (np.mean(errors_px**2) + 1e-9), 0)
-    return Correction(match, View.of_corners(view.lens, corners + gain * errors_px), bias_px)
+    error_px = math.hypot(match.sigma_px, (1 - gain) * math.sqrt(np.mean(errors_px**2)))
+    corrected = View.of_corners(view.lens, corners + gain * errors_px)
+    return Correction(match, corrected, bias_px, error_px)
