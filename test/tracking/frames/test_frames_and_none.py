@@ -37,7 +37,6 @@ DEGRADATIONS = {
     "blurred": lambda image, rng: cv2.blur(image, (11, 3)),
     "colour": lambda image, rng: image[..., None] * [0.5, 0.8, 1.0],
     "noise": lambda image, rng: rng.integers(0, 256, image.shape),
-    "mirrored": lambda image, rng: image[:, ::-1],
 }
 
 
