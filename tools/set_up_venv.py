@@ -143,7 +143,10 @@ def set_up_development() -> None:
     """Install what the tests and training need."""
     print("Installing the test and training tools")
     _pip_install(
-        "--constraint", PROJECT / "tools/constraints.txt", "--editable", f"{PROJECT}[dev,gpu,train]"
+        "--constraint",
+        PROJECT / "tools/constraints.txt",
+        "--editable",
+        f"{PROJECT}[dev,gpu,train,view]",
     )
     _build_stand_in("dv_ros2_msgs", "Event", "EventArray")  # for the tests of that driver's topics
 

@@ -17,9 +17,11 @@ from gostop_ros.cli import (
     evaluate,
     info,
     live,
+    pick,
     simulate,
     track,
     train,
+    view,
     weights,
 )
 from gostop_ros.core.errors import GostopError, one_line
@@ -32,6 +34,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(track.track)
+app.command()(view.view)
+app.command()(pick.pick)
 app.command()(live.live)
 app.command()(live.replay)
 app.command("eval")(evaluate.evaluate)

@@ -13,6 +13,7 @@ from gostop_ros.core.signatures import is_recording, is_simulated
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _STANDARD_DESCRIPTORS = (1, 2)
+_PROBE_BYTES = 1 << 16
 
 
 def check_outputs(
@@ -54,6 +55,15 @@ def check_new(path: Path) -> None:
     if path.exists():
         raise GostopError(f"cannot record to {path}: it exists already")
     check_outputs([path], folders=True)
+
+
+def check_room(path: Path) -> None:
+    """Raise the system's error if a file cannot grow. Some libraries hide a write that failed."""
+    if path.is_file():
+        size_bytes = path.stat().st_size
+        with path.open("ab") as file:
+            file.write(bytes(_PROBE_BYTES))
+        os.truncate(path, size_bytes)
 
 
 def descriptor_of(path: Path) -> int | None:

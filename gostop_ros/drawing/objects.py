@@ -16,8 +16,8 @@ _LINE_HEIGHT_PX = 10
 
 
 def axes_xy(report: ObjectReport, lens: Lens) -> Array | None:
-    """Return the pixels of both ends of a pose's x, y and z axes, (3, 2, 2), if it has a pose."""
-    if report.pose is None or report.size_m is None:
+    """Return the ends of the x, y and z axes in pixels, (3, 2, 2), if there is a pose to trust."""
+    if report.state != State.TRACKING or report.pose is None or report.size_m is None:
         return None
     origin = report.pose[:3, 3]
     tips = origin + _AXIS_SHARE * min(report.size_m) * report.pose[:3, :3].T
@@ -40,7 +40,7 @@ def draw_objects(pen: Pen, objects: ObjectTracker) -> None:
         colour = OUTLINE_BGR[report.state]
         pen.edged_lines(report.corners[None], colour, closed=True, width=width)
         pen.text(report.name, report.corners[0] + (0, -4), colour)
-        axes = axes_xy(report, lens) if report.state == State.TRACKING else None
+        axes = axes_xy(report, lens)
         if axes is not None:
             for axis, axis_colour in zip(axes, AXIS_BGR, strict=True):
                 pen.edged_lines(axis[None], axis_colour, width=2)

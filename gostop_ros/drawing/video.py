@@ -1,6 +1,5 @@
 """Write pictures to a video file."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,10 +8,10 @@ from typing import Any
 import cv2
 
 from gostop_ros.core.errors import GostopError
+from gostop_ros.core.outputs import check_room
 from gostop_ros.core.records import Array
 from gostop_ros.drawing.overlay import OVERLAY_RATE_HZ
 
-_PROBE_BYTES = 1 << 16
 _H264_CRF = 20  # lower is finer
 _GIF_QUALITY = 60  # out of 100
 
@@ -50,23 +49,15 @@ class Video:
         if exception_type is None:
             if not self._encoder:
                 raise GostopError(f"no picture could be written to {self._path.name}")
-            self._check_room()  # an encoder may not report that its last write failed
+            check_room(self._path)
 
     @contextmanager
     def _naming_failures(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # faery raises this class itself
-            self._check_room()
+            check_room(self._path)
             raise GostopError(f"cannot write {self._path.name}: {error}") from error
-
-    def _check_room(self) -> None:
-        """Raise the system's own error if the file cannot grow."""
-        if self._path.is_file():
-            size_bytes = self._path.stat().st_size
-            with self._path.open("ab") as file:
-                file.write(bytes(_PROBE_BYTES))
-            os.truncate(self._path, size_bytes)
 
 
 class _AviEncoder:
