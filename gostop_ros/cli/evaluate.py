@@ -21,6 +21,7 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.settings import TRACKER_NAMES, InputSettings, TrackingSettings
 
 if TYPE_CHECKING:
+    from gostop_ros.core.records import Array
     from gostop_ros.evaluation.comparison import Job, Method, Result, Results
 
 # What `--gate fixed` stands for.
@@ -32,14 +33,20 @@ _DEFAULT_FRAMES = "first"  # as in the GoStop paper
 _OFFICIAL_SETTINGS = {"referee": False, "frame_delay_ms": 0}
 
 _TRACKING = TrackingSettings.declared()
-_FLAGS = {
+METHOD_FLAGS = {
     **{name: _TRACKING[name] for name in ("policy", "weights", "referee", "device", "tick_ms")},
     "frames": dataclasses.replace(_TRACKING["frames"], default=_DEFAULT_FRAMES),
-    **OFFLINE_INPUT_FLAGS,
 }
+GatesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="The gate to run each tracker with, or several, as for --tracker. fixed stands"
+        " for nine common time and count gates.  [default: policy]"
+    ),
+]
 
 
-@with_flags(_FLAGS)
+@with_flags(METHOD_FLAGS | OFFLINE_INPUT_FLAGS)
 def evaluate(
     truth: Annotated[
         Path,
@@ -57,6 +64,13 @@ def evaluate(
         ),
     ] = False,
     as_json: JsonFlag = False,
+    by_track: Annotated[
+        bool,
+        typer.Option(
+            "--by-track",
+            help="List each track's errors too. For a data set they are in by_track.csv.",
+        ),
+    ] = False,
     tracker: Annotated[
         list[str] | None,
         typer.Option(
@@ -64,13 +78,7 @@ def evaluate(
             f" with commas.  [default: {TrackingSettings.tracker}]"
         ),
     ] = None,
-    gate: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="The gate to run each tracker with, or several, as for --tracker. fixed stands"
-            " for nine common time and count gates.  [default: policy]"
-        ),
-    ] = None,
+    gate: GatesOption = None,
     other: Annotated[
         list[str] | None,
         typer.Option(
@@ -85,24 +93,19 @@ def evaluate(
     **given: Any,
 ) -> None:
     """Score a track file, or track and score a whole data set."""
-    from gostop_ros.evaluation.metrics import score
     from gostop_ros.streams.track_files import read_table
 
     if not truth.is_dir():
         true_tracks = read_table(truth)
         if not tracks or given or tracker or gate or other:
             raise GostopError("give TRUTH and TRACKS files to score, or one FOLDER to track")
-        scores = score(true_tracks, read_table(tracks), official)
-        print_results(dataclasses.asdict(scores), as_json)
+        _print_scores(true_tracks, read_table(tracks), official, by_track, as_json)
         return
     if tracks:
         raise GostopError(f"{truth} is a folder: name another program's tracks with --other")
 
-    defaults: dict[str, Any] = {"frames": _DEFAULT_FRAMES}
-    if official:
-        defaults |= _OFFICIAL_SETTINGS
-    trackers = tracker or [TrackingSettings.tracker]
-    methods = _own_methods(trackers, gate or ["policy"], defaults | given, output)
+    defaults = _OFFICIAL_SETTINGS if official else {}
+    methods = own_methods(tracker or [TrackingSettings.tracker], gate, defaults | given, output)
     methods += [_other_method(argument) for argument in other or []]
     if not methods:
         raise GostopError("there is nothing to run: --tracker or --gate is empty")
@@ -113,7 +116,25 @@ def evaluate(
     _print_comparison(results, skipped, output, as_json)
 
 
-def _split_names(arguments: list[str]) -> list[str]:
+def _print_scores(
+    truth: "Array", tracks: "Array", official: bool, by_track: bool, as_json: bool
+) -> None:
+    from gostop_ros.evaluation.metrics import score, score_each
+
+    scores = dataclasses.asdict(score(truth, tracks, official))
+    if by_track:
+        each = score_each(truth, tracks, official)
+        if as_json:
+            scores["by_track"] = [dataclasses.asdict(track) for track in each]
+        else:
+            from gostop_ros.evaluation.reports import track_table
+
+            print_table(track_table(each))
+            print()
+    print_results(scores, as_json)
+
+
+def split_names(arguments: list[str]) -> list[str]:
     """Return the names in a flag's values, in order and once each, with `fixed` expanded."""
     names: list[str] = []
     for word in " ".join(arguments).replace(",", " ").split():
@@ -127,17 +148,20 @@ def _split_names(arguments: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _own_methods(
-    tracker_arguments: list[str], gate_arguments: list[str], given: dict[str, Any], output: Path
+def own_methods(
+    tracker_arguments: list[str],
+    gate_arguments: list[str] | None,
+    given: dict[str, Any],
+    output: Path,
 ) -> "list[Method]":
     """Return one method for each pair of a tracker and a gate."""
     from gostop_ros.evaluation.comparison import Method
 
-    trackers = _split_names(tracker_arguments)
+    trackers = split_names(tracker_arguments)
     methods = []
     for tracker in trackers:
-        for gate in _split_names(gate_arguments):
-            values = given | {"tracker": tracker, "gate": gate}
+        for gate in split_names(gate_arguments or ["policy"]):
+            values = {"frames": _DEFAULT_FRAMES} | given | {"tracker": tracker, "gate": gate}
             if tracker == "align" and len(trackers) > 1:
                 values["weights"] = ""  # --weights is meant for the learned tracker beside it
             folder = output / f"{tracker}_{gate}".replace(":", "_")
@@ -186,7 +210,7 @@ def _evaluate_data_set(
         for sequence in sequences
     ]
     results, skipped = _run_jobs(jobs, processes)
-    write_reports(output, results, methods, official)
+    write_reports(output, results, methods, official=official)
     write_plots(output, results, methods)
     return results, skipped
 
@@ -223,6 +247,15 @@ def _run_jobs(jobs: "list[Job]", processes: int) -> "tuple[Results, dict[str, st
     return results, skipped
 
 
+def print_tables(results: "Results") -> None:
+    """Print each sequence's scores, and then each method's means."""
+    from gostop_ros.evaluation import reports
+
+    for table in (reports.sequence_table(results), reports.method_table(results)):
+        print_table(table)
+        print()
+
+
 def _print_comparison(
     results: "Results", skipped: dict[str, str], output: Path, as_json: bool
 ) -> None:
@@ -233,9 +266,7 @@ def _print_comparison(
         first_method = next(iter(summary.values()))
         print(json.dumps(first_method | {"methods": summary, "skipped": skipped}))
         return
-    for table in (reports.sequence_table(results), reports.method_table(results)):
-        print_table(table)
-        print()
+    print_tables(results)
     if skipped:
         print(f"left out of these means: {', '.join(skipped)}")
-    print(f"wrote the tracks, results.csv, results.json and plots to {output}")
+    print(f"wrote the tracks, tables and plots to {output}")

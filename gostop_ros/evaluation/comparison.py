@@ -9,26 +9,38 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gostop_ros.core.errors import GostopError, one_line
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.core.records import ROW, Array, joined
-from gostop_ros.evaluation.metrics import Scores, score_by_threshold, split_by_id
+from gostop_ros.evaluation.metrics import (
+    Scores,
+    TrackScores,
+    Trust,
+    score_by_threshold,
+    score_each,
+    score_trust,
+    split_by_id,
+)
 from gostop_ros.evaluation.sequences import DataSetSequence
 from gostop_ros.settings import MAX_TRACKS, InputSettings, TrackingSettings
 from gostop_ros.streams.recording import Recording
 from gostop_ros.streams.tables.datasets import SequenceFolder
 from gostop_ros.streams.track_files import as_table, from_table, read_table, write_rows
 from gostop_ros.tracking.components import make_components
-from gostop_ros.tracking.offline import Stats, track_recording
+from gostop_ros.tracking.engine import Engine
+from gostop_ros.tracking.offline import Watcher, track_recording
+from gostop_ros.tracking.tracks import State, as_rows
 
 logger = logging.getLogger(__name__)
 
 # The published evaluation steps through each data set in windows of these lengths.
 _EC_WINDOW_US = 10_000
 _EDS_WINDOW_US = 5000
+_REPORT_INTERVAL_US = 5000
 
 
 @dataclass(frozen=True)
@@ -63,24 +75,35 @@ class Job:
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of a job.
+    """The outcome of a job. What cannot be known of another program is None.
 
     Attributes:
         scores: The tracks' scores.
+        by_track: Each track's own scores.
         ages: The mean feature age at each error threshold.
-        cpu: CPU seconds per second of recording, or None for another program.
-        stops_per_s: Tracker steps per second of recording, or None for another program.
         example: The true track that travels furthest, and the method's estimate of it. Both
             have the columns seconds, x and y.
+        trust: The scores of the TRACKING state.
+        cpu: CPU seconds per second of recording.
+        stops_per_s: Tracker steps per second of recording.
         warnings: What the user should be told about this job.
     """
 
     scores: Scores
+    by_track: list[TrackScores]
     ages: Array
-    cpu: float | None
-    stops_per_s: float | None
     example: tuple[Array, Array]
-    warnings: list[str]
+    trust: Trust | None = None
+    cpu: float | None = None
+    stops_per_s: float | None = None
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, truth: Array, tracks: Array, official: bool = False, **others: Any) -> "Result":
+        """Score a table of tracks against the true ones. `others` are the remaining fields."""
+        scores, ages = score_by_threshold(truth, tracks, official)
+        by_track = score_each(truth, tracks, official)
+        return cls(scores, by_track, ages, _example(truth, tracks), **others)
 
 
 Results = Mapping[str, Mapping[str, Result]]  # by method's name, then by sequence's name
@@ -103,10 +126,7 @@ def prepare_methods(
             path = method.track_file(sequence)
             if not path.is_file():
                 raise GostopError(f"{method.name} has no track file {path}")
-    # Building each tracker here fails early, and compiles its kernels once for all the workers.
-    by_tracker = {method.settings.tracker: method.settings for method in own if method.settings}
-    for settings in by_tracker.values():
-        make_components(settings)
+    build_trackers(own)
     output.mkdir(exist_ok=True)
     inputs = [data_set, *(method.folder for method in others)]
     check_outputs([method.folder for method in own], inputs, folders=True)
@@ -114,11 +134,15 @@ def prepare_methods(
         method.folder.mkdir(exist_ok=True)
 
 
+def build_trackers(methods: Sequence[Method]) -> None:
+    """Build each tracker once, to fail early and to compile its kernels for all the workers."""
+    by_tracker = {each.settings.tracker: each.settings for each in methods if each.settings}
+    for settings in by_tracker.values():
+        make_components(settings)
+
+
 def run_job(job: Job) -> Result | str:
     """Make or read a job's tracks, and score them. Return the reason if that cannot be done."""
-    name = job.sequence.name
-    cpu = None
-    stops_per_s = None
     try:
         with _captured_warnings() as records:
             recording, truth = job.sequence.open(job.input_settings)
@@ -126,18 +150,14 @@ def run_job(job: Job) -> Result | str:
                 return "it has no true tracks: is gt_tracks beside it?"
             truth = truth[:, :4]  # hidden samples are scored like the rest
             if job.method.settings:
-                tracks, stats = _track(job, job.method.settings, recording, truth)
-                if not stats.recording_s:
-                    return "all its events have one time"
-                cpu = stats.tracking_cpu_s / stats.recording_s
-                stops_per_s = stats.stops / stats.recording_s
+                result = _track(job, job.method.settings, recording, truth)
             else:
                 tracks = read_table(job.method.track_file(job.sequence))
-        scores, ages = score_by_threshold(truth, tracks, job.official)
+                result = Result.of(truth, tracks, job.official)
     except (GostopError, OSError) as error:
         return one_line(error)
-    warnings = [f"{name}: {record.getMessage()}" for record in records] + recording.warnings()
-    return Result(scores, ages, cpu, stops_per_s, _example(truth, tracks), warnings)
+    warnings = [f"{job.sequence.name}: {record.getMessage()}" for record in records]
+    return dataclasses.replace(result, warnings=warnings + recording.warnings())
 
 
 def hold_until(rows: Array, end_us: int) -> Array:
@@ -173,10 +193,8 @@ def _captured_warnings() -> Iterator[list[logging.LogRecord]]:
         package_logger.handlers = usual_handlers
 
 
-def _track(
-    job: Job, settings: TrackingSettings, recording: Recording, truth: Array
-) -> tuple[Array, Stats]:
-    """Track from the truth's first points, write the track file, and return it as a table."""
+def _track(job: Job, settings: TrackingSettings, recording: Recording, truth: Array) -> Result:
+    """Track from the truth's first points, write the track file, and score it."""
     seeds = _seeds(truth, job.official)
     end_us = round(truth[:, 1].max() * 1e6)
     official_span_us = _official_span_us(recording) if job.official else None
@@ -191,20 +209,38 @@ def _track(
     for track_id in seeds["id"][~inside]:
         logger.warning(f"track {track_id} starts outside the image, and fails")
     batches = [seeds[~inside]]  # with only its seed row, such a track is still scored
+    reports = [np.empty((0, 5))]
     stats = track_recording(
         recording,
         dataclasses.replace(settings, max_tracks=len(seeds)),
         batches.append,
         seeds[inside],
         lambda seed, reason: logger.warning(f"seed {seed.id} was not tracked: {reason}"),
+        [Watcher(_REPORT_INTERVAL_US, lambda engine: reports.append(_report_table(engine)))],
     )
+    if not stats.recording_s:
+        raise GostopError("all its events have one time")
 
     rows = joined(batches, ROW)
     if job.official:
         rows = hold_until(rows, end_us)
     with replacing(job.method.track_file(job.sequence)) as scratch, scratch.open("w") as file:
         write_rows(file, rows)
-    return as_table(rows), stats
+    return Result.of(
+        truth,
+        as_table(rows),
+        job.official,
+        trust=score_trust(truth, np.concatenate(reports)),
+        cpu=stats.tracking_cpu_s / stats.recording_s,
+        stops_per_s=stats.stops / stats.recording_s,
+    )
+
+
+def _report_table(engine: Engine) -> Array:
+    """Return what the node would publish now, in the form that `score_trust` takes."""
+    tracks = engine.present_tracks()
+    table = as_table(as_rows(tracks, engine.now_us))
+    return np.column_stack([table, tracks["state"] == State.TRACKING])
 
 
 def _seeds(truth: Array, official: bool) -> Array:

@@ -5,6 +5,7 @@ one id's part of a table: shape (samples, 3), with the columns seconds, x and y,
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from gostop_ros.core.records import Array
 
 THRESHOLDS_PX = np.arange(1, 32)
 _LIVE_THRESHOLD_PX = 3.0
+_WRONG_PX = 5.0
+_START_UP_S = 0.07  # a live tracker has not had the seed's frame before this
 _TIME_TOLERANCE_S = 1e-6  # track files round their times to microseconds
 
 
@@ -34,6 +37,46 @@ class Scores:
     live3: float
     median_error_px: float | None
     tracks: int
+
+
+@dataclass(frozen=True)
+class TrackScores:
+    """The scores of one track. Its errors are None if it is missing.
+
+    Attributes:
+        age: Its mean age over `THRESHOLDS_PX`. The mean of all tracks' is `efa`.
+        failed_at_s: The first time at which it is over 5 px off, if it ever is.
+    """
+
+    id: int
+    age: float
+    live3: float
+    median_error_px: float | None
+    max_error_px: float | None
+    last_error_px: float | None
+    failed_at_s: float | None
+
+
+@dataclass(frozen=True)
+class Trust:
+    """How far the TRACKING state can be believed.
+
+    Attributes:
+        wrong: The fraction of TRACKING samples that are over 5 px off.
+        usable: The fraction of all true samples that are TRACKING and within 5 px.
+    """
+
+    wrong: float
+    usable: float
+
+
+class _Errors(NamedTuple):
+    """One track's errors at the times of its true samples, as `_errors_px` returns them."""
+
+    id: int
+    seconds: Array
+    errors_px: Array
+    live_errors_px: Array
 
 
 def split_by_id(table: Array) -> dict[int, Array]:
@@ -68,38 +111,88 @@ def score_by_threshold(truth: Array, tracks: Array, official: bool) -> tuple[Sco
     Raises:
         GostopError: If the tables do not overlap in time, or no track can be scored.
     """
+    compared = _compare(truth, tracks, official)
+    ages = [_ages(each.seconds, each.errors_px) for each in compared]  # (tracks, thresholds)
+    # The first sample is the seed, which was given.
+    errors_px = np.concatenate([each.errors_px[1:] for each in compared])
+    live_errors_px = np.concatenate([each.live_errors_px[1:] for each in compared])
+    inlier_counts = np.count_nonzero(ages, axis=0)
+    scores = Scores(
+        fa=float(np.mean(np.sum(ages, axis=0) / np.maximum(inlier_counts, 1))),
+        efa=float(np.mean(ages)),
+        live3=float(np.mean(live_errors_px <= _LIVE_THRESHOLD_PX)),
+        median_error_px=_finite(np.median(errors_px)),
+        tracks=len(ages),
+    )
+    return scores, np.mean(ages, axis=0)
+
+
+def score_each(truth: Array, tracks: Array, official: bool = False) -> list[TrackScores]:
+    """Score each track by itself, in order of id. See `score_by_threshold`."""
+    scores = []
+    for track_id, seconds, errors_px, live_errors_px in _compare(truth, tracks, official):
+        failed_s = seconds[errors_px > _WRONG_PX]
+        scores.append(
+            TrackScores(
+                id=track_id,
+                age=float(_ages(seconds, errors_px).mean()),
+                live3=float(np.mean(live_errors_px[1:] <= _LIVE_THRESHOLD_PX)),
+                median_error_px=_finite(np.median(errors_px[1:])),
+                max_error_px=_finite(errors_px[1:].max()),
+                last_error_px=_finite(errors_px[-1]),
+                failed_at_s=float(failed_s[0]) if len(failed_s) else None,
+            )
+        )
+    return scores
+
+
+def score_trust(truth: Array, reports: Array) -> Trust:
+    """Score the TRACKING state, at each true sample once its track has had time to start.
+
+    Args:
+        truth: The true tracks.
+        reports: A table of the engine's reports, with a fifth column that is 1 for TRACKING and
+            else 0. They are interpolated, so they should be a few milliseconds apart.
+    """
+    reported = split_by_id(reports) if len(reports) else {}
+    sample_count = 0
+    claimed_errors_px = [np.empty(0)]
+    for track_id, whole_track in split_by_id(truth).items():
+        true_track = whole_track[whole_track[:, 0] > whole_track[0, 0] + _START_UP_S]
+        sample_count += len(true_track)
+        if track_id in reported:
+            track = reported[track_id]
+            errors_px, _ = _errors_px(true_track, track[:, :3])
+            is_claimed = np.interp(true_track[:, 0], track[:, 0], track[:, 3], 0, 0) > 0.5
+            claimed_errors_px.append(errors_px[is_claimed])
+    is_wrong = np.concatenate(claimed_errors_px) > _WRONG_PX
+    return Trust(
+        wrong=float(is_wrong.sum() / max(len(is_wrong), 1)),
+        usable=float((~is_wrong).sum() / max(sample_count, 1)),
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _compare(truth: Array, tracks: Array, official: bool) -> list[_Errors]:
+    """Return the errors of each track that can be scored."""
     if official:
         shift_s = truth[:, 1].min() - tracks[:, 1].min()
         tracks = np.column_stack([tracks[:, 0], tracks[:, 1] + shift_s, np.trunc(tracks[:, 2:])])
     else:
         _check_same_clock(truth, tracks)
-
     estimates = split_by_id(tracks)
-    ages = []  # (tracks, thresholds)
-    errors_px = []
-    live_errors_px = []
+    compared = []
     for track_id, whole_track in split_by_id(truth).items():
         estimate = estimates.get(track_id)
         true_track = _official_part(whole_track, estimate) if official else whole_track
-        if len(true_track) < 2 or true_track[-1, 0] <= true_track[0, 0]:
-            continue
-        error_px, live_error_px = _errors_px(true_track, estimate)
-        ages.append(_ages(true_track[:, 0], error_px))
-        errors_px.append(error_px[1:])  # the first sample is the seed, which was given
-        live_errors_px.append(live_error_px[1:])
-    if not ages:
+        if len(true_track) >= 2 and true_track[-1, 0] > true_track[0, 0]:
+            compared.append(_Errors(track_id, true_track[:, 0], *_errors_px(true_track, estimate)))
+    if not compared:
         raise GostopError("there is nothing to score: no track has true positions at two times")
-
-    inlier_counts = np.count_nonzero(ages, axis=0)
-    median_error_px = float(np.median(np.concatenate(errors_px)))
-    scores = Scores(
-        fa=float(np.mean(np.sum(ages, axis=0) / np.maximum(inlier_counts, 1))),
-        efa=float(np.mean(ages)),
-        live3=float(np.mean(np.concatenate(live_errors_px) <= _LIVE_THRESHOLD_PX)),
-        median_error_px=median_error_px if np.isfinite(median_error_px) else None,
-        tracks=len(ages),
-    )
-    return scores, np.mean(ages, axis=0)
+    return compared
 
 
 def _check_same_clock(truth: Array, tracks: Array) -> None:

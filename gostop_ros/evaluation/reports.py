@@ -12,6 +12,7 @@ import numpy as np
 from gostop_ros.core.outputs import replacing
 from gostop_ros.core.version import VERSION
 from gostop_ros.evaluation.comparison import Method, Result, Results
+from gostop_ros.evaluation.metrics import TrackScores
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
@@ -21,15 +22,19 @@ _HEADINGS = {
     "efa": "EFA",
     "live3": "live3",
     "median_error_px": "median px",
+    "wrong": "wrong",
+    "usable": "usable",
     "stops_per_s": "stops/s",
     "cpu": "cpu",
 }
+_FORMATS = {"wrong": ".2%", "stops_per_s": ".0f"}
 
 
 def _metrics(result: Result) -> dict[str, Any]:
     """Return one method's scores and costs on one sequence."""
     costs = {"stops_per_s": result.stops_per_s, "cpu": result.cpu}
-    return dataclasses.asdict(result.scores) | costs
+    trust = dataclasses.asdict(result.trust) if result.trust else {"wrong": None, "usable": None}
+    return dataclasses.asdict(result.scores) | trust | costs
 
 
 def averages(by_sequence: Mapping[str, Result]) -> dict[str, float | None]:
@@ -79,9 +84,17 @@ def method_table(results: Results) -> list[list[str]]:
     for method, by_sequence in results.items():
         row = [method]
         for key, value in averages(by_sequence).items():
-            decimals = 0 if key == "stops_per_s" else 3
-            row.append("" if value is None else f"{value:.{decimals}f}")
+            row.append("" if value is None else format(value, _FORMATS.get(key, ".3f")))
         rows.append(row)
+    return rows
+
+
+def track_table(by_track: Sequence[TrackScores]) -> list[list[str]]:
+    """Return a table of each track's scores, the worst first."""
+    rows = [[field.name for field in dataclasses.fields(TrackScores)]]
+    for scores in sorted(by_track, key=lambda scores: scores.age):
+        track_id, *values = dataclasses.astuple(scores)
+        rows.append([str(track_id), *("" if value is None else f"{value:.3f}" for value in values)])
     return rows
 
 
@@ -102,17 +115,25 @@ def _escape_formula(value: object) -> object:
 
 
 def write_reports(
-    folder: Path, results: Results, methods: Sequence[Method], official: bool
-) -> None:
-    """Write results.csv, and results.json, which also records how each method was run."""
+    folder: Path, results: Results, methods: Sequence[Method], **conditions: Any
+) -> dict[str, Any]:
+    """Write results.csv, by_track.csv and results.json, and return what the last holds.
+
+    The JSON also records gostop's version, each method's settings and the given `conditions`.
+    """
     rows = []
+    track_rows = []
     for method, by_sequence in results.items():
         for sequence, result in by_sequence.items():
-            rows.append({"method": method, "sequence": sequence, **_metrics(result)})
+            names = {"method": method, "sequence": sequence}
+            rows.append(names | _metrics(result))
+            track_rows += [names | dataclasses.asdict(scores) for scores in result.by_track]
     write_csv(folder / "results.csv", rows)
+    write_csv(folder / "by_track.csv", track_rows)
     summaries = summary(results)
     for each in methods:
         settings = dataclasses.asdict(each.settings) if each.settings else None
-        summaries[each.name] |= {"version": VERSION, "official": official, "settings": settings}
+        summaries[each.name] |= {"version": VERSION, **conditions, "settings": settings}
     with replacing(folder / "results.json") as scratch:
         scratch.write_text(json.dumps(summaries, indent=2))
+    return summaries

@@ -89,6 +89,14 @@ def render_all(scene: AnyScene) -> tuple[Array, list[Frame]]:
     return events, frames
 
 
+def lasting(truth: Truth) -> Truth:
+    """Return the tracks that are in view for a third of the time, and seen for most of that."""
+    lengths = truth.in_view.sum(axis=1)
+    seen_share = (truth.visible & truth.in_view).sum(axis=1) / np.maximum(lengths, 1)
+    is_long = lengths >= truth.in_view.shape[1] / 3
+    return truth.select(is_long & truth.visible[:, 0] & (seen_share >= _LEAST_VISIBLE_SHARE))
+
+
 def true_tracks(
     scene: AnyScene,
     frame: Frame,
@@ -110,18 +118,14 @@ def true_tracks(
     if corners is None:
         corners = Detector(scene.size).corners(grey, np.empty((0, 2)), 3 * count)
     truth = scene.truth(corners, (frame.t_us - scene.sensor.frame_offset_us) // STEP_US)
-    lengths = truth.in_view.sum(axis=1)
     if isinstance(scene, Scene):
+        lengths = truth.in_view.sum(axis=1)
         return truth.select(np.argsort(-lengths, kind="stable")[:count])
 
-    seen_share = (truth.visible & truth.in_view).sum(axis=1) / np.maximum(lengths, 1)
-    is_long = lengths >= truth.in_view.shape[1] / 3
-    candidates = np.flatnonzero(
-        is_long & truth.visible[:, 0] & (seen_share >= _LEAST_VISIBLE_SHARE)
-    )
+    truth = lasting(truth)
     strength = cv2.dilate(corner_strength(grey), np.ones((5, 5), np.uint8))
     kept: list[int] = []
-    for index in np.random.default_rng(scene.seed).permutation(candidates):
+    for index in np.random.default_rng(scene.seed).permutation(len(truth.xy)):
         xy = truth.xy[index, 0]
         clearance_px = np.linalg.norm(truth.xy[kept, 0] - xy, axis=1).min(initial=np.inf)
         if (

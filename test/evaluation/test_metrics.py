@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.commands import gostop_json, outside_data
+from support.commands import gostop, gostop_json, outside_data
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.evaluation.metrics import score
+from gostop_ros.evaluation.metrics import score, score_each, score_trust
 
 
 def drifting(*speeds_px_s, until_s=10):
@@ -36,6 +36,35 @@ def test_live3_uses_no_later_row():
     truth = drifting(1)
     scores = score(truth, truth[[0, -1]])
     assert (scores.efa, scores.live3) == (1, 0.4)
+
+
+def test_each_track_has_its_own_errors_and_the_time_at_which_it_failed():
+    truth = drifting(0, 0, 0)
+    tracks = drifting(0, 2)
+    right, drifted, missing = score_each(truth, tracks)
+    assert (right.age, right.max_error_px, right.failed_at_s) == (1, 0, None)
+    assert (drifted.median_error_px, drifted.last_error_px, drifted.failed_at_s) == (11, 20, 3)
+    assert (missing.id, missing.age, missing.median_error_px) == (2, 0, None)
+    assert (right.age + drifted.age) / 3 == pytest.approx(score(truth, tracks).efa)
+
+
+def test_only_samples_that_are_tracking_can_be_wrong_or_usable():
+    reports = drifting(0, 1, 1, until_s=8)  # the last two are over 5 px off from 6 s on
+    is_tracking = (reports[:, 0] < 2) | (reports[:, 1] <= 4)
+    trust = score_trust(drifting(0, 0, 0, 0), np.column_stack([reports, is_tracking]))
+    assert (trust.wrong, trust.usable) == (3 / 20, 17 / 40)
+    assert score_trust(drifting(0), np.empty((0, 5))).usable == 0
+
+
+@pytest.mark.slow
+def test_eval_lists_the_tracks_worst_first(tmp_path):
+    files = (tmp_path / "truth.txt", tmp_path / "tracks.txt")
+    np.savetxt(files[0], drifting(0, 0, 0))
+    np.savetxt(files[1], drifting(0, 2))
+    lines = gostop("eval", *files, "--by-track").stdout.splitlines()
+    assert [line.split()[0] for line in lines[:4]] == ["id", "2", "1", "0"]
+    by_track = gostop_json("eval", *files, "--by-track")["by_track"]
+    assert [track["last_error_px"] for track in by_track] == [0, 20, None]
 
 
 def test_files_on_different_clocks_are_refused():

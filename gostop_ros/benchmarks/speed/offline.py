@@ -6,12 +6,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import dv_processing as dv
 import numpy as np
 
+from gostop_ros.benchmarks import dv_tracker
 from gostop_ros.benchmarks.speed.clips import Clip
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import EventBatch
 from gostop_ros.live.step_cost import Probe, least_time_us
 from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.components import make_components
@@ -19,8 +18,6 @@ from gostop_ros.tracking.offline import Watcher, track_recording
 
 DECISION_BATCH = 32
 _DECISION_CALLS = 1000  # timed together, since a single call is too short to time well
-_BASELINE_RATE_HZ = 200
-_BASELINE_TRACKS = 30
 _COUNT_INTERVAL_US = 100_000
 _REPEATS = 3  # the fastest is reported, since other programs can only add to the time
 _COMMAND_TIMEOUT_S = 600
@@ -31,18 +28,10 @@ def baseline_cpu(clip: Clip) -> float:
 
     Converting the events to its input format is not timed.
     """
-    stores = []
-    for item in clip.items():
-        if isinstance(item, EventBatch):
-            store = dv.EventStore()
-            for event in item.events.tolist():
-                store.push_back(*event)
-            stores.append(store)
+    stores = dv_tracker.event_stores(clip)
     times_s = []
     for _ in range(_REPEATS):
-        tracker = dv.features.EventFeatureLKTracker.RegularTracker(clip.size)
-        tracker.setFramerate(_BASELINE_RATE_HZ)
-        tracker.setMaxTracks(_BASELINE_TRACKS)
+        tracker = dv_tracker.new_tracker(clip.size)
         started_s = time.process_time()
         for store in stores:
             tracker.accept(store)

@@ -1,0 +1,1 @@
+"""`gostop bench accuracy`: gostop and two other trackers, on simulated scenes."""
