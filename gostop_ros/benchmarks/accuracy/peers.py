@@ -52,7 +52,7 @@ def run_dv(recording: Recording, scene: AnyScene, truth: Truth) -> Run:
     moving_us = _first_move_us(truth)
     stores = dv_tracker.event_stores(recording)
     tracker = dv_tracker.new_tracker(recording.size)
-    results = []
+    results: list[Array] = []
     started_s = time.process_time()
     for store in stores:
         tracker.accept(store)
