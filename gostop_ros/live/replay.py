@@ -50,7 +50,7 @@ class Replay:
         if preset != "auto":  # here `auto` means the defaults of `gostop track`
             given = preset_values(preset, given) | given
         tracking = TrackerNodeSettings(**given)
-        self.recording = registered(self.recording, tracking)
+        self.recording = registered(self.recording, tracking, self._seeds)
         components = make_components(tracking)
         step_cost = measure_step_cost(components.gate, components.tracker)
         self.setup = LiveSetup(tracking, components, step_cost)

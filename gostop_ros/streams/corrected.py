@@ -24,14 +24,24 @@ class Mismatch(NamedTuple):
         """Whether a frame shows a point at another place than the events of its stamp do."""
         return self._replace(is_inverted=False) != Mismatch()
 
+    def in_frames_pixels(self, points: Array, size: tuple[int, int]) -> tuple[Array, Array]:
+        """Return the x and y in the frames of records whose x and y are the events'."""
+        x = size[0] - 1 - points["x"] if self.mirrors_x else points["x"]
+        y = size[1] - 1 - points["y"] if self.mirrors_y else points["y"]
+        return x - self.shift_px[0], y - self.shift_px[1]
+
 
 class CorrectedRecording(Recording):
-    """`source`, with a mismatch undone. Events that then lie outside its frames are left out."""
+    """`source`, with a mismatch undone. Events that then lie outside its frames are left out.
 
-    def __init__(self, source: Recording, mismatch: Mismatch) -> None:
+    With no mismatch, the events stay as they are, and the frames are left out instead.
+    """
+
+    def __init__(self, source: Recording, mismatch: Mismatch | None) -> None:
         self._source = source
-        self._mismatch = mismatch
-        super().__init__(source.path, source.camera_name, source.size, source.has_frames)
+        self._mismatch = mismatch or Mismatch()
+        has_frames = source.has_frames and mismatch is not None
+        super().__init__(source.path, source.camera_name, source.size, has_frames)
         self.calibration = source.calibration
         self.start_us = source.start_us
 
@@ -60,13 +70,12 @@ class CorrectedRecording(Recording):
         events["t_us"] -= mismatch.lag_us
         if mismatch.is_inverted:
             events["on"] = events["on"] == 0
-        is_kept = events["t_us"] >= self._source.start_us
-        mirrors = (mismatch.mirrors_x, mismatch.mirrors_y)
-        for axis, side_px, is_mirrored, shift_px in zip(
-            "xy", self.size, mirrors, mismatch.shift_px, strict=True
-        ):
-            stored = events[axis]
-            moved = (side_px - 1 - stored if is_mirrored else stored) - shift_px
-            is_kept &= (moved >= 0) & (moved < side_px) & (stored >= 0) & (stored < side_px)
-            events[axis] = moved
-        return np.compress(is_kept, events)
+        is_kept = (events["t_us"] >= self._source.start_us) & self._is_inside(events)
+        events["x"], events["y"] = mismatch.in_frames_pixels(events, self.size)
+        return np.compress(is_kept & self._is_inside(events), events)
+
+    def _is_inside(self, events: Array) -> Array:
+        width, height = self.size
+        x = events["x"]
+        y = events["y"]
+        return np.asarray((x >= 0) & (x < width) & (y >= 0) & (y < height))

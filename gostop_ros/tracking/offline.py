@@ -173,7 +173,7 @@ def track_recording(
         run.watch(watcher)
     if seeds is not None:
         add_seeds(run.engine, seeds)
-    for item in registered(recording, settings).items():
+    for item in registered(recording, settings, seeds).items():
         end_us = item.t_us
         run.add(item)
     run.finish(end_us)

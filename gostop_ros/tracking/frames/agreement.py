@@ -25,7 +25,7 @@ from gostop_ros.tracking.tick import Cohort
 logger = logging.getLogger(__name__)
 
 _BASELINE_US = 70_000  # the least time between the two frames, which is long against a real lag
-_MEMORY_US = 1_100_000
+LONGEST_LAG_US = 1_100_000
 _TOLERATED_LAG_US = 40_000
 # Between checks: until one says something, and after that.
 _FIRST_INTERVAL_US = 35_000
@@ -47,6 +47,13 @@ _UNRELATED_CHECKS = 4
 _AGREEING_CHECKS = 5
 
 _UNEXPLAINED = Explanation(0.0, "the events show other things, as if from another camera or time")
+
+
+def lagged(correlation: float, lag_us: int) -> Explanation:
+    """Return the explanation that the events are stamped later than the frames by a lag."""
+    side = "later" if lag_us > 0 else "earlier"
+    words = f"the events are stamped {abs(lag_us) / 1e6:.2f} s {side}"
+    return Explanation(correlation, words, Mismatch(lag_us=lag_us))
 
 
 def _log_verdict(fault: Explanation | None) -> None:
@@ -99,7 +106,7 @@ class AgreementMonitor:
         pictures = self._pictures
         if pictures and frame.t_us - pictures[-1].frame.t_us < _FIRST_INTERVAL_US:
             return
-        while pictures and pictures[0].frame.t_us < frame.t_us - _MEMORY_US:
+        while pictures and pictures[0].frame.t_us < frame.t_us - LONGEST_LAG_US:
             pictures.popleft()
         pictures.append(Picture(frame, self._cell_px))
         # A long exposure ends after its frame takes effect, so its last events are still to come.
@@ -147,19 +154,17 @@ class AgreementMonitor:
         self, newest: Comparison, events: Array, pairs: list[tuple[Picture, Picture]]
     ) -> Explanation:
         """Look for the newest frames' change in older events, and the other way round."""
-        found = [newest.best_lag(-_MEMORY_US, 0)]
+        found = [newest.best_lag(-LONGEST_LAG_US, 0)]
         older = [Comparison(self._ring, self._main.read, *pair) for pair in pairs[1:]]
         fits = [
             -1 if each.frame_change is None else dot(each.frame_change, events) for each in older
         ]
         if older:
-            found.append(older[fits.index(max(fits))].best_lag(0, _MEMORY_US))
+            found.append(older[fits.index(max(fits))].best_lag(0, LONGEST_LAG_US))
         correlation, lag_us = max(found)
         if abs(lag_us) <= _TOLERATED_LAG_US:
             return _UNEXPLAINED
-        side = "later" if lag_us > 0 else "earlier"
-        words = f"the events are stamped {abs(lag_us) / 1e6:.2f} s {side}"
-        return Explanation(correlation, words, Mismatch(lag_us=lag_us))
+        return lagged(correlation, lag_us)
 
     def _judge(self, plain: float, fault: Explanation, t_us: int) -> None:
         """Count a check for or against the frames, and change the verdict if that is enough."""
