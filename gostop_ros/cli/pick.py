@@ -33,7 +33,7 @@ def pick(
 
     from gostop_ros.drawing.picker import still_at
     from gostop_ros.streams.inputs import input_files, open_recording
-    from gostop_ros.streams.track_files import write_rows
+    from gostop_ros.streams.track_files import ObjectRow, write_objects, write_rows
     from gostop_ros.tracking.tracks import make_rows
 
     if not math.isfinite(at):
@@ -48,14 +48,11 @@ def pick(
     points = picker.points
     if len(points) == 0 and not picker.boxes:
         raise GostopError("nothing was chosen, so nothing was written")
-    seconds = f"{still.t_us / 1e6:.6f}"
-    separator = "," if output.suffix.lower() == ".csv" else " "
+    objects = [ObjectRow(f"box{i}", still.t_us, box) for i, box in enumerate(picker.boxes)]
     with replacing(output) as scratch, scratch.open("w") as file:
         write_rows(file, make_rows(np.arange(len(points)), still.t_us, points))
-        for index, box in enumerate(picker.boxes):
-            cells = ["object", f"object{index}", seconds, *(f"{value:g}" for value in box)]
-            print(*cells, sep=separator, file=file)
-    print(f"wrote {output}: {len(points)} points and {len(picker.boxes)} boxes, at {seconds} s")
+        write_objects(file, objects)
+    print(f"wrote {output} (points: {len(points)}, boxes: {len(objects)})")
 
 
 def _run_window(still: "Still", title: str) -> "Picker":

@@ -11,14 +11,15 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, reading_progress, warn, with_flags
-from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, placements_of
+from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, choices_of
+from gostop_ros.cli.span_flags import SPAN_FLAGS, open_span
 from gostop_ros.core.errors import GostopError, needing_extra
 from gostop_ros.core.outputs import check_outputs, check_room, replacing
 from gostop_ros.core.paths import cache_path
 from gostop_ros.settings import InputSettings, TrackingSettings
 
 
-@with_flags(TrackingSettings.declared() | InputSettings.declared())
+@with_flags(TrackingSettings.declared() | InputSettings.declared() | SPAN_FLAGS)
 def view(
     recording_path: InputArgument,
     save: Annotated[
@@ -41,26 +42,26 @@ def view(
     **given: Any,
 ) -> None:
     """Track a recording, and show it in Rerun's viewer."""
+    import cv2
+
     with needing_extra("view", "gostop view"):
         from gostop_ros.drawing.rerun_file import RerunFile
     from gostop_ros.evaluation.metrics import split_by_id
-    from gostop_ros.objects.offline import max_tracks_for, objects_watcher
+    from gostop_ros.objects.offline import objects_watcher
     from gostop_ros.objects.tracker import ObjectTracker
-    from gostop_ros.streams.inputs import input_files, open_recording
+    from gostop_ros.streams.inputs import input_files
     from gostop_ros.streams.track_files import read_table
-    from gostop_ros.tracking.offline import Watcher, files_read, seeds_for, track_recording
+    from gostop_ros.tracking.offline import Watcher, files_read, track_recording
 
     if save and save.suffix.lower() != ".rrd":
         raise GostopError(f"the file {save.name} must be named .rrd")
     if not (save or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise GostopError("there is no display for the viewer: write a file with --save")
     check_outputs([save], [*input_files(recording_path), seeds, truth, *files_read(given)])
-    placements = placements_of(outlines, object_size)
-    recording = open_recording(recording_path, InputSettings.picked_from(given))
+    cv2.setNumThreads(1)
+    recording = open_span(recording_path, given)
     true_tracks = split_by_id(read_table(truth)) if truth else {}
-    seeds = seeds or truth
-    points = seeds_for(recording, seeds, given.copy()) if seeds else None
-    given.setdefault("max_tracks", max_tracks_for(len(placements), points))
+    points, placements = choices_of(recording, seeds or truth, outlines, object_size, given)
     objects = ObjectTracker(recording.calibration)
     watchers = [objects_watcher(objects, recording, placements, None)] if placements else []
 
@@ -91,7 +92,7 @@ def view(
 def _show(path: Path) -> None:
     """Run Rerun's viewer on a file until it is closed."""
     # The viewer gets settings of its own, so that turning its analytics off leaves the user's.
-    environment = os.environ | {"XDG_CONFIG_HOME": str(cache_path("rerun"))}
+    environment = {"RUST_LOG": "warn"} | os.environ | {"XDG_CONFIG_HOME": str(cache_path("rerun"))}
     rerun = [sys.executable, "-m", "rerun"]
     subprocess.run(
         [*rerun, "analytics", "disable"], env=environment, capture_output=True, check=True
