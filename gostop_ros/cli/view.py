@@ -71,7 +71,7 @@ def view(
         else:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "tracks.rrd")
         with (
-            RerunFile(path, recording.start_us, 1000 * step_ms, objects, true_tracks) as file,
+            RerunFile(path, recording, 1000 * step_ms, objects, true_tracks) as file,
             reading_progress("Tracking", recording) as advance,
         ):
             track_recording(

@@ -14,6 +14,7 @@ from gostop_ros.drawing.objects import AXIS_BGR, OUTLINE_BGR, axes_xy
 from gostop_ros.drawing.pen import STATE_BGR
 from gostop_ros.objects.lens import Lens
 from gostop_ros.objects.tracker import ObjectTracker
+from gostop_ros.streams.recording import Recording
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.tracks import State, positions
 
@@ -31,7 +32,7 @@ class RerunFile:
 
     Args:
         path: The file.
-        start_us: The time that the viewer shows as 0.
+        recording: What is tracked. The viewer shows its start as 0.
         step_us: The time between calls of `write`.
         objects: The objects to show.
         truth: Each true track by its id: (samples, 3), of seconds, x and y.
@@ -40,12 +41,12 @@ class RerunFile:
     def __init__(
         self,
         path: Path,
-        start_us: int,
+        recording: Recording,
         step_us: int,
         objects: ObjectTracker,
         truth: dict[int, Array],
     ) -> None:
-        self._start_us = start_us
+        self._start_us = recording.start_us
         self._step_us = step_us
         self._objects = objects
         self._lens = Lens(objects.calibration)
@@ -53,7 +54,7 @@ class RerunFile:
         self._frame_us: int | None = None
         self._samples = [np.empty(0, _SAMPLE)]
         self._stream = rr.RecordingStream("gostop")
-        self._stream.save(path, default_blueprint=_layout(bool(truth)))
+        self._stream.save(path, default_blueprint=_layout(recording.size, bool(truth)))
         for state in (State.TRACKING, State.COASTING):
             style = rr.SeriesLines(colors=[_STATE_RGB[state]], names=state.name)
             self._stream.log(f"states/{state.name}", style, static=True)
@@ -147,7 +148,7 @@ def _xy_at(track: Array, seconds: float) -> list[float]:
     return [np.interp(seconds, track[:, 0], track[:, axis], np.nan, np.nan) for axis in (1, 2)]
 
 
-def _layout(has_truth: bool) -> rrb.Blueprint:
+def _layout(size: tuple[int, int], has_truth: bool) -> rrb.Blueprint:
     titles = {"states": "tracks in each state", "window_ms": "each track's window, ms"}
     if has_truth:
         titles["error_px"] = "each track's error, px"
@@ -157,7 +158,9 @@ def _layout(has_truth: bool) -> rrb.Blueprint:
         )
         for origin, title in titles.items()
     ]
-    camera = rrb.Spatial2DView(origin="camera", name="camera")
+    # With no frames, the view would otherwise follow the extent of each step's events.
+    bounds = rrb.VisualBounds2D(x_range=[0, size[0]], y_range=[0, size[1]])
+    camera = rrb.Spatial2DView(origin="camera", name="camera", visual_bounds=bounds)
     return rrb.Blueprint(
         rrb.Horizontal(camera, rrb.Vertical(*plots), column_shares=[3, 2]),
         rrb.TimePanel(state="collapsed", timeline=_TIMELINE),
