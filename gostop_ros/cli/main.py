@@ -5,6 +5,7 @@ Each subcommand imports its heavy libraries only when it runs, so that --help is
 
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -74,6 +75,8 @@ def _exit_on_signal(number: int, _: object) -> None:
 def main() -> None:
     """Run a subcommand. Bad input ends it with a one-line error instead of a traceback."""
     send_logs_to_stderr()
+    # Matplotlib says this if the system has one too, and nothing here is plotted in 3D.
+    warnings.filterwarnings("ignore", "Unable to import Axes3D")
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves it
             signal.signal(number, _exit_on_signal)
