@@ -35,6 +35,7 @@ _HEADER_PATTERNS = (
     r"y|y[ _(](?!norm).*",
 )
 _OBJECT_WORD = "object"
+_OBJECT_START = re.compile(rf'[\s"]*{_OBJECT_WORD}[\s",;]', re.IGNORECASE)
 _STATUSES = (1, 0, -1, -2)  # the values of MultiTrack's fifth column; 1 is visible
 _MAX_LINE_LENGTH = 10_000
 _RECENT_ROWS = 20
@@ -89,8 +90,8 @@ def read_objects(path: Path) -> list[ObjectRow]:
     """
     objects = []
     for line_number, line, _ in _read_lines(path):
-        cells = _split_cells(line) if _OBJECT_WORD in line.lower() else []
-        if _is_object(cells):
+        if _is_object(line):
+            cells = _split_cells(line)
             parsed = map(_parse_number, cells[2:])
             numbers = [n for n in parsed if n is not None and abs(n) <= _MAX_SECONDS]
             if len(numbers) not in (5, 9) or len(numbers) != len(cells) - 2:
@@ -246,7 +247,7 @@ def _read_rows(path: Path, may_be_empty: bool = False) -> Array:
                 header_length = len(cells)
             if named_order or _is_title(numbers):
                 continue
-        if not any(cells) or line.lstrip().startswith("#") or _is_object(cells):
+        if not any(cells) or line.lstrip().startswith("#") or _is_object(line):
             continue
 
         last_cells.append(cells[-1])
@@ -327,11 +328,9 @@ def _parse_header(cells: list[str]) -> list[int] | None:
     return order
 
 
-def _is_object(cells: list[str]) -> bool:
+def _is_object(line: str) -> bool:
     """Return whether a row is meant as an object's, and is no title that begins with the word."""
-    if not cells or cells[0].lower() != _OBJECT_WORD:
-        return False
-    return sum(_parse_number(cell) is not None for cell in cells) >= 2
+    return bool(_OBJECT_START.match(line)) and len(re.findall(r"\d[\d.]*", line)) >= 4
 
 
 def _is_title(numbers: list[float | None]) -> bool:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import ROW
-from gostop_ros.streams.track_files import read_seeds, read_table, write_rows
+from gostop_ros.streams.track_files import read_objects, read_seeds, read_table, write_rows
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,13 @@ def test_a_track_file_that_is_cut_within_its_last_number_loses_that_row(tmp_path
     (tmp_path / "a.txt").write_text(text[:-6])
     assert read_table(tmp_path / "a.txt")[:, 3].tolist() == [123.456] * 11
     assert "cut short within line 12" in caplog.text
+
+
+def test_objects_rows_are_told_from_points_and_titles(tmp_path):
+    path = tmp_path / "seeds.csv"
+    path.write_text("Object 3;;\nObject;lid;0,5;10;20;30,5;40\n7;0,5;1;2;;;\n")
+    assert read_objects(path) == [("lid", 500_000, [10, 20, 30.5, 40])]
+    assert read_seeds(path).tolist() == [(7, 500_000, 1, 2)]
+    path.write_text("object,a;b,0.5,10,20,30,40\n")
+    with pytest.raises(GostopError, match="line 1: expected object"):
+        read_objects(path)
