@@ -148,6 +148,7 @@ class CompactTracker:
         size = (REFERENCE_PX, REFERENCE_PX)
         references = np.array([cv2.getRectSubPix(image, size, centre) for centre in xy.tolist()])
         self._state.clear(slots)
+        self._features.pending[slots] = 0
         self._state.write("reference", slots, references[:, None])
         self._last_moved_us[slots] = t_us
         self.place(slots, at_rest(xy), t_us)

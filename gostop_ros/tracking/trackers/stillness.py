@@ -18,16 +18,28 @@ PENDING = np.dtype(
         ("start_us", "i8"),
         ("events", "i8"),
         ("above_noise", "?"),
+        ("quiet_events", "f8"),  # decaying sums over the windows that held only noise
+        ("quiet_us", "f8"),
         ("signed_counts", "f4", (PATCH_PX, PATCH_PX)),
     ],
     align=True,
 )
 
 _SIGNIFICANT_SIGMAS = 4.0
-_EDGE_SIGMAS = 3.0
+_EDGE_SIGMAS = 3.2
+_QUIET_DECAY = 0.8  # at each window
 _MOST_PENDING_EVENTS = 400  # more noise than this would drown the move that ends the rest
 _LONGEST_PENDING_US = 2_000_000
 _MOST_NOISE_HZ = 8.0  # of a pixel in the dark
+
+
+@kernel
+def _correlation(counts: Array, lag: int) -> float:
+    later = counts[lag:]
+    total = np.float32(0)
+    for i in range(len(later)):
+        total += counts[i] * later[i]
+    return float(total)
 
 
 @kernel
@@ -36,12 +48,11 @@ def _shows_edges(signed_counts: Array) -> bool:
     # The clipping limits what a hot pixel can do.
     counts = np.minimum(np.maximum(signed_counts.ravel(), np.float32(-2)), np.float32(2))
     counts -= counts.mean()
-    correlation = np.float32(0)
-    # Under a Bayer filter, the nearest pixel of the same colour is two away, or diagonal.
-    for lag in (1, 2, PATCH_PX - 1, PATCH_PX, PATCH_PX + 1, 2 * PATCH_PX):
-        later = counts[lag:]
-        for i in range(len(later)):
-            correlation += counts[i] * later[i]
+    # Under a Bayer filter, the nearest pixel of the same colour is two away, or diagonal. An edge
+    # between two colours may fire the adjacent pixels with the opposite polarity.
+    correlation = abs(_correlation(counts, 1) + _correlation(counts, PATCH_PX))
+    for lag in (2, PATCH_PX - 1, PATCH_PX + 1, 2 * PATCH_PX):
+        correlation += _correlation(counts, lag)
     noise_sigma = (counts * counts).mean() * math.sqrt(6 * len(counts))
     return bool(correlation > _EDGE_SIGMAS * max(noise_sigma, 1.5))
 
@@ -57,6 +68,16 @@ def _is_busy(window: Record, now_us: int) -> bool:
 
 
 @kernel
+def _has_woken(pending: Record, events: int, length_us: int) -> bool:
+    """Return whether events come much faster than they did while the feature was at rest."""
+    if pending.quiet_us == 0:
+        return False
+    share = length_us / pending.quiet_us
+    expected = share * (pending.quiet_events + 1)
+    return bool(events > 2 * expected + _SIGNIFICANT_SIGMAS * math.sqrt(expected * (1 + share) + 1))
+
+
+@kernel
 def accumulate_window(pending: Record, window: Record, was_moving: bool, now_us: int) -> bool:
     """Add a window to a `PENDING` record, so that a slow creep shows in the end.
 
@@ -69,11 +90,17 @@ def accumulate_window(pending: Record, window: Record, was_moving: bool, now_us:
         pending.start_us = window.start_us
         pending.events = 0
         pending.signed_counts[:] = 0
-    pending.above_noise = _is_busy(window, now_us)
-    if not pending.above_noise:
+    length_us = now_us - window.start_us
+    is_due = _is_busy(window, now_us)
+    if not is_due:
         pending.signed_counts[:] += window.signed_counts[:PATCH_PX, :PATCH_PX]
-        pending.above_noise = _shows_edges(pending.signed_counts)
-    is_due = pending.above_noise or was_moving
+        is_due = _shows_edges(pending.signed_counts)
+    if not (is_due or was_moving):
+        is_due = _has_woken(pending, window.events, length_us)
+        pending.quiet_events = _QUIET_DECAY * pending.quiet_events + window.events
+        pending.quiet_us = _QUIET_DECAY * pending.quiet_us + length_us
+    pending.above_noise = is_due
+    is_due |= was_moving
     pending.events = 0 if is_due else pending.events + window.events
     return bool(is_due)
 

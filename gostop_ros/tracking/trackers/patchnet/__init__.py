@@ -147,7 +147,7 @@ class PatchTracker(ABC):
         """Cut each slot's template from the frame, if there is one, and empty its memories."""
         features = self._batch.features
         features.view(np.uint8).reshape(self.capacity, -1)[slots] = 0
-        self._batch.pending["events"][slots] = 0
+        self._batch.pending[slots] = 0
         features["estimate"][slots] = at_rest(xy)
         features["t_us"][slots] = t_us
         features["heading"][slots] = (1, 0)
