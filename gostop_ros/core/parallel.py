@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
@@ -23,11 +24,24 @@ def in_parallel(
         cv2.setNumThreads(1)
         yield from map(run, jobs)
         return
-    context = multiprocessing.get_context("spawn")  # a fork would inherit ONNX Runtime's threads
-    with ProcessPoolExecutor(processes, context, initializer=_set_up_worker) as pool:
+    with worker_pool(processes) as pool:
         yield from pool.map(run, jobs)
+
+
+def worker_pool(processes: int) -> ProcessPoolExecutor:
+    """Return a pool whose processes end with this one, even if it is killed."""
+    context = multiprocessing.get_context("spawn")  # a fork would inherit ONNX Runtime's threads
+    return ProcessPoolExecutor(processes, context, initializer=_set_up_worker)
 
 
 def _set_up_worker() -> None:
     cv2.setNumThreads(1)
     send_logs_to_stderr()  # a spawned process does not inherit the command's logging
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

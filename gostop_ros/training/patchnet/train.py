@@ -2,10 +2,8 @@
 
 import copy
 import logging
-import multiprocessing
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
 from itertools import islice
@@ -14,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from gostop_ros.core.parallel import worker_pool
 from gostop_ros.core.records import Array, joined
 from gostop_ros.inference.back_ends import require_gpu
 from gostop_ros.networks.export import to_onnx
@@ -80,7 +79,7 @@ def _collected(jobs: Iterator[Job], workers: int) -> Iterator[Array]:
     if workers == 0:
         yield from map(collect, jobs)
         return
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+    with worker_pool(workers) as pool:
         running = deque(pool.submit(collect, job) for job in islice(jobs, 2 * workers))
         for job in jobs:
             running.append(pool.submit(collect, job))
