@@ -127,8 +127,8 @@ class Layout:
             )
             self._add(self._any_shape(), depth_m, path @ orientation_within(rng, (0.4, 0.4, 3)))
 
-    def add_occluder(self) -> None:
-        """Add a near object that sweeps across the view again and again."""
+    def add_occluder(self, is_large: bool) -> None:
+        """Add a near object that sweeps across the view again and again. A large one is a hand."""
         rng = self._rng
         depth_m = 0.4
         phase = np.arange(self._steps) / paths.STEPS_PER_S * log_uniform(rng, 1.5, 7)
@@ -136,7 +136,11 @@ class Layout:
         path = self._place(depth_m, 0.4) @ paths.rotation(2, rng.normal(0, 0.6))
         path = path @ paths.translation(np.outer(sweep_m, (1, 0, 0)))
         path = path @ self._wander(0.05, (0.3, 0.3, 0.8), 0.6)
-        self._add(self._any_shape(), depth_m, path)
+        if is_large:
+            shape = shapes.cut_out(rng, self._materials, rng.uniform(0.4, 0.75) * self._side_px)
+        else:
+            shape = self._any_shape()
+        self._add(shape, depth_m, path)
 
     def _metres(self, pixels: float) -> float:
         return pixels * _SUBJECT_DEPTH_M / self._lens.focal_px

@@ -33,12 +33,15 @@ def _random_lens(rng: np.random.Generator, size: tuple[int, int]) -> Lens:
 
 
 def _lamp_gains(rng: np.random.Generator, steps: int) -> Array:
-    """Return the lamp's brightness at each step: steady, dimmed and raised, or flickering."""
+    """Return the lamp's brightness at each step: steady, dimmed, switched or flickering."""
     gains = np.ones(steps)
     if rng.random() < 0.12:
         gains *= np.exp(
             paths.stop_and_go(rng, steps, np.ones(1), log_uniform(rng, 0.03, 0.4))[:, 0]
         )
+    if rng.random() < 0.08:
+        switched = (np.arange(steps) - rng.integers(steps)) / rng.uniform(2, 20)
+        gains *= np.exp(rng.uniform(-1, 1) * np.clip(switched, 0, 1))
     if rng.random() < 0.1:
         phase = 2 * np.pi * _LAMP_HZ * np.arange(steps) * STEP_US / 1e6
         gains *= 1 + rng.uniform(0.04, 0.16) * np.sin(phase)
@@ -100,7 +103,8 @@ class SolidScene:
         self.steps = round(seconds * 1e6 / STEP_US) + 1
         self.lens = _random_lens(rng, size)
         layout = Layout(rng, Materials(rng, photos), self.lens, size, self.steps)
-        if name == "solid":
+        is_random = name == "solid"
+        if is_random:
             self.sensor = random_sensor(rng)
             self._gains = _lamp_gains(rng, self.steps)
             name = rng.choice(list(LAYOUTS), p=[share for _, share in LAYOUTS.values()])
@@ -112,7 +116,7 @@ class SolidScene:
         self.layout_name = name
         LAYOUTS[name][0](layout)
         if rng.random() < 0.35:
-            layout.add_occluder()
+            layout.add_occluder(is_large=is_random and rng.random() < 0.4)
         self._bodies = layout.bodies
         self._camera = np.broadcast_to(layout.camera, (self.steps, 4, 4))
         self._blur_px = 0.35 + 0.8 * rng.random() ** 2

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gostop_ros.core.records import Array, Frame, batch_of, joined
+from gostop_ros.core.records import Array, batch_of, joined
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.onnx_runtime import OnnxRuntime
 from gostop_ros.inference.runner import Runner
@@ -17,17 +17,17 @@ from gostop_ros.settings import TrackingSettings
 from gostop_ros.simulation.motion import STEP_US, log_uniform
 from gostop_ros.simulation.render import render_all
 from gostop_ros.simulation.solid.scene import SolidScene
-from gostop_ros.simulation.truth import Truth
 from gostop_ros.tracking.components import Components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.event_ring import EventRing, resident_ring
 from gostop_ros.tracking.gates import LONGEST_WINDOW_US
 from gostop_ros.tracking.windows import AskRule
 from gostop_ros.training.patchnet.teacher import SAMPLE, TaughtTracker
-from gostop_ros.training.scenes import varied_tracks
+from gostop_ros.training.scenes import Clip, varied_tracks, with_cut
 
 _SIZE = (208, 156)
 _TRACKS = 64
+_CUT_SHARE = 0.04
 _SHORTEST_US = 50_000
 _SAMPLES_PER_TRACK = 70
 _MOST_SAMPLES = 40_000
@@ -43,7 +43,7 @@ class _RandomGate:
         def log_uniforms(low: float, high: float) -> Array:
             return np.exp(rng.uniform(np.log(low), np.log(high), tracks))
 
-        self._move_px = log_uniforms(1.0, 4.5)
+        self._move_px = log_uniforms(1.2, 4.8)
         self._events = log_uniforms(60, 2000)
         self._length_us = log_uniforms(20_000, 600_000)
 
@@ -102,20 +102,21 @@ def collect(job: Job) -> Array:
         first, last = np.searchsorted(times_us, [frame.t_us, frame.t_us + 1e6 * length_s])
         if frame.t_us > 0 and times_us[-1] - frame.t_us > _SHORTEST_US:
             truth = varied_tracks(scene, frame, round(log_uniform(rng, 0.35, 1) * _TRACKS))
+            clip = Clip(events[first:last], frames[index:], truth)
             if len(truth.xy):
-                parts.append(_track(job, rng, events[first:last], frames[index:], truth))
+                is_cut = rng.random() < _CUT_SHARE and len(clip.events) > 0
+                parts.append(_track(job, rng, with_cut(clip, _SIZE, rng) if is_cut else clip))
     return joined(parts, SAMPLE)
 
 
-def _track(
-    job: Job, rng: np.random.Generator, events: Array, frames: list[Frame], truth: Truth
-) -> Array:
+def _track(job: Job, rng: np.random.Generator, clip: Clip) -> Array:
+    events, frames, truth = clip
     tracker, ring_memory = _workspace()
     # A longer tick puts more windows in each call of the network.
     moves_px = np.abs(np.diff(truth.xy[:, ::10], axis=1))[truth.in_view[:, 10::10]]
     speed_px_ms = np.percentile(moves_px, 98) / (10 * STEP_US / 1000)
     tick_ms = int(np.clip(1.5 / (speed_px_ms + 1e-6), 1, 8))
-    has_groups = bool(rng.random() < 0.5)
+    has_groups = bool(rng.random() < 0.65)
     settings = TrackingSettings(
         tick_ms=tick_ms, referee=has_groups, max_tracks=_TRACKS, detect=False
     )

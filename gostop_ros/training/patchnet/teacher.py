@@ -46,6 +46,7 @@ _PUPIL = np.dtype(
         ("travel_px", "f8"),
         ("help_chance", "f8"),  # that a doubtful track is placed, at each step
         ("help_sigma_px", "f8"),
+        ("kick_chance", "f8"),  # that any track is
         ("help_error_px", "f8", 2),  # a group's error persists from step to step
         ("lost_steps", "i8"),
         ("most_lost_steps", "i8"),
@@ -59,6 +60,7 @@ _STILL_PX = 0.02
 _NEW_PX = 10.0
 _LOST_PX = 4.0
 _KICK_CHANCE = 0.015
+_UNAIDED_SHARE = 0.6  # of the tracks of a run with groups
 _LARGEST_BIAS_PX = 3.0
 
 
@@ -200,7 +202,7 @@ def _intervene(
         is_doubtful = pupil.error_px > 3 or feature.last_sigma_px > 1.2
         is_doubtful |= not lesson.visible[slot, step]
         is_helped = is_doubtful and random[0] < pupil.help_chance
-        is_kicked = random[0] > 1 - _KICK_CHANCE and feature.travel_px > 3
+        is_kicked = random[0] > 1 - pupil.kick_chance and feature.travel_px > 3
         is_lost = pupil.lost_steps >= pupil.most_lost_steps
         placed[index] = is_helped or is_kicked or is_lost
         if not placed[index]:
@@ -273,7 +275,11 @@ class TaughtTracker(PatchTracker):
         pupils = np.zeros(len(truth.xy), _PUPIL)
         pupils["bias_warp"] = np.eye(2)
         pupils["help_chance"] = rng.choice([0, 0.15, 0.6], len(pupils)) * (not has_groups)
-        pupils["most_lost_steps"] = rng.choice([2, 4, 8, 16, 50], len(pupils))
+        # Only a track that is left to itself shows what a lost one looks like in use.
+        is_unaided = rng.random(len(pupils)) < _UNAIDED_SHARE * has_groups
+        patience = rng.choice([2, 4, 8, 16, 50], len(pupils))
+        pupils["most_lost_steps"] = np.where(is_unaided, np.iinfo(np.int64).max, patience)
+        pupils["kick_chance"] = _KICK_CHANCE * ~is_unaided
         pupils["help_sigma_px"] = np.exp(rng.uniform(np.log(0.4), np.log(2.5), len(pupils)))
         columns = (truth.xy, truth.warps, truth.visible, truth.in_view)
         xy, warps, visible, in_view = map(np.ascontiguousarray, columns)
@@ -334,7 +340,8 @@ class TaughtTracker(PatchTracker):
         sigma_px = np.exp(-outputs[:, layout.PRECISION : layout.PRECISION + 2].mean(axis=1))
         is_new = self._batch.features["travel_px"][self._batch.slots[:count]] < _NEW_PX
         interest = np.clip(sigma_px / 0.4, 0.5, 2) * (1 + is_new * (sigma_px > 0.15))
-        self._interest[first : self._count] = np.where(outputs[:, layout.WRONG] > 2, 0.4, interest)
+        is_plainly_lost = outputs[:, layout.WRONG] > 2
+        self._interest[first : self._count] = np.where(is_plainly_lost, 0.15, interest)
         if self._guidance:
             corrections = outputs[:, : layout.CORRECTIONS]
             corrections += self._guidance * (samples["corrections"] - corrections)
