@@ -89,10 +89,13 @@ def _collected(jobs: Iterator[Job], workers: int) -> Iterator[Array]:
 def _learn(learner: Learner, network: PatchNet, samples: list[Array]) -> dict[str, float]:
     """Take one optimiser step on samples for each of `PARTS`, and return the terms of its loss."""
     device = network.output_head.weight.device
-    batch = Minibatch.of(joined(samples, SAMPLE), torch.bfloat16, device)
+    # A CPU that has to emulate bfloat16 is eight times slower with it than with float32.
+    has_bfloat16 = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    dtype = torch.bfloat16 if has_bfloat16 else torch.float32
+    batch = Minibatch.of(joined(samples, SAMPLE), dtype, device)
     sizes = [len(part) for part in samples]
     inputs = zip(PARTS, batch.patch.split(sizes), batch.cues.split(sizes), strict=True)
-    with torch.autocast(device.type, torch.bfloat16):
+    with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
         stems = [network.stems[part](patch, cues) for part, patch, cues in inputs]
         outputs, cells = network.trunk(*map(torch.cat, zip(*stems, strict=True)))
     terms = losses(outputs, batch)
