@@ -84,10 +84,12 @@ def test_a_track_whose_scene_is_replaced_is_given_up_once_and_its_rows_end(clip,
 def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip, tracker):
     def longest_wait_us(clip):
         run = Run.seeded(clip, tracker=tracker).to(410_000)
-        return max(
-            np.median(t_us - run.to(t_us).engine.report()["measured_us"])
+        longest_us = max(
+            np.median(t_us - run.to(t_us).engine.report()["last_update_us"])
             for t_us in range(411_000, 500_000, 1000)
         )
+        assert np.mean(run.engine.report()["state"] == State.TRACKING) >= 0.9
+        return longest_us
 
     width, height = clip.scene.size
     flash = np.zeros(4 * width * height, clip.events.dtype)
