@@ -3,6 +3,7 @@
 /**/tracker:
   ros__parameters:
     preset: cpu
+    tracker: align
     gate: count:640
     tick_ms: 2.0
     publish_rate_hz: 100.0

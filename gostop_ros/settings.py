@@ -47,6 +47,11 @@ def parse_gate(text: str) -> tuple[str, float]:
     )
 
 
+def policy_name(tracker: str) -> str:
+    """Return the name of a tracker's shipped policy, and of the preset that trains it."""
+    return tracker if tracker in ("patchnet", "align") else "compact"
+
+
 def _check_tracker(text: str) -> None:
     if text not in TRACKER_NAMES and not is_plugin(text, TRACKER_GROUP):
         names = [*TRACKER_NAMES, *installed_plugins(TRACKER_GROUP), "module:Class"]
@@ -108,13 +113,18 @@ class TrackingSettings(Settings):
         "", "ONNX file of the go/stop policy. If empty, the one that ships with gostop is used."
     )
     tracker: str = parameter(
-        "align",
+        "patchnet",
         "The tracker that updates a feature's position from its buffered events:"
         f" {', '.join(TRACKER_NAMES)}, or your own, as module:Class.",
         syntax=_check_tracker,
     )
     weights: str = parameter(
         "", "Checkpoint file of a learned tracker. If empty, its installed weights are used."
+    )
+    judge: str = parameter(
+        "",
+        "File of the network that decides whether patchnet's tracks are TRACKING. If empty, the one"
+        " that ships with gostop is used. With none, the tracker is taken at its word.",
     )
     referee: bool = parameter(
         True,

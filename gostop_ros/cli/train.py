@@ -1,4 +1,4 @@
-"""`gostop train`: train the compact tracker or a policy, or run the ablations."""
+"""`gostop train`: train a tracker, a judge or a policy, or run the ablations."""
 
 import logging
 import shlex
@@ -13,7 +13,8 @@ from gostop_ros.cli.common import Jobs, print_table, progress_bar, with_flags
 from gostop_ros.core.errors import needing_extra
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.core.parameters import Parameter
-from gostop_ros.settings import TrackingSettings
+from gostop_ros.settings import TrackingSettings, policy_name
+from gostop_ros.training.judge.config import JudgeConfig
 from gostop_ros.training.patchnet.config import PatchNetConfig
 from gostop_ros.training.policy.config import PolicyConfig, read_config
 from gostop_ros.training.tracker.config import TrackerConfig
@@ -21,6 +22,7 @@ from gostop_ros.training.tracker.config import TrackerConfig
 logger = logging.getLogger(__name__)
 
 app = typer.Typer(help="Train a network.", rich_markup_mode=None)
+_JUDGED_FLAGS = {name: TrackingSettings.declared()[name] for name in ("weights", "policy", "judge")}
 
 
 def _policy_flags(*config_keys: str) -> dict[str, Parameter]:
@@ -69,6 +71,24 @@ def patchnet(
 
         pictures = find_photos(photos) if photos else ()
         train_patchnet(output, config, report, workers, "cuda" if gpu else "cpu", pictures)
+
+
+@app.command()
+@with_flags(_JUDGED_FLAGS | JudgeConfig.declared())
+def judge(
+    output: Annotated[Path, typer.Option(help="The .safetensors file to write, for --judge.")],
+    jobs: Jobs = 0,
+    **given: Any,
+) -> None:
+    """Train the judge of patchnet's tracks, which decides when they are TRACKING."""
+    settings = TrackingSettings.picked_from(given | {"tracker": "patchnet"})
+    config = JudgeConfig.picked_from(given)
+    with _training(output, [settings.weights, settings.policy]):
+        from gostop_ros.training.judge.train import train_judge
+
+        with progress_bar("Scenes", config.scenes) as advance:
+            scores = train_judge(output, settings, config, jobs, advance)
+        print(f"validation: {scores.wrong:.2%} of TRACKING is wrong, {scores.usable:.0%} usable")
 
 
 @app.command()
@@ -152,8 +172,7 @@ def policy(
 ) -> None:
     """Train the go/stop policy for a frozen tracker, with PPO. The same command resumes a run."""
     settings = TrackingSettings.picked_from(given)
-    default_preset = settings.tracker if settings.tracker in ("patchnet", "align") else "compact"
-    config = read_config(preset or default_preset, given)
+    config = read_config(preset or policy_name(settings.tracker), given)
     with _training(output, [settings.weights, preset]):
         from gostop_ros.training.policy.episodes import episodes_for
         from gostop_ros.training.policy.train import (

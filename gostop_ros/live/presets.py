@@ -29,7 +29,7 @@ class LiveSetup:
 def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the defaults that the preset `cpu` or `gpu` sets."""
     if preset == "cpu":
-        return {"tracker": "align", "device": "cpu", "tick_ms": 1.0}
+        return {"tracker": "patchnet", "device": "cpu", "tick_ms": 1.0}
     has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
     tracker = "blinktrack" if has_official_weights else COMPACT
     return {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}

@@ -29,6 +29,7 @@ from gostop_ros.tracking.trackers.assisted import AssistedTracker
 from gostop_ros.tracking.trackers.compact import CompactTracker
 from gostop_ros.tracking.trackers.patchnet import PatchNetTracker
 from gostop_ros.tracking.trackers.published import PublishedTracker
+from gostop_ros.tracking.validation.judge import find_judge, new_judge
 
 logger = logging.getLogger(__name__)
 
@@ -50,11 +51,13 @@ def _align(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
 
 
 def _patchnet(settings: TrackingSettings, back_end: BackEnd) -> Tracker:
-    return PatchNetTracker(Weights.find(PATCHNET, settings.weights), back_end)
+    weights = Weights.find(PATCHNET, settings.weights)
+    judge = find_judge(settings.judge, PATCHNET) if settings.referee else new_judge()
+    return PatchNetTracker(weights, back_end, judge)
 
 
 def _assisted(network: Tracker, is_checked: bool) -> Tracker:
-    patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), open_back_end("cpu"))
+    patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), open_back_end("cpu"), new_judge())
     return AssistedTracker(network, patchnet, is_checked)
 
 

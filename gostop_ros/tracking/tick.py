@@ -14,6 +14,7 @@ from gostop_ros.tracking.gates import Gate
 from gostop_ros.tracking.track_table import TrackTable
 from gostop_ros.tracking.trackers import FrameReader, Tracker, at_rest
 from gostop_ros.tracking.tracks import Loss, Sink, positions, with_states
+from gostop_ros.tracking.validation.judge import Judged
 from gostop_ros.tracking.windows import (
     CURSOR,
     PATCH_PX,
@@ -90,7 +91,8 @@ class Stepper:
         self.gate = gate
         self.tracker = tracker
         self.windows = new_windows()
-        self.table = TrackTable(self.size, self.windows)
+        judge = tracker.judge if isinstance(tracker, Judged) else None
+        self.table = TrackTable(self.size, self.windows, judge)
         self.decisions = 0
         self.stops = 0
         self._use_neighbours = use_neighbours
@@ -236,6 +238,7 @@ def warm_up(gate: Gate, tracker: Tracker) -> None:
         tracker.read_frame(slots, poses, frame) if isinstance(tracker, FrameReader) else poses
     )
     stepper.table.correct_past(slots, poses, measured.copy(), 0)
+    stepper.table.rewind(slots, poses, 0)
     tracker.place(slots, at_rest(positions(seeds)), 1)
     stepper.start(seeds, slots, None, chosen=False)  # without a frame, another tracker may serve
     tracker.step(slots, stepper.windows, stepper.ring, 1)

@@ -17,8 +17,9 @@ from gostop_ros.tracking.groups.neighbours import NEIGHBOURHOOD, History
 from gostop_ros.tracking.trackers import ESTIMATE, SEED_SIGMA_PX, at_rest
 from gostop_ros.tracking.tracks import TRACK, Loss, State
 from gostop_ros.tracking.trails import TRAIL_LENGTH, TRAIL_POINT, positions_at, write_poses_at
-from gostop_ros.tracking.validation import thresholds
+from gostop_ros.tracking.validation import evidence, thresholds
 from gostop_ros.tracking.validation.fusion import Outcome, weigh
+from gostop_ros.tracking.validation.judge import Judge, hear, new_judge, open_case, stated_sigma_px
 from gostop_ros.tracking.validation.states import next_state
 from gostop_ros.tracking.windows import events_per_px, open_window, store_step_results
 
@@ -30,6 +31,7 @@ class _TableArrays(NamedTuple):
 
     history: History
     neighbourhoods: Array  # a `NEIGHBOURHOOD` for each slot
+    judge: Judge
     # Scratch space: one `WORKSPACE` and one `ESTIMATE`.
     workspace: Array
     prediction: Array
@@ -59,7 +61,18 @@ def _check_with_group(
     predicted.doubt = thresholds.LEAST_LEAVING + thresholds.LEAVING_AT_REST / (1 + company**2)
     if prediction.has_companion(work, estimate, predicted):
         predicted.doubt = thresholds.LEAVING_AT_REST
+    evidence.note_group(
+        table.judge.cases[slot].evidence, estimate, predicted, neighbourhood, work.count
+    )
     return weigh(estimate, predicted)
+
+
+@kernel
+def _disagrees(table: _TableArrays, slot: int, x: float, y: float, now_us: int) -> bool:
+    """Return whether a track's group was just asked, and puts it away from a position."""
+    predicted = table.prediction[0]
+    was_asked = table.neighbourhoods[slot].checked_us == now_us and predicted.sigma_px < np.inf
+    return bool(was_asked and math.hypot(predicted.x - x, predicted.y - y) > 2 * predicted.sigma_px)
 
 
 @kernel
@@ -77,7 +90,7 @@ def _move(track: Record, trail: Array, estimate: Record, sigma_px: float, now_us
     point.t_us = now_us
     point.x = track.x
     point.y = track.y
-    point.sigma_px = sigma_px
+    point.sigma_px = stated_sigma_px(estimate)
     for i in range(2):
         for j in range(2):
             point.warp[i, j] = estimate.warp[i, j]
@@ -123,30 +136,35 @@ def _update(
         own_y = estimate.y
         own_sigma_px = estimate.sigma_px
         own_doubt = estimate.doubt
+        case = table.judge.cases[slot]
+        evidence.note_tracker(case.evidence, estimate)
         outcome = _check_with_group(table, slot, estimate, all_slots, now_us)
         nudge_px = math.hypot(estimate.x - own_x, estimate.y - own_y)
         is_rejected = outcome == Outcome.REJECTED.value
         changed[index] = is_rejected or nudge_px > thresholds.NUDGE_PX
 
         track.window_us = now_us - window.start_us
-        next_state(track, estimate, table.size)
+        evidence.note_step(case.evidence, track, window, estimate, table.size)
+        is_news = changed[index] or own_x != case.own_xy[0] or own_y != case.own_xy[1]
+        is_news |= _disagrees(table, slot, own_x, own_y, now_us)
+        case.own_xy[0] = estimate.x if changed[index] else own_x
+        case.own_xy[1] = estimate.y if changed[index] else own_y
+        hear(table.judge, slot, estimate, is_news, now_us)
+        next_state(track, estimate, case.verdict, table.size)
         if track.loss:
             any_lost = True
             changed[index] = False
             continue
         move_px = math.hypot(estimate.x - track.x, estimate.y - track.y)
-        sigma_px = estimate.sigma_px
-        if not is_rejected:
-            sigma_px = math.sqrt(sigma_px**2 + estimate.doubt * thresholds.SCATTER_PX**2)
         track.stops += 1
-        _move(track, trails[slot], estimate, sigma_px, now_us)
+        _move(track, trails[slot], estimate, case.verdict.sigma_px, now_us)
         note_stop(keyframes, slot, track, trails[slot], now_us)
         store_step_results(window, track, move_px, min(1 - own_doubt, estimate.visibility))
         open_window(window, track, now_us)
         track.is_carried = is_rejected or estimate.sigma_px < 0.7 * own_sigma_px
         if len(all_slots):
             _limit_window(track, window)
-        if sigma_px <= thresholds.LOCATED_SIGMA_PX:
+        if stated_sigma_px(estimate) <= thresholds.LOCATED_SIGMA_PX:
             row = rows[row_count]
             row.id = track.id
             row.t_us = now_us
@@ -202,12 +220,27 @@ def _correct_past(
 
 @kernel
 def _correct_all(
-    history: History, slots: Array, past: Array, measured: Array, t_us: int, present: Array
+    table: _TableArrays, slots: Array, past: Array, measured: Array, t_us: int, present: Array
 ) -> Array:
     changed = np.empty(len(slots), np.bool_)
     for i, slot in enumerate(slots):
-        changed[i] = _correct_past(history, slot, past[i], measured[i], t_us, present[i])
+        apart_px = math.hypot(measured[i].x - past[i].x, measured[i].y - past[i].y)
+        evidence.note_frame(table.judge.cases[slot].evidence, measured[i], apart_px, False)
+        changed[i] = _correct_past(table.history, slot, past[i], measured[i], t_us, present[i])
     return changed
+
+
+@kernel
+def _open_cases(cases: Array, tracks: Array, slots: Array, has_frame: bool) -> None:
+    for slot in slots:
+        open_case(cases[slot], tracks[slot], has_frame)
+
+
+@kernel
+def _note_found(cases: Array, slots: Array, past: Array, found: Array) -> None:
+    for i, slot in enumerate(slots):
+        apart_px = math.hypot(found[i].x - past[i].x, found[i].y - past[i].y)
+        evidence.note_frame(cases[slot].evidence, found[i], apart_px, True)
 
 
 def _new_tracks(seeds: Array, chosen: bool) -> Array:
@@ -233,13 +266,14 @@ def never_started(seeds: Array, loss: Loss) -> Array:
 class TrackTable:
     """`tracks[slot]` is a `TRACK`, and `trails[slot]` is its trail."""
 
-    def __init__(self, size: tuple[int, int], windows: Array) -> None:
+    def __init__(self, size: tuple[int, int], windows: Array, judge: Judge | None = None) -> None:
         self.tracks = np.zeros(MAX_TRACKS, TRACK)
         self.trails = np.zeros((MAX_TRACKS, TRAIL_LENGTH), TRAIL_POINT)
         self._keyframes = new_keyframes()
         self._arrays = _TableArrays(
             History(self.tracks, self.trails, self._keyframes, windows),
             np.zeros(MAX_TRACKS, NEIGHBOURHOOD),
+            judge or new_judge(),
             np.zeros(1, prediction.WORKSPACE),
             np.zeros(1, ESTIMATE),
             size,
@@ -249,6 +283,8 @@ class TrackTable:
         """Put new tracks in the slots. `seeds` are `ROW`s."""
         self.tracks[slots] = _new_tracks(seeds, chosen)
         self.tracks["state"][slots] = State.TRACKING if has_frame else State.COASTING
+        self.tracks["is_witness"][slots] = has_frame
+        _open_cases(self._arrays.judge.cases, self.tracks, slots, has_frame)
         self._arrays.neighbourhoods["serial"][slots] = 0
         self._arrays.neighbourhoods["checked_us"][slots] = LONG_AGO_US
         self._keyframes.poses["t_us"][slots] = LONG_AGO_US + 1
@@ -291,7 +327,7 @@ class TrackTable:
             A mask of the tracks that moved, and their `ESTIMATE`s as of their last stops.
         """
         present = np.zeros(len(slots), ESTIMATE)
-        return _correct_all(self._arrays.history, slots, past, measured, t_us, present), present
+        return _correct_all(self._arrays, slots, past, measured, t_us, present), present
 
     def groups(self, slots: Array, now_us: int) -> Array:
         """Return, for each of the tracks, the lowest id among those that move as one with it."""
@@ -304,6 +340,7 @@ class TrackTable:
     def coast(self, slots: Array) -> None:
         """Make tracks COASTING until their next step."""
         self.tracks["state"][slots] = State.COASTING
+        self.tracks["is_witness"][slots] = False
 
     def set_loss(self, slots: Array, loss: Loss) -> None:
         """Give tracks a reason to end, which `mark_lost` acts on."""
@@ -317,6 +354,7 @@ class TrackTable:
 
     def rewind(self, slots: Array, estimates: Array, t_us: int) -> None:
         """Put tracks back at a past time, at which they are known to have been at `estimates`."""
+        _note_found(self._arrays.judge.cases, slots, self.poses_at(slots, t_us), estimates)
         for field in ("x", "y", "vx_px_s", "vy_px_s", "sigma_px"):
             self.tracks[field][slots] = estimates[field]
         for field in ("measured_us", "last_update_us"):

@@ -38,6 +38,7 @@ TRACK = np.dtype(
         ("loss", "u1"),
         ("chosen", "?"),  # by the user, and not detected
         ("is_carried", "?"),  # its last position came mostly from its group
+        ("is_witness", "?"),  # its neighbours may be predicted from it
         ("x", "f8"),
         ("y", "f8"),
         ("vx_px_s", "f8"),

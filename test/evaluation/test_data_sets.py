@@ -58,11 +58,11 @@ def published(clip, tmp_path_factory):
 @pytest.mark.slow
 def test_ec_and_eds_are_scored_by_the_published_protocol(published, clip, tmp_path):
     summary = gostop_json("eval", published, "--official", "--output", tmp_path, "--jobs", 2)
-    sequences = summary["methods"]["align policy"]["sequences"]
+    sequences = summary["methods"]["patchnet policy"]["sequences"]
     assert summary["efa"] == pytest.approx(np.mean([s["efa"] for s in sequences.values()]))
     assert summary["efa"] > 0.9
     for name, before_last_frame_s in (("boxes_1_20", 0.01), ("rocket_1_20", 0.005)):
-        files = (published / f"gt_tracks/{name}.gt.txt", tmp_path / f"align_policy/{name}.txt")
+        files = (published / f"gt_tracks/{name}.gt.txt", tmp_path / f"patchnet_policy/{name}.txt")
         assert gostop_json("eval", *files, "--official")["efa"] == pytest.approx(
             sequences[name]["efa"], abs=2e-3
         )
@@ -92,9 +92,17 @@ def test_gates_and_other_programs_are_compared_in_one_table(recording, tmp_path)
     flags = ("--gate", "policy,time:5", "--gate", "COUNT:80", "--other", f"never moves={still}")
     printed = gostop("eval", data, *flags, "--output", output, "--jobs", 1).stdout
     summary = json.loads((output / "results.json").read_text())
-    assert list(summary) == ["align policy", "align time:5", "align count:80", "never moves"]
+    assert list(summary) == [
+        "patchnet policy",
+        "patchnet time:5",
+        "patchnet count:80",
+        "never moves",
+    ]
     assert [method["efa"] > 0.9 for method in summary.values()] == [True, True, True, False]
-    assert f"{summary['align time:5']['fa']:.3f} / {summary['align time:5']['efa']:.3f}" in printed
+    assert (
+        f"{summary['patchnet time:5']['fa']:.3f} / {summary['patchnet time:5']['efa']:.3f}"
+        in printed
+    )
     with (output / "results.csv").open() as file:
         assert {row["sequence"] for row in csv.DictReader(file)} == {f"'{name}"}
     for picture in ("cost", "windows", "ages"):
@@ -114,7 +122,7 @@ def test_one_process_and_several_log_the_same_lines_and_none_for_each_run(record
     for jobs in (1, 2):
         flags = ("--gate", "time:10,time:20", "--output", tmp_path / "results", "--jobs", jobs)
         device, warning = gostop("eval", data, *flags).stderr.splitlines()
-        assert device.startswith("device cpu: tracker align")
+        assert device.startswith("device cpu: tracker patchnet")
         assert warning == "warning: clip: track 0 starts outside the image, and fails"
 
 

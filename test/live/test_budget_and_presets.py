@@ -64,7 +64,7 @@ def test_auto_takes_the_gpu_preset_where_it_works_and_says_why_not(machine, capl
     )
     machine()
     settings = presets.set_up_live({}).settings
-    assert (settings.tracker, settings.device, settings.tick_ms) == ("align", "cpu", 1)
+    assert (settings.tracker, settings.device, settings.tick_ms) == ("patchnet", "cpu", 1)
     reason = "preset auto takes cpu, because device tensorrt cannot be used: there is none"
     assert reason in caplog.messages
 

@@ -18,7 +18,7 @@ from gostop_ros.tracking.trackers import SEED_SIGMA_PX, at_rest
 from gostop_ros.tracking.tracks import State, positions
 from gostop_ros.tracking.validation import thresholds
 from gostop_ros.tracking.validation.fusion import weigh
-from gostop_ros.tracking.validation.states import is_confirmed
+from gostop_ros.tracking.validation.judge import is_confirmed
 
 # Correcting a resting track.
 _CORRECTION_INTERVAL_US = 200_000

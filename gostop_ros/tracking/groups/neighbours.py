@@ -18,6 +18,7 @@ from gostop_ros.tracking.validation import thresholds
 
 NEIGHBOURS = 12
 _CANDIDATES = 36
+_NEAR_PX = 10.0
 _ENOUGH_NEIGHBOURS = 6  # that keyframes from before the others' births may be left out
 _NEIGHBOUR = np.dtype(
     [
@@ -36,6 +37,7 @@ NEIGHBOURHOOD = np.dtype(
         ("checked_us", "i8"),  # when the track was last compared with it
         ("count", "i8"),
         ("company_px", "f8"),  # how far the track's places at the keyframes are spread
+        ("shear", "f8"),  # the most that a near track strays, for its distance: high at an outline
         ("known_xy", "f8", (KEYFRAMES, 2)),  # those places
         ("known_sigma_px", "f8", KEYFRAMES),
         ("neighbours", _NEIGHBOUR, NEIGHBOURS),
@@ -159,8 +161,10 @@ def choose(
     others = _nearest(history, slot, all_slots)
     offsets, shares = _offsets(history, slot, others, weights)
     costs_px = np.empty(len(others))
+    neighbourhood.shear = 0
     for j in range(len(others)):
         x, y, stray_px, share = _mean_and_stray(offsets, j, shares, j)
+        neighbourhood.shear = max(neighbourhood.shear, stray_px / (math.hypot(x, y) + _NEAR_PX))
         costs_px[j] = stray_px + thresholds.RANK_PER_PX * math.hypot(x, y)
         costs_px[j] += thresholds.NEWCOMER_PX * (1 - share) if share > 1e-6 else np.inf
         costs_px[j] += min(tracks[others[j]].sigma_px, 10)

@@ -19,7 +19,6 @@ from gostop_ros.core.records import Array
 from gostop_ros.core.small_matrices import Matrix, as_matrix, product_2x2, sweep
 from gostop_ros.tracking.extrapolation import extrapolate
 from gostop_ros.tracking.groups.neighbours import NEIGHBOURS, History
-from gostop_ros.tracking.tracks import State
 from gostop_ros.tracking.trails import TRAIL_LENGTH, position_at
 from gostop_ros.tracking.validation import thresholds
 
@@ -34,7 +33,7 @@ _WITNESS = np.dtype(
     ],
     align=True,
 )
-# Scratch space, and what `predict` found of each neighbour that is TRACKING.
+# Scratch space, and what `predict` found of each neighbour that is a witness.
 WORKSPACE = np.dtype(
     [("count", "i8"), ("witnesses", _WITNESS, NEIGHBOURS), ("inverse", "f8", NEIGHBOURS**2)],
     align=True,
@@ -55,7 +54,7 @@ def _novel_px(neighbourhood: Record, track: Record) -> float:
 
 @kernel
 def _gather(history: History, neighbourhood: Record, now_us: int, work: Record) -> Matrix:
-    """List the neighbours that are TRACKING, and return the warp that theirs give the track."""
+    """List the neighbours that are witnesses, and return the warp that theirs give the track."""
     tracks, trails, _, windows = history
     work.count = 0
     warp = (0.0, 0.0, 0.0, 0.0)
@@ -63,7 +62,7 @@ def _gather(history: History, neighbourhood: Record, now_us: int, work: Record) 
     for index in range(neighbourhood.count):
         neighbour = neighbourhood.neighbours[index]
         track = tracks[neighbour.slot]
-        if track.id != neighbour.id or track.state != State.TRACKING.value or track.loss:
+        if track.id != neighbour.id or not track.is_witness or track.loss:
             continue
         witness = work.witnesses[work.count]
         work.count += 1

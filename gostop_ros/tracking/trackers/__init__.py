@@ -8,7 +8,7 @@ from gostop_ros.core.records import Array, Frame
 from gostop_ros.tracking.event_ring import EventRing
 
 SEED_SIGMA_PX = 0.1
-
+HINTS = 8
 
 ESTIMATE = np.dtype(
     [
@@ -21,6 +21,11 @@ ESTIMATE = np.dtype(
         ("sigma_px", "f8"),  # standard deviation along the worst direction, with any drift
         ("doubt", "f8"),  # the probability that this is not the point at all
         ("visibility", "f8"),  # the probability that nothing covers the point
+        (
+            "hints",
+            "f4",
+            HINTS,
+        ),  # any other signs of a good fit, for a judge that was trained on them
         ("is_from_frame", "?"),  # a later frame showed the point here
         ("is_predicted", "?"),  # the measurement was rejected, and this is the group's prediction
     ],

@@ -13,20 +13,10 @@ TRACKING               COASTING
 from gostop_ros.core.kernels import Record, kernel
 from gostop_ros.tracking.tracks import Loss, State
 from gostop_ros.tracking.validation import thresholds
+from gostop_ros.tracking.validation.judge import is_confirmed
 
 _BORDER_PX = 3.0
 _LARGEST_AREA_CHANGE = 16
-
-
-@kernel
-def is_confirmed(estimate: Record) -> bool:
-    """Return whether a tested estimate is sure enough to be TRACKING."""
-    return bool(
-        not estimate.is_predicted
-        and estimate.sigma_px <= thresholds.TRACKING_SIGMA_PX
-        and estimate.doubt <= thresholds.TRACKING_DOUBT
-        and estimate.visibility >= thresholds.TRACKING_VISIBILITY
-    )
 
 
 @kernel
@@ -46,17 +36,16 @@ def _loss(track: Record, estimate: Record, size: tuple[int, int]) -> int:
 
 
 @kernel
-def next_state(track: Record, estimate: Record, size: tuple[int, int]) -> None:
-    """Set a track's `state`, `loss` and `doubted_us`, by the tested estimate of its last window."""
-    if is_confirmed(estimate):
+def next_state(track: Record, estimate: Record, verdict: Record, size: tuple[int, int]) -> None:
+    """Set a track's `state`, `loss` and `doubted_us`, by a stop's tested estimate and `VERDICT`."""
+    # A track that is a few pixels off its point still shows how its body moves.
+    track.is_witness = verdict.is_confirmed or (is_confirmed(estimate) and not verdict.seems_lost)
+    if verdict.is_confirmed:
         track.state = State.TRACKING.value
         # Not reset at once, or glimpses of look-alikes would keep a lost track alive.
         track.doubted_us = max(track.doubted_us - 4 * track.window_us, 0)
     else:
-        is_only_faint = (
-            estimate.doubt < 0.5 and estimate.visibility >= thresholds.TRACKING_VISIBILITY
-        )
-        if track.state == State.COASTING.value and not (is_only_faint and track.chosen):
+        if track.state == State.COASTING.value and (verdict.seems_lost or not track.chosen):
             track.doubted_us += track.window_us
         track.state = State.COASTING.value
     track.loss = _loss(track, estimate, size)

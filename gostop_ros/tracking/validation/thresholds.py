@@ -48,10 +48,15 @@ NUDGE_PX = 0.25
 CORRECTION_SIGMAS = 1.5
 LEAST_CORRECTION_PX = 0.1
 
-# TRACKING. Set: 5 px, the bound of a wrong position, is three such sigmas.
+# TRACKING, by a tracker's own word. Set: 5 px, the bound of a wrong position, is three such sigmas.
 TRACKING_SIGMA_PX = 1.6
 TRACKING_DOUBT = 0.1
 TRACKING_VISIBILITY = 0.5
+# TRACKING, by the judge. Of 0.05 to 0.5, this is the lowest bound on its doubt that keeps the
+# usable share of the solid test scenes over 82%. The other two are set.
+JUDGED_DOUBT = 0.15
+JUDGED_VISIBILITY = 0.6
+SHOWN_PX = 1.0  # without a frame, a track must have moved further than noise can move it
 LOCATED_SIGMA_PX = 10.0  # a vaguer prediction is ignored, and a vaguer track gives no row
 # Set: long enough for a hand to pass. A detected track is quicker to replace than to wait for.
 GIVE_UP_US = 2_000_000

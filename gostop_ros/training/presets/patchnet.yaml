@@ -1,4 +1,4 @@
 # The shipped policy for patchnet.
-stop_cost: 3
-rollouts: 20
+stop_cost: 2
+rollouts: 30
 scenes: 160

@@ -4,6 +4,7 @@ import pytest
 from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.tracks import TRACK, Loss, State
 from gostop_ros.tracking.validation import thresholds
+from gostop_ros.tracking.validation.judge import VERDICT, take_at_its_word
 from gostop_ros.tracking.validation.states import next_state
 
 WINDOW_US = 10_000
@@ -23,7 +24,9 @@ def stop(track, fields):
     (estimate,) = at_rest(np.array([[50, 40]]))
     for name, value in fields.items():
         estimate[name] = value
-    next_state(track, estimate, (100, 80))
+    (verdict,) = np.zeros(1, VERDICT)
+    take_at_its_word(estimate, verdict)
+    next_state(track, estimate, verdict, (100, 80))
     return track["state"], track["loss"]
 
 

@@ -129,7 +129,7 @@ def test_the_exported_policy_is_the_trained_one_and_tracks(episodes, config, tmp
     assert exported == pytest.approx(imported.detach().numpy(), abs=1e-6)
     engine = Run.seeded(clip, policy=str(path)).to(200_000).engine
     assert engine.counters.decisions > 100
-    assert "trained for deep-ev and not align" in engine.gate_description
+    assert "trained for deep-ev and not patchnet" in engine.gate_description
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from gostop_ros.tracking.trackers.align.feature import (
     warp_to_state,
 )
 from gostop_ros.tracking.trackers.scores import score_after_placing
-from gostop_ros.tracking.validation.states import is_confirmed
+from gostop_ros.tracking.validation.judge import is_confirmed
 
 _PENDING_REACH_PX = 1.5  # the largest move that pending counts can hide
 _FREE_SIGMAS = 3.0  # a feature that sees its own moves is left alone this near a prediction

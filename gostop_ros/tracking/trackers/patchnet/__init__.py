@@ -24,10 +24,12 @@ from gostop_ros.settings import MAX_TRACKS
 from gostop_ros.tracking.event_ring import EventRing, RingView
 from gostop_ros.tracking.trackers import ESTIMATE, SEED_SIGMA_PX, at_rest
 from gostop_ros.tracking.trackers.patchnet.feature import FEATURE, PREDICTION, TEMPLATE_PX
+from gostop_ros.tracking.trackers.patchnet.hints import write_hints
 from gostop_ros.tracking.trackers.patchnet.inputs import describe_frame, describe_window, predict
 from gostop_ros.tracking.trackers.patchnet.pictures import hide_border, picture_of
 from gostop_ros.tracking.trackers.patchnet.update import correct, read_outputs
 from gostop_ros.tracking.trackers.stillness import PENDING, accumulate_window
+from gostop_ros.tracking.validation.judge import Judge
 
 _BATCH = 64
 _SURE_LOG_ODDS = 6.0
@@ -74,7 +76,10 @@ def _prepare(
 def _finish(batch: Batch, outputs: Array, slots: Array, now_us: int, estimates: Array) -> None:
     """Correct the features that have a row, and copy all the slots' estimates."""
     for row, output in enumerate(outputs):
-        correct(batch.features[batch.slots[row]], batch.predictions[row], output, now_us)
+        feature = batch.features[batch.slots[row]]
+        correct(feature, batch.predictions[row], output, now_us)
+        correction_px = math.hypot(feature.last_offset_px[0], feature.last_offset_px[1])
+        write_hints(batch.patches[row].ravel(), correction_px, feature.estimate.hints)
     for index, slot in enumerate(slots):
         estimates[index] = batch.features[slot].estimate
 
@@ -209,8 +214,9 @@ class PatchTracker(ABC):
 class PatchNetTracker(PatchTracker):
     """`patchnet` with its weights, on a back end."""
 
-    def __init__(self, weights: Weights, back_end: BackEnd) -> None:
+    def __init__(self, weights: Weights, back_end: BackEnd, judge: Judge) -> None:
         super().__init__()
+        self.judge = judge
         self.description = f"{KIND} in {back_end.description}"
         _, runners = back_end.load(*map(weights.network, PARTS), slots=0)
         self._runners = dict(zip(PARTS, runners, strict=True))

@@ -1,0 +1,1 @@
+"""Training of the judge, for a frozen tracker."""
