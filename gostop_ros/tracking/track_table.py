@@ -136,6 +136,7 @@ def _update(
         own_y = estimate.y
         own_sigma_px = estimate.sigma_px
         own_doubt = estimate.doubt
+        own_visibility = estimate.visibility
         case = table.judge.cases[slot]
         evidence.note_tracker(case.evidence, estimate)
         outcome = _check_with_group(table, slot, estimate, all_slots, now_us)
@@ -146,7 +147,9 @@ def _update(
         track.window_us = now_us - window.start_us
         evidence.note_step(case.evidence, track, window, estimate, table.size)
         is_news = changed[index] or own_x != case.own_xy[0] or own_y != case.own_xy[1]
+        is_news |= own_visibility != case.own_visibility  # a point may be covered where it rests
         is_news |= _disagrees(table, slot, own_x, own_y, now_us)
+        case.own_visibility = own_visibility
         case.own_xy[0] = estimate.x if changed[index] else own_x
         case.own_xy[1] = estimate.y if changed[index] else own_y
         hear(table.judge, slot, estimate, is_news, now_us)
@@ -241,6 +244,7 @@ def _note_found(cases: Array, slots: Array, past: Array, found: Array) -> None:
     for i, slot in enumerate(slots):
         apart_px = math.hypot(found[i].x - past[i].x, found[i].y - past[i].y)
         evidence.note_frame(cases[slot].evidence, found[i], apart_px, True)
+        cases[slot].heard[:] = 0  # its whole patch is as it was seeded, whatever happened since
 
 
 def _new_tracks(seeds: Array, chosen: bool) -> Array:

@@ -8,14 +8,14 @@ from gostop_ros.core.records import Array
 from gostop_ros.inference.network import Network
 from gostop_ros.inference.onnx_runtime import Session
 from gostop_ros.inference.runner import BackEnd
+from gostop_ros.settings import policy_name
 from gostop_ros.tracking.event_ring import EventRing
 from gostop_ros.tracking.gates.states import STATES, ask_rule
 
 
 def shipped_policy(tracker: str) -> Path:
-    """Return the path of a tracker's default policy. All learned ones share the compact one's."""
-    name = "policy_align.onnx" if tracker == "align" else "policy_compact.onnx"
-    return Path(__file__).parents[2] / "weights" / name
+    """Return the path of a tracker's default policy."""
+    return Path(__file__).parents[2] / "weights" / f"policy_{policy_name(tracker)}.onnx"
 
 
 class PolicyFile:

@@ -56,6 +56,7 @@ CASE = np.dtype(
         ("heard_us", "i8"),
         ("heard_xy", "f8", 2),  # the tested position
         ("own_xy", "f8", 2),  # the tracker's
+        ("own_visibility", "f8"),
         ("seed_xy", "f8", 2),
         ("is_shown", "?"),  # by a frame, or by the events of a move
         ("verdict", VERDICT),
@@ -184,6 +185,7 @@ def open_case(case: Record, track: Record, has_frame: bool) -> None:
     case.hearings = 0
     case.own_xy[0] = track.x
     case.own_xy[1] = track.y
+    case.own_visibility = 1
     case.seed_xy[:] = case.own_xy
     case.is_shown = has_frame
     case.verdict.is_confirmed = has_frame

@@ -16,6 +16,11 @@ def pan():
     return Clip.of("pan", 5, 1.6)
 
 
+@pytest.fixture(scope="module")
+def covered():
+    return Clip.of("occluder", 1003, 3.0, (346, 260), tracks=30)
+
+
 @pytest.mark.parametrize("tracker", ["patchnet", "align"])
 def test_frames_sharpen_resting_tracks(pan, tracker):
     def resting_error_px(run):
@@ -57,11 +62,19 @@ def test_bad_frames_harm_no_track(pan, degradation):
 
 
 @pytest.mark.slow
-def test_a_frame_does_not_find_a_covered_track_on_its_cover():
-    covered = Clip.of("occluder", 1003, 3.0, (346, 260), tracks=30)
+def test_a_frame_does_not_find_a_covered_track_on_its_cover(covered):
+    run = Run.seeded(covered, tracker="align", frames="all")
+    for t_us in range(400_000, 700_000, 10_000):
+        tracks = run.to(t_us).engine.report()
+        assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3.5
+
+
+@pytest.mark.slow
+def test_a_track_that_is_covered_as_it_starts_to_move_does_not_stay_tracking(covered):
     run = Run.seeded(covered, frames="all")
     for t_us in range(400_000, 700_000, 10_000):
         tracks = run.to(t_us).engine.report()
+        tracks = tracks[tracks["state"] == State.TRACKING]
         assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3.5
 
 

@@ -12,6 +12,7 @@ from gostop_ros.tracking.trackers import at_rest
 from gostop_ros.tracking.trackers.assisted import AssistedTracker
 from gostop_ros.tracking.trackers.patchnet import PatchNetTracker
 from gostop_ros.tracking.tracks import State, positions
+from gostop_ros.tracking.validation.judge import new_judge
 
 
 class Drifter:
@@ -39,7 +40,7 @@ class Drifter:
 
 @pytest.mark.parametrize("is_checked", [False, True])
 def test_tracking_does_not_rest_on_a_checked_networks_word(clip, is_checked):
-    patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), OnnxRuntime())
+    patchnet = PatchNetTracker(Weights.find(PATCHNET, ""), OnnxRuntime(), new_judge())
     tracker = AssistedTracker(Drifter(), patchnet, is_checked)
     components = Components(FixedGate.by_time(12), tracker, OnnxRuntime())
     reports = Run.seeded(clip, components=components).reports_with_truth()
@@ -52,7 +53,7 @@ def test_tracking_does_not_rest_on_a_checked_networks_word(clip, is_checked):
 def test_without_frames_a_learned_tracker_is_patchnet(clip, referee):
     settings = {"frames": "none", "gate": "time:8", "device": "cpu", "referee": referee}
     compact, patchnet = (
-        Run.seeded(clip, tracker=tracker, **settings).to(400_000).rows.tolist()
+        Run.seeded(clip, tracker=tracker, judge="none", **settings).to(400_000).rows.tolist()
         for tracker in (COMPACT, PATCHNET)
     )
     assert compact == patchnet
