@@ -78,20 +78,25 @@ def test_a_track_that_is_covered_as_it_starts_to_move_does_not_stay_tracking(cov
         assert np.abs(positions(tracks) - covered.true_xy(t_us)[tracks["id"]]).max() < 3.5
 
 
-def test_a_frame_finds_tracks_that_moved_unseen(clip):
+@pytest.mark.parametrize("tracker", ["patchnet", "align"])
+def test_a_frame_finds_tracks_that_moved_unseen(clip, tracker):
     """The scene jumps by 12 px, behind a burst of another scene's events."""
     burst = Clip.of("whip", 3, 0.2).between(60_000, 140_000).events
     image = clip.frames[0].image
     frames = [Frame(np.roll(image, 12, axis=1), t_us) for t_us in range(200_000, 500_000, 40_000)]
     jumped = dataclasses.replace(clip, events=burst, frames=[clip.frames[0], *frames])
     tracks = {
-        frames: Run.seeded(jumped, frames=frames).to(600_000).engine.report()
+        frames: Run.seeded(jumped, tracker=tracker, frames=frames).to(600_000).engine.report()
         for frames in ("first", "all")
     }
     assert np.sum(tracks["first"]["state"] == State.TRACKING) <= 2
-    found = tracks["all"][tracks["all"]["state"] == State.TRACKING]
+    found = tracks["all"]
+    is_tracking = found["state"] == State.TRACKING
     errors_px = np.hypot(*(positions(found) - clip.truth.xy[found["id"], 0] - (12, 0)).T)
-    assert np.sum(errors_px < 0.5) >= 6
+    assert np.all(errors_px[is_tracking] < 2)
+    assert np.sum(errors_px < 2) >= 6
+    # The burst drags patchnet's tracks far, so its judge waits to see most of them move.
+    assert np.sum(errors_px[is_tracking] < 0.5) >= (6 if tracker == "align" else 2)
 
 
 @pytest.mark.parametrize("tracker", ["align", "blinktrack-compact"])
