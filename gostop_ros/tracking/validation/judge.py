@@ -99,7 +99,7 @@ def read_judge(path: Path, tracker: str) -> Judge:
     """Read a file of `gostop train judge`, and refuse one for another tracker."""
     weights = np.zeros(1, WEIGHTS)
     try:
-        with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             for name in WEIGHTS.names or ():
                 weights[name] = file.get_tensor(name).reshape(WEIGHTS[name].shape)

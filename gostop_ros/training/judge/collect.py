@@ -115,4 +115,4 @@ def _labelled(cases: Array, truth: Truth, track: int) -> Array:
     hearings["seconds"] = np.clip(standing_s, 0, _LONGEST_STANDING_S)
     hearings["error_px"] = np.linalg.norm(cases["heard_xy"] - truth.xy[track, steps], axis=1)
     hearings["visible"] = truth.visible[track, steps]
-    return hearings[truth.in_view[track, steps]]
+    return hearings.compress(truth.in_view[track, steps])

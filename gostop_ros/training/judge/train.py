@@ -102,7 +102,7 @@ def _loss(network: JudgeNet, batch: Array) -> Tensor:
     log_error = (outputs[..., judge.LOG_ERROR] - torch.log(error_px.clamp(0.05, 30))).square()
     terms = entropies @ torch.tensor([1, 0.2, 0.4]) + 0.04 * log_error
     # Halfway between weighing each hearing alike, and by its time.
-    return (terms * (seconds / _TYPICAL_S).sqrt()).sum() / _HEARINGS_PER_BATCH
+    return torch.sum(terms * (seconds / _TYPICAL_S).sqrt()) / _HEARINGS_PER_BATCH
 
 
 @torch.no_grad()
@@ -133,7 +133,7 @@ def fit(tracks: list[Array], config: JudgeConfig) -> JudgeNet:
         batches = batches or _batches(tracks, rng)
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - update / config.updates)
         optimizer.zero_grad()
-        _loss(network, batches.pop()).backward()  # type: ignore[no-untyped-call]
+        _loss(network, batches.pop()).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
     return network
