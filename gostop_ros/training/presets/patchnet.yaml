@@ -1,4 +1,4 @@
 # The shipped policy for patchnet.
-stop_cost: 2
-rollouts: 30
+stop_cost: 0.8
+rollouts: 20
 scenes: 160
