@@ -227,13 +227,7 @@ def _make_sample(network: Network) -> _Sample:
 
 
 class DeviceBackEnd:
-    """The `BackEnd` that runs torch modules. A subclass overrides `binder` to use another engine.
-
-    Attributes:
-        tries_tf32: Whether a large network's convolutions are tried in TF32 before float32.
-    """
-
-    tries_tf32 = True
+    """The `BackEnd` that runs torch modules. A subclass's `binder` uses another engine."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -262,8 +256,9 @@ class DeviceBackEnd:
             raise BackEndError(f"{self.description} failed: {error}") from error
 
     @contextmanager
-    def binder(self, network: Network) -> Iterator[Binder]:
+    def binder(self, network: Network, tf32: bool) -> Iterator[Binder]:
         """Yield a network's `Binder`. The block raises if the network fails its check."""
+        torch.backends.cudnn.allow_tf32 = tf32
         module = network.torch_module().to(self.device, memory_format=torch.channels_last).eval()
 
         def bind(inputs: Tensors, outputs: Tensors) -> Callable[[], None]:
@@ -278,18 +273,22 @@ class DeviceBackEnd:
 
         yield bind
 
-    def _fastest_runner(self, network: Network, sample: _Sample, state: _DeviceState) -> Runner:
-        """Return a runner in TF32 if the network is large and passes the check, else in float32."""
-        if self.tries_tf32 and len(network.onnx) >= LARGE_GRAPH_BYTES:
-            torch.backends.cudnn.allow_tf32 = True
-            with suppress(_MismatchError):
-                return self._checked_runner(network, sample, state)
-        torch.backends.cudnn.allow_tf32 = False
-        return self._checked_runner(network, sample, state)
+    def tries_tf32(self, network: Network) -> bool:
+        """Return whether a network is tried in TF32 before float32. Only a large one gains."""
+        return len(network.onnx) >= LARGE_GRAPH_BYTES
 
-    def _checked_runner(self, network: Network, sample: _Sample, state: _DeviceState) -> Runner:
+    def _fastest_runner(self, network: Network, sample: _Sample, state: _DeviceState) -> Runner:
+        """Return a runner in TF32 if that is tried and passes the check, else in float32."""
+        if self.tries_tf32(network):
+            with suppress(_MismatchError):
+                return self._checked_runner(network, sample, state, tf32=True)
+        return self._checked_runner(network, sample, state, tf32=False)
+
+    def _checked_runner(
+        self, network: Network, sample: _Sample, state: _DeviceState, tf32: bool
+    ) -> Runner:
         """Check a network's outputs on the sample, then build its runner."""
-        with self.binder(network) as bind:
+        with self.binder(network, tf32) as bind:
             with state.on_stream():
                 inputs = self._copy_to_device(sample.inputs)
                 outputs = self._copy_to_device(sample.outputs)

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,7 +19,6 @@ from gostop_ros.inference.tensorrt_engines import (
     TensorRt,
     build_engine,
     check_rtx_runs_on,
-    import_tensorrt,
 )
 
 # The `networks` fixture exports every graph, which takes many seconds.
@@ -81,7 +81,7 @@ def test_each_graph_matches_on_a_gpu(networks, kind, device):
         back_end = open_back_end(device)
     except BackEndError as reason:
         pytest.skip(f"needs a GPU: {reason}")
-    in_tf32 = device == "cuda" and kind in ("deep-ev", "blinktrack")
+    in_tf32 = kind in ("deep-ev", "blinktrack")
     expected = run_steps(OnnxRuntime(), networks[kind])
     assert_same(run_steps(back_end, networks[kind]), expected, 2e-3 if in_tf32 else 2e-4)
 
@@ -126,7 +126,9 @@ def test_state_belongs_to_its_slot_however_a_call_is_split(networks, back_end):
 def test_tensorrt_builds_a_real_engine_of_each_graph(networks, kind):
     trt = pytest.importorskip("tensorrt_rtx")
     for network in networks[kind]:
-        assert len(build_engine(trt, trt.Logger(trt.Logger.ERROR), network)) > len(network.onnx) / 2
+        tf32 = DeviceBackEnd(CPU).tries_tf32(network)
+        engine = build_engine(trt, trt.Logger(trt.Logger.ERROR), network, tf32)
+        assert len(engine) > len(network.onnx) / 2
 
 
 def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_alternative():
@@ -141,6 +143,8 @@ def test_tensorrt_for_rtx_refuses_turing_and_hopper_and_names_the_alternative():
 class FakeContext:
     """An execution context that reads and writes the same addresses, through ONNX Runtime."""
 
+    engine = types.SimpleNamespace(device_memory_size_v2=1024)
+
     def __init__(self, serialized):
         self._session = Session("engine", serialized)
         self._shapes = {}
@@ -152,6 +156,12 @@ class FakeContext:
     def set_tensor_address(self, name, memory):
         self._addresses[name] = ctypes.cast(memory, ctypes.POINTER(ctypes.c_float))
 
+    def set_device_memory(self, memory, size):
+        assert memory
+
+    def is_stream_capturable(self, stream):
+        return True
+
     def execute_async_v3(self, stream_handle):
         inputs = {
             name: np.ctypeslib.as_array(self._addresses[name], shape)
@@ -162,53 +172,80 @@ class FakeContext:
         return True
 
 
-@pytest.fixture
-def fake_tensorrt(monkeypatch):
+@pytest.fixture(params=["tensorrt", "tensorrt_rtx"])
+def fake_tensorrt(monkeypatch, request):
     """The TensorRT back end, with engines that are the graphs themselves."""
+    real = pytest.importorskip("tensorrt_rtx")
+    assert all(
+        hasattr(real.IExecutionContext, name) for name in vars(FakeContext) if name[0] != "_"
+    )
+    kernels = mock.Mock(spec_set=real.IRuntimeCache, **{"serialize.return_value": b"kernels"})
+    config = mock.Mock(spec_set=real.IRuntimeConfig)
+    config.create_runtime_cache.return_value = kernels
 
     def deserialize(serialized):
         if serialized == b"rubbish":
             return None
-        return types.SimpleNamespace(create_execution_context=lambda: FakeContext(serialized))
+        return types.SimpleNamespace(
+            create_execution_context=lambda *config: FakeContext(serialized),
+            create_runtime_config=lambda: config,
+        )
 
-    def build(trt, trt_logger, network):
-        built.append(network.name)
+    def build(trt, trt_logger, network, tf32):
+        built.append(tf32)
         return network.onnx
 
     built = []
-    real = import_tensorrt()
-    assert all(
-        hasattr(real.IExecutionContext, name) for name in vars(FakeContext) if name[0] != "_"
-    )
     runtime = types.SimpleNamespace(deserialize_cuda_engine=deserialize)
-    trt = types.SimpleNamespace(
-        __name__="stand-in", __version__="11", Logger=real.Logger, Runtime=lambda _: runtime
-    )
+    replaced = {"__name__": request.param, "Runtime": lambda _: runtime}
     monkeypatch.setattr(tensorrt_engines, "build_engine", build)
-    return TensorRt(CPU, trt), built
+    return TensorRt(CPU, types.SimpleNamespace(**vars(real) | replaced)), built, config
 
 
 def test_an_engine_is_built_once_and_again_if_its_file_is_damaged(networks, fake_tensorrt):
-    back_end, built = fake_tensorrt
+    back_end, built, config = fake_tensorrt
     expected = run_steps(OnnxRuntime(), networks[COMPACT])
     for _ in range(2):
         assert_same(run_steps(back_end, networks[COMPACT]), expected)
-    assert len(built) == 1
+    assert built == [False]
+    if "rtx" in back_end.description:
+        assert config.dynamic_shapes_kernel_specialization_strategy.name == "EAGER"
+        config.create_runtime_cache().deserialize.assert_called_once_with(b"kernels")
     network = dataclasses.replace(networks[COMPACT][0], batch_sizes=(1, 2, 4))
-    path = back_end.engine_path(network)
+    path = back_end.engine_path(network, tf32=False)
     path.write_bytes(b"rubbish")
     back_end.load(network, slots=1)
     assert (len(built), path.read_bytes()) == (2, network.onnx)
     back_end.description += " on another GPU"
-    assert back_end.engine_path(network) != path
+    assert back_end.engine_path(network, tf32=False) != path
 
 
-def test_an_engine_that_fails_its_check_is_neither_used_nor_cached(
+def test_an_engine_that_fails_its_check_is_neither_used_nor_kept(
     networks, fake_tensorrt, monkeypatch
 ):
-    back_end, _ = fake_tensorrt
+    back_end, _, _ = fake_tensorrt
     (network,) = networks["policy"]
+    back_end.load(network, slots=0)
     monkeypatch.setattr(FakeContext, "execute_async_v3", lambda self, stream: True)
-    with pytest.raises(BackEndError, match="wrong by"):
-        back_end.load(network, slots=0)
-    assert not back_end.engine_path(network).exists()
+    for _ in ("cached", "newly built"):
+        with pytest.raises(BackEndError, match="wrong by"):
+            back_end.load(network, slots=0)
+        assert not list(back_end.engine_path(network, tf32=False).parent.iterdir())
+
+
+def test_tf32_is_not_built_again_once_it_has_failed(networks, fake_tensorrt, monkeypatch):
+    def wrong_in_tf32(self, stream, execute=FakeContext.execute_async_v3):
+        return built[-1] or execute(self, stream)
+
+    back_end, built, _ = fake_tensorrt
+    monkeypatch.setattr("gostop_ros.inference.device.LARGE_GRAPH_BYTES", 0)
+    monkeypatch.setattr(FakeContext, "execute_async_v3", wrong_in_tf32)
+    for _ in range(2):
+        back_end.load(*networks["policy"], slots=0)
+    assert built == [True, False]
+
+
+def test_a_failure_to_start_cuda_names_the_driver():
+    trt = mock.Mock(__name__="tensorrt", **{"Runtime.side_effect": TypeError("nullptr")})
+    with pytest.raises(BackEndError, match="driver 580"):
+        TensorRt(CPU, trt)
