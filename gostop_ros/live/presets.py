@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.inference.runner import BackEndError
+from gostop_ros.inference.back_ends import GPU_DEVICES
 from gostop_ros.live.step_cost import measure_step_cost
 from gostop_ros.networks.weights import COMPACT, installed_path
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.tracking.budget import LONGEST_CALL_US, StepCost
-from gostop_ros.tracking.components import Components, make_components
+from gostop_ros.tracking.components import TRACKERS, Components, make_components
 
 logger = logging.getLogger(__name__)
 
@@ -26,47 +26,34 @@ class LiveSetup:
     step_cost: StepCost
 
 
-def preset_values(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the defaults that the preset `cpu` or `gpu` sets."""
+def with_preset(given: Mapping[str, Any]) -> TrackerNodeSettings:
+    """Return the given parameters, and for the others the defaults of their preset."""
+    preset = TrackerNodeSettings(**given).preset
+    defaults: dict[str, Any] = {}
     if preset == "cpu":
-        return {"tracker": "patchnet", "device": "cpu", "tick_ms": 1.0}
-    has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
-    tracker = "blinktrack" if has_official_weights else COMPACT
-    return {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}
+        defaults = {"device": "cpu"}
+    elif preset == "gpu":
+        has_official_weights = given.get("weights") or installed_path("blinktrack").exists()
+        tracker = "blinktrack" if has_official_weights else COMPACT
+        defaults = {"tracker": tracker, "device": "tensorrt", "tick_ms": 0.4}
+    chosen = {name: value for name, value in given.items() if (name, value) != ("device", "auto")}
+    return TrackerNodeSettings(**(defaults | chosen))
 
 
 def set_up_live(given: Mapping[str, Any]) -> LiveSetup:
     """Build a live node's setup from the parameters that the user gave.
 
-    The preset `auto` means `gpu` if its back end works and passes its check, and else `cpu`.
+    Raises:
+        GostopError: A parameter is wrong, or the tracker is too slow to run live.
     """
-    preset = TrackerNodeSettings(**given).preset
-    if preset != "auto":
-        return _set_up_preset(preset, given)
-    if given.get("device") == "cpu":
-        logger.info("preset auto takes cpu, because device is cpu")
-        return _set_up_preset("cpu", given)
-    try:
-        return _set_up_preset("gpu", given)
-    except BackEndError as reason:
-        if given.get("device", "auto") != "auto":
-            raise
-        logger.info(f"preset auto takes cpu, because {reason}")
-        return _set_up_preset("cpu", given)
-
-
-def _set_up_preset(preset: str, given: Mapping[str, Any]) -> LiveSetup:
-    overrides = dict(given)
-    if overrides.get("device") == "auto":  # which leaves the choice to the preset
-        del overrides["device"]
-    settings = TrackerNodeSettings(**(preset_values(preset, given) | overrides))
-
-    components = make_components(settings)
-    cost = measure_step_cost(components.gate, components.tracker)
+    settings = with_preset(given)
+    setup = _on_best_device(settings) if settings.device == "auto" else timed_setup(settings)
+    settings = setup.settings
+    cost = setup.step_cost
     if not cost.tracks_that_fit:
         step_ms = (cost.call_us + cost.track_us) / 1000
         raise GostopError(
-            f"tracker {components.tracker.description} takes {step_ms:.0f} ms a step,"
+            f"tracker {setup.components.tracker.description} takes {step_ms:.0f} ms a step,"
             f" but live tracking allows {LONGEST_CALL_US / 1000:g}."
             " Use a GPU, a lighter tracker, or `gostop track`"
         )
@@ -74,8 +61,36 @@ def _set_up_preset(preset: str, given: Mapping[str, Any]) -> LiveSetup:
         max_tracks = min(settings.max_tracks, cost.tracks_that_fit)
         settings = dataclasses.replace(settings, max_tracks=max_tracks)
     logger.info(
-        f"preset {preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks."
-        f" A step takes {cost.call_us:.0f} µs and {cost.track_us:.0f} µs a track,"
-        f" so {cost.tracks_that_fit} tracks fit"
+        f"preset {settings.preset}: a {settings.tick_ms:g} ms tick and {settings.max_tracks} tracks"
+        f" on {settings.device}. A step takes {cost.call_us:.0f} µs"
+        f" and {cost.track_us:.0f} µs a track"
     )
-    return LiveSetup(settings, components, cost)
+    return dataclasses.replace(setup, settings=settings)
+
+
+def timed_setup(settings: TrackerNodeSettings) -> LiveSetup:
+    """Build the gate and the tracker, and time them."""
+    components = make_components(settings)
+    return LiveSetup(settings, components, measure_step_cost(components.gate, components.tracker))
+
+
+def _on_best_device(settings: TrackerNodeSettings) -> LiveSetup:
+    """Take the first device that holds `max_tracks`, or else the one that holds the most.
+
+    A GPU is tried only for a tracker that can gain from one. It runs the same network as the CPU,
+    and is checked against it, so it can differ only in speed.
+    """
+    setups = []
+    kind = TRACKERS.get(settings.tracker)  # a plug-in has none
+    for device in GPU_DEVICES if kind and kind.gains_from_gpu else ():
+        try:
+            setup = timed_setup(dataclasses.replace(settings, device=device))
+        except Exception as error:  # noqa: BLE001 - whatever a GPU raises, the CPU is left
+            logger.info(f"device auto passes over {device}: {error}")
+            continue
+        if setup.step_cost.tracks_that_fit >= settings.max_tracks:
+            return setup
+        logger.info(f"device {device} holds only {setup.step_cost.tracks_that_fit} tracks")
+        setups.append(setup)
+    on_cpu = timed_setup(dataclasses.replace(settings, device="cpu"))
+    return max([on_cpu, *setups], key=lambda setup: setup.step_cost.tracks_that_fit)

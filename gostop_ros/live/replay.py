@@ -9,12 +9,10 @@ from typing import Any
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs
 from gostop_ros.core.records import Array
-from gostop_ros.live.presets import LiveSetup, preset_values
-from gostop_ros.live.step_cost import measure_step_cost
+from gostop_ros.live.presets import timed_setup, with_preset
 from gostop_ros.live.supervisor import LiveSupervisor
-from gostop_ros.settings import InputSettings, ReplaySettings, TrackerNodeSettings
+from gostop_ros.settings import InputSettings, ReplaySettings
 from gostop_ros.streams.inputs import input_files, open_recording
-from gostop_ros.tracking.components import make_components
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.frames.registration import registered
 from gostop_ros.tracking.offline import add_seeds, files_read, seeds_for
@@ -46,14 +44,8 @@ class Replay:
         if settings.seeds:
             self._seeds = seeds_for(self.recording, Path(settings.seeds).expanduser(), given)
             given["detect"] = False
-        preset = TrackerNodeSettings(**given).preset
-        if preset != "auto":  # here `auto` means the defaults of `gostop track`
-            given = preset_values(preset, given) | given
-        tracking = TrackerNodeSettings(**given)
-        self.recording = registered(self.recording, tracking, self._seeds)
-        components = make_components(tracking)
-        step_cost = measure_step_cost(components.gate, components.tracker)
-        self.setup = LiveSetup(tracking, components, step_cost)
+        self.setup = timed_setup(with_preset(given))
+        self.recording = registered(self.recording, self.setup.settings, self._seeds)
 
     def start(self, supervisor: LiveSupervisor, on_rows: Sink | None) -> Engine:
         """Start an epoch at the recording's start, with the seeds, and return its engine."""

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -42,31 +44,50 @@ def test_a_slow_tracker_keeps_to_its_budget_and_deferred_tracks_coast(clip):
 def machine(monkeypatch):
     """Which GPU back ends work, with ONNX Runtime standing in, and what a step costs."""
 
-    def set_up(devices=(), cost=StepCost(100, 100)):  # noqa: B008 - frozen
+    def set_up(devices=(), cost=StepCost(0, 100), gpu_cost=StepCost(0, 100), failure=BackEndError):  # noqa: B008 - frozen
+        opened = []
+
         def open_back_end(device):
             if device not in ("cpu", *devices):
-                raise BackEndError("there is none")
+                raise failure("there is none")
+            opened.append(device)
             return OnnxRuntime()
 
+        def step_cost(gate, tracker):
+            is_on_gpu = opened[0] != "cpu"
+            opened.clear()
+            return gpu_cost if is_on_gpu else cost
+
         monkeypatch.setattr(components, "open_back_end", open_back_end)
-        monkeypatch.setattr(presets, "measure_step_cost", lambda gate, tracker: cost)
+        monkeypatch.setattr(presets, "measure_step_cost", step_cost)
 
     return set_up
 
 
-def test_auto_takes_the_gpu_preset_where_it_works_and_says_why_not(machine, caplog):
-    machine(["tensorrt"])
-    settings = presets.set_up_live({}).settings
-    assert (settings.tracker, settings.device, settings.tick_ms) == (
-        "blinktrack-compact",
-        "tensorrt",
-        0.4,
-    )
-    machine()
-    settings = presets.set_up_live({}).settings
-    assert (settings.tracker, settings.device, settings.tick_ms) == ("patchnet", "cpu", 1)
-    reason = "preset auto takes cpu, because device tensorrt cannot be used: there is none"
-    assert reason in caplog.messages
+def test_auto_is_the_cpu_preset_even_with_a_gpu_and_the_official_weights(machine):
+    installed_path("blinktrack").parent.mkdir(parents=True)
+    installed_path("blinktrack").touch()
+    machine(["tensorrt", "cuda"])
+    on_cpu = presets.set_up_live({"preset": "cpu"}).settings
+    assert presets.set_up_live({}).settings == dataclasses.replace(on_cpu, preset="auto")
+
+
+@pytest.mark.parametrize(
+    ("state", "device"),
+    [
+        ({"devices": ["cuda"]}, "cuda"),
+        ({"devices": ["tensorrt"], "gpu_cost": StepCost(0, 1000)}, "cpu"),
+        ({"devices": ["tensorrt"], "gpu_cost": StepCost(0, 300_000)}, "cpu"),
+        ({"failure": TypeError}, "cpu"),
+    ],
+)
+def test_auto_runs_a_named_network_on_a_gpu_only_if_it_works_and_is_quick(
+    machine, caplog, state, device
+):
+    machine(**state)
+    settings = presets.set_up_live({"tracker": "blinktrack-compact"}).settings
+    assert (settings.device, settings.max_tracks) == (device, 32)
+    assert "there is none" in caplog.text
 
 
 @pytest.mark.parametrize("given", [{"preset": "gpu"}, {"device": "tensorrt"}, {"device": "cuda"}])
@@ -88,10 +109,10 @@ def test_device_auto_tries_each_back_end_in_turn(machine, caplog):
 def test_the_gpu_preset_takes_the_official_weights_once_they_are_installed():
     installed_path("blinktrack").parent.mkdir(parents=True)
     installed_path("blinktrack").touch()
-    values = presets.preset_values("gpu", {})
-    assert values.pop("tracker") == "blinktrack"
+    settings = presets.with_preset({"preset": "gpu"})
+    assert settings.tracker == "blinktrack"
     (section,) = yaml.safe_load((PROJECT / "config/gpu.yaml").read_text()).values()
-    assert section["ros__parameters"].items() >= values.items()
+    assert section["ros__parameters"].items() <= dataclasses.asdict(settings).items()
 
 
 def test_max_tracks_is_sized_to_the_tracker_unless_given(machine):
