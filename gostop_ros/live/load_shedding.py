@@ -24,8 +24,11 @@ _MAX_TICK_US = 4000
 _PERIODS_BEFORE_SHEDDING = 3
 _KEPT_SHARE = 0.6  # of the tracks, at each step of shedding
 _MIN_TRACKS = 4  # what a servo needs; with so few, the cost lies in the events
+_ROOMY_SHARE = 0.6  # of wall time on packets; below it, there is room for a quarter more work
 _PERIODS_BEFORE_RESTORING = 5
-_PERIODS_BEFORE_RESTORING_IF_BUSY = 30  # the time may go on events, and not on tracks
+_PATIENCE_WITHOUT_ROOM = 6  # times as long; the time may go on events, and not on tracks
+_HOLD_GROWTH = 4  # each time that the overload returns after work was restored
+_LONGEST_HOLD_PERIODS = 600
 
 
 class Stage(IntEnum):
@@ -39,7 +42,8 @@ class Stage(IntEnum):
 class LoadShedder:
     """Sets the engine's tick and its number of tracks from the backlog.
 
-    It goes by the smallest backlog of each period, so that a burst or a stall costs no track.
+    It goes by the smallest backlog of each period, so that a burst or a stall costs no track. If
+    the overload returns after work was restored, it holds back for longer, and so it settles.
 
     Attributes:
         tick_us: The tick in force.
@@ -61,7 +65,12 @@ class LoadShedder:
         self._last_backlog_us = 0
         self._overloaded_periods = 0
         self._periods_keeping_up = 0
+        self._periods_with_room = 0
         self._backlog_was_dropped = False
+        # How many periods must pass before work is restored: for the first step, and for the next.
+        self._hold_periods = _PERIODS_BEFORE_RESTORING
+        self._awaited_periods = _PERIODS_BEFORE_RESTORING
+        self._has_restored = False
 
     @property
     def stage(self) -> Stage:
@@ -97,6 +106,8 @@ class LoadShedder:
         is_overloaded = is_behind and not is_catching_up
         self._overloaded_periods = self._overloaded_periods + 1 if is_overloaded else 0
         self._periods_keeping_up = 0 if is_behind else self._periods_keeping_up + 1
+        has_room = not is_behind and self._busy_us < _ROOMY_SHARE * period_us
+        self._periods_with_room = self._periods_with_room + 1 if has_room else 0
         self._last_backlog_us = self._min_backlog_us
 
         self._period_start_us = ended_us
@@ -104,14 +115,17 @@ class LoadShedder:
         self._min_backlog_us = MAX_BACKLOG_US
         self._busy_us = 0
 
-        needed = _PERIODS_BEFORE_RESTORING_IF_BUSY if is_busy else _PERIODS_BEFORE_RESTORING
-        can_restore = self.stage != Stage.KEEPING_UP and self._periods_keeping_up >= needed
-        return is_overloaded or can_restore
+        if self.stage == Stage.KEEPING_UP and self._periods_keeping_up >= _LONGEST_HOLD_PERIODS:
+            self._hold_periods = _PERIODS_BEFORE_RESTORING
+            self._has_restored = False
+        return is_overloaded or self._can_restore()
 
     def adjust(self, engine: Engine, max_tracks: int) -> None:
         """Reduce or restore the work by one step, and log any change of stage."""
         stage_before = self.stage
         tracks_before = len(engine.living_tracks())
+        if self._backlog_was_dropped or self._overloaded_periods:
+            self._hold_back()
         if self._backlog_was_dropped:
             self._reduce_after_drop(max_tracks)
         elif self._overloaded_periods:
@@ -138,6 +152,22 @@ class LoadShedder:
         only_chosen_left = bool(engine.living_tracks()["chosen"].all())
         engine.shed(self.track_limit, chosen_too=is_critical and only_chosen_left)
 
+    def _can_restore(self) -> bool:
+        without_room = min(_PATIENCE_WITHOUT_ROOM * self._hold_periods, _LONGEST_HOLD_PERIODS)
+        return self.stage != Stage.KEEPING_UP and (
+            self._periods_with_room >= self._awaited_periods
+            or self._periods_keeping_up >= without_room
+        )
+
+    def _hold_back(self) -> None:
+        """Start the wait before work is restored: a longer one, if restoring it was a mistake."""
+        if self._has_restored:
+            self._hold_periods = min(_HOLD_GROWTH * self._hold_periods, _LONGEST_HOLD_PERIODS)
+        self._has_restored = False
+        self._awaited_periods = self._hold_periods
+        self._periods_keeping_up = 0
+        self._periods_with_room = 0
+
     def _reduce(self, tracks: int) -> None:
         if self._stretch_tick():
             return
@@ -150,7 +180,6 @@ class LoadShedder:
         self._backlog_was_dropped = False
         self._last_backlog_us = MAX_BACKLOG_US
         self._overloaded_periods = 0
-        self._periods_keeping_up = 0
         self._stretch_tick()
         self._lower_track_limit(min(self.track_limit, max_tracks))
 
@@ -166,7 +195,10 @@ class LoadShedder:
 
     def _restore(self, max_tracks: int) -> None:
         """Allow a quarter more tracks. Once all are allowed, halve the tick."""
+        self._has_restored = True
+        self._awaited_periods = _PERIODS_BEFORE_RESTORING
         self._periods_keeping_up = 0
+        self._periods_with_room = 0
         if self.stage == Stage.SHEDDING:
             limit = self.track_limit + max(self.track_limit // 4, 2)
             self.track_limit = limit if limit < max_tracks else MAX_TRACKS

@@ -3,7 +3,7 @@ import pytest
 from support.clips import Run
 
 from gostop_ros.live.load_shedding import LoadShedder, Stage
-from gostop_ros.tracking.tracks import Loss, State
+from gostop_ros.tracking.tracks import TRACK, Loss, State
 
 
 class Loaded:
@@ -63,6 +63,25 @@ def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(
         "overloaded, 40 ms behind: shedding tracks",
         "the overload is over: the tick and max_tracks are as set",
     ]
+
+
+@pytest.mark.parametrize(("events_share", "track_share"), [(0.2, 0.09), (0.7, 0.04)])
+def test_past_its_capacity_it_settles(clip, events_share, track_share):
+    loaded = Loaded(clip)
+    backlog_ms = 0
+    limits = []
+    for _ in range(3000):  # five minutes
+        tracks = min(loaded.shedder.track_limit, 12)
+        loaded.engine.living_tracks = lambda n=tracks: np.zeros(n, TRACK)
+        work_ms = 100 * (events_share + track_share * tracks)
+        busy_ms = min(backlog_ms + work_ms, 100)
+        backlog_ms += work_ms - busy_ms
+        loaded.periods(backlog_ms, busy_ms=busy_ms)
+        limits.append(tracks)
+    sheddings = np.diff(limits) < 0
+    assert sheddings[:100].any()
+    assert np.count_nonzero(sheddings[1200:]) <= 2
+    assert np.mean(limits) > 0.6 * (1 - events_share) / track_share
 
 
 def test_a_stall_that_is_being_caught_up_costs_no_track(clip):
