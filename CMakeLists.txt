@@ -32,7 +32,7 @@ endforeach()
 option(GOSTOP_INSTALL_MODULE "Install gostop_ros and its command; off where pip has done so" ON)
 if(GOSTOP_INSTALL_MODULE)
   ament_python_install_package(gostop_ros)
-  install_executable(gostop gostop_ros.cli.main "" bin)
+  install_executable(gostop gostop_ros.__main__ "" bin)
 endif()
 
 ament_export_dependencies(rosidl_default_runtime)
