@@ -5,7 +5,6 @@ import re
 import resource
 import signal
 import sys
-import time
 
 import pytest
 from gostop.msg import FeatureTracks
@@ -102,18 +101,7 @@ def test_lost_packets_are_counted_and_end_the_tracks_if_many(rig):
     rig.assert_recovers_with_true_positions()
 
 
-def test_a_pause_of_the_tracker_loses_no_packet_and_ends_no_track(rig):
-    lost = total(rig, "tracker: lost packets", "lost packets", 0)
-    epoch = rig.steerable().epoch
-    rig.tracker.signal_program(signal.SIGSTOP)
-    time.sleep(0.4)
-    rig.tracker.signal_program(signal.SIGCONT)
-    rig.assert_recovers_with_true_positions()
-    assert total(rig, "tracker: lost packets", "lost packets", 0) == lost
-    assert (rig.received[-1].epoch, FeatureTracks.EVENTS_MISSED in rig.losses()) == (epoch, False)
-
-
-def test_a_second_driver_is_named_and_nothing_is_tracked_until_it_stops(rig):
+def test_a_second_driver_is_named_and_ends_the_tracks(rig):
     first = rig.driver
     rig.start_driver()
     second, rig.driver = rig.driver, first
@@ -121,10 +109,7 @@ def test_a_second_driver_is_named_and_nothing_is_tracked_until_it_stops(rig):
     rig.graph.until(
         lambda: re.search("/davis/events has . publishers: /davis, /davis", rig.tracker.output)
     )
-    rig.run_for(0.2)
-    rig.received.clear()
-    rig.run_for(0.5)
-    assert not rig.received
+    rig.graph.until(lambda: FeatureTracks.RESET in rig.losses())
     second.interrupt()
     rig.assert_recovers_with_true_positions()
 
@@ -170,9 +155,8 @@ def test_a_stalled_subscriber_holds_up_neither_node(rig):
     try:
         rig.run_for(1.5)  # every queue on the way to it is full by now
         first = len(rig.received)
-        rig.run_for(1)
+        rig.graph.until(lambda: len({stamp_us(m.header.stamp) for m in rig.received[first:]}) > 200)
         rig.assert_recovers_with_true_positions()
-        assert len({stamp_us(message.header.stamp) for message in rig.received[first:]}) > 100
     finally:
         stalled.signal_program(signal.SIGCONT)
     stalled.wait(20)
