@@ -176,8 +176,8 @@ class TrackerNodeSettings(TrackingSettings):
 
     preset: str = parameter(
         "auto",
-        "Sets the defaults of tracker, device and tick_ms. auto chooses gpu if a GPU works, and"
-        " cpu otherwise.",
+        "Sets the defaults of tracker, device and tick_ms. gpu is the GoStop paper's system, and"
+        " cpu uses no GPU. auto uses one only for a tracker that runs better there.",
         choices=("auto", "cpu", "gpu"),
     )
     events_topic: str = parameter("davis/events", "Topic of the events.")
@@ -190,7 +190,9 @@ class TrackerNodeSettings(TrackingSettings):
         " the driver runs on another host. Events are taken reliably whenever they can be.",
     )
     publish_rate_hz: float = parameter(
-        200.0, "Rate at which ~/tracks is published.", bounds=(1, 1000)
+        200.0,
+        "Rate at which ~/tracks is published. Its period is rounded to a whole number of ticks.",
+        bounds=(1, 1000),
     )
 
 
@@ -253,6 +255,11 @@ class DriverSettings(Settings):
         " none (another driver's topics).",
     )
     loop: bool = parameter(False, "Restart a recording when it ends. sim always loops.")
+    wait_for: str = parameter(
+        "",
+        "A recording starts to play once the nodes of these names, separated by commas, subscribe"
+        " to its events. If empty, any subscriber starts it. A launch names its own nodes.",
+    )
     serial: str = parameter(
         "", "Serial number of the camera. If empty, the first DAVIS found is used."
     )

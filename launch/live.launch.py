@@ -10,7 +10,8 @@ from launch import LaunchContext, LaunchDescription
 def _nodes(context: LaunchContext) -> list[Any]:
     typed, nodes = context.launch_configurations, []
     if typed["source"] != "none":
-        nodes.append(gostop_node(context, "driver", "davis", DriverSettings.declared()))
+        listeners = {"wait_for": "tracker,recorder" if typed["record"] else "tracker"}
+        nodes.append(gostop_node(context, "driver", "davis", DriverSettings.declared(), listeners))
     nodes.append(gostop_node(context, "tracker", "tracker", TrackerNodeSettings.declared()))
     if typed["record"]:
         nodes.append(gostop_node(context, "recorder", "recorder", RecorderSettings.declared()))

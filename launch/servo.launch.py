@@ -45,11 +45,13 @@ def _nodes(context: LaunchContext) -> list[Any]:
         return [gostop_node(context, "servo", "servo", _SERVO)]
     if typed["source"] == "sim":
         return _simulated(context)
-    return [
-        *([gostop_node(context, "driver", "davis", _DRIVER)] if typed["source"] != "none" else []),
+    nodes = [
         gostop_node(context, "tracker", "tracker", _TRACKER),
         gostop_node(context, "servo", "servo", _SERVO),
     ]
+    if typed["source"] != "none":
+        nodes.append(gostop_node(context, "driver", "davis", _DRIVER, {"wait_for": "tracker"}))
+    return nodes
 
 
 def generate_launch_description() -> LaunchDescription:

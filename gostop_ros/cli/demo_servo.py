@@ -29,22 +29,21 @@ def demo_servo(
 
     from gostop_ros.drawing.servo_demo import plot_errors
     from gostop_ros.drawing.video import Video
-    from gostop_ros.nodes.process import node_process, start_ros, stop_on_signals
+    from gostop_ros.nodes.process import node_process, running_ros, stop_on_signals
     from gostop_ros.nodes.sim.arm import SimArmNode
     from gostop_ros.nodes.sim.video import DemoRecorder
 
     cv2.setNumThreads(1)  # its pool would spin on the cores that the other nodes need
     with ExitStack() as stack:
         video_file = stack.enter_context(Video(stack.enter_context(replacing(video))))
-        print("Starting the nodes. The first start compiles their kernels.", flush=True)
+        print("Starting the nodes.", flush=True)
         keep_running = stop_on_signals()
         nodes = [
             stack.enter_context(node_process("tracker", ON_SIMULATED_TIME)),
             stack.enter_context(node_process("servo", ON_SIMULATED_TIME | SERVO_TIMEOUT)),
         ]
-        start_ros()
+        stack.enter_context(running_ros())
         arm = SimArmNode(settings)
-        stack.callback(arm.context.shutdown)
         recorder = DemoRecorder(arm, video_file)
 
         def is_finished() -> bool:

@@ -58,7 +58,8 @@ def live(
 
     parameters = {"tracker": _parameters_of(TrackerNodeSettings, given)}
     if source != "none":
-        parameters["driver"] = _parameters_of(DriverSettings, given)
+        listeners = {"wait_for": "tracker,recorder" if record else "tracker"}
+        parameters["driver"] = listeners | _parameters_of(DriverSettings, given)
     if record:
         parameters["recorder"] = _parameters_of(RecorderSettings, given)
     _run_nodes(parameters, seconds, video)
@@ -118,7 +119,7 @@ def _run_nodes(
     """
     from gostop_ros.drawing.video import Video
     from gostop_ros.nodes.console import ConsoleNode
-    from gostop_ros.nodes.process import node_process, start_ros, stop_on_signals
+    from gostop_ros.nodes.process import node_process, running_ros, stop_on_signals
 
     with ExitStack() as stack:
         video = None
@@ -131,9 +132,8 @@ def _run_nodes(
         def keep_running() -> bool:
             return not_interrupted() and all(node.poll() is None for node in nodes)
 
-        start_ros()
+        stack.enter_context(running_ros())
         monitor = ConsoleNode(lambda line: print(line, flush=True), video)
-        stack.callback(monitor.context.shutdown)
         monitor.watch(keep_running, seconds)
         if any(node.returncode for node in nodes):
             raise typer.Exit(1)  # the node has already printed its error

@@ -3,6 +3,7 @@
 An epoch is one unbroken stream, tracked by one engine. Track ids mean nothing outside their epoch.
 """
 
+import bisect
 import logging
 import time
 from collections import deque
@@ -59,7 +60,7 @@ class Totals:
 
 
 class LiveSupervisor:
-    """Runs one engine for each epoch, and reports its tracks at a steady rate of event time."""
+    """Runs one engine for each epoch, and reports its tracks on an even grid of event time."""
 
     def __init__(self, setup: LiveSetup, on_tracks: TracksSink) -> None:
         self.settings = setup.settings
@@ -74,7 +75,6 @@ class LiveSupervisor:
         self._stream = StreamState()
         self._recent_frames: deque[Frame] = deque(maxlen=_RECENT_FRAMES)
         self._mistimed_at_us: deque[int] = deque(maxlen=_MISTIMED_FRAMES)  # the engine's times
-        self._next_report_us = 0
         self._last_epoch_end_us = 0
         self.components.check_capacity(self.settings)
 
@@ -84,6 +84,10 @@ class LiveSupervisor:
         if self.engine:
             self.engine.configure(settings)
         self.settings = settings
+
+    def recent_frame_times_us(self) -> list[int]:
+        """Return the stamps of the last few frames, in the order in which they came."""
+        return [frame.t_us for frame in self._recent_frames]
 
     def running_engine(self) -> Engine:
         """Return the engine, or raise a `GostopError` between epochs."""
@@ -188,6 +192,7 @@ class LiveSupervisor:
 
     def replay_frame(self, frame: Frame) -> None:
         """Take a recording's frame, which its reader has checked."""
+        self._recent_frames.append(frame)
         self.totals.frames += 1
         if self.engine:
             self.engine.add_frame(frame)
@@ -221,7 +226,6 @@ class LiveSupervisor:
         self.engine = Engine(size, self.settings, on_rows, on_refusal, self.components, budget)
         # The host's time makes an epoch's number new even across restarts of the node.
         self.epoch = max(time.time_ns() // 1000, self.epoch + 1)
-        self._next_report_us = start_us
         return self.engine
 
     def _start_live_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
@@ -246,10 +250,16 @@ class LiveSupervisor:
             self._recent_frames.clear()
 
     def _step_and_report(self, engine: Engine, batch: EventBatch) -> None:
-        """Give the engine a batch, count what it did, and report its tracks if they are due."""
+        """Give the engine a batch, report its tracks whenever they are due, and count its work."""
         before = engine.counters
         deferred_before = self._budget.deferred
-        engine.add_events(batch)
+        events = batch.events
+        for due_us in self._report_times_us(engine.received_us, batch.t_us):
+            count = bisect.bisect_left(events["t_us"], due_us)  # searchsorted would copy the column
+            engine.add_events(EventBatch(events[:count], due_us))
+            self._on_tracks(self.epoch, engine.now_us, engine.report())
+            events = events[count:]
+        engine.add_events(EventBatch(events, batch.t_us))
         after = engine.counters
 
         totals = self.totals
@@ -259,10 +269,11 @@ class LiveSupervisor:
         totals.stops += after.stops - before.stops
         totals.deferred_stops += self._budget.deferred - deferred_before
 
-        if engine.now_us >= self._next_report_us:
-            period_us = round(1e6 / self.settings.publish_rate_hz)
-            self._next_report_us = (engine.now_us // period_us + 1) * period_us
-            self._on_tracks(self.epoch, engine.now_us, engine.report())
+    def _report_times_us(self, after_us: int, until_us: int) -> range:
+        """Return the times in a span at which tracks are reported: the ends of every nth tick."""
+        tick_us = self.load_shedder.tick_us
+        period_us = tick_us * max(round(1e6 / self.settings.publish_rate_hz / tick_us), 1)
+        return range((after_us // period_us + 1) * period_us, until_us + 1, period_us)
 
 
 def times_of(packet: Packet) -> Times:

@@ -8,17 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from event_camera_msgs.msg import EventPacket
 from gostop.msg import FeatureTracks
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.nodes.common.messages import stamp_us
+from gostop_ros.nodes.common.spinning import Spinner
 from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
-from gostop_ros.nodes.process import start_ros
+from gostop_ros.nodes.process import running_ros
 from gostop_ros.streams.codecs.event_messages import serialised_stamp_us
 
 _STARTUP_TIMEOUT_S = 150  # long, because a first start compiles the kernels
@@ -34,11 +33,8 @@ def isolated_ros() -> Iterator[None]:
     os.environ.pop("ROS_STATIC_PEERS", None)
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    start_ros()
-    try:
+    with running_ros():
         yield
-    finally:
-        rclpy.shutdown()
 
 
 @dataclass
@@ -82,8 +78,12 @@ class ProbeNode(Node):  # type: ignore[misc]
             )
         self.create_subscription(FeatureTracks, "tracker/tracks", self._on_tracks, 100)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self)
+        self._spinner = Spinner(self)
+
+    def close(self) -> None:
+        """Stop listening, and destroy the node."""
+        self._spinner.close()
+        self.destroy_node()
 
     def wait_for_tracks(self) -> None:
         """Wait until some track is TRACKING, or raise `GostopError` if none is in time."""
@@ -104,7 +104,7 @@ class ProbeNode(Node):  # type: ignore[misc]
     def _spin_once(self) -> None:
         if not self._nodes_running():
             raise GostopError("a node has ended")
-        self._executor.spin_once(timeout_sec=0.1)
+        self._spinner.spin_once(0.1)
 
     def _on_tracks(self, tracks: Any) -> None:
         now_us = time.time_ns() // 1000

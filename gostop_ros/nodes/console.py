@@ -1,11 +1,11 @@
 """The node with which `gostop live` shows the tracker's diagnostics in the terminal."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from gostop.msg import FeatureTracks
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
@@ -13,6 +13,7 @@ from gostop_ros.core.clock import steady_us
 from gostop_ros.drawing.video import Video
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.diagnostics import OK
+from gostop_ros.nodes.common.spinning import Spinner
 
 _LINE = (
     "{tracking:>3} tracking  {coasting:>2} coasting  {messages a second:>3} Hz"
@@ -40,12 +41,13 @@ class ConsoleNode(Node):  # type: ignore[misc]
 
     def watch(self, keep_running: Callable[[], bool], seconds: float | None) -> None:
         """Run until told to stop, or until `seconds` after the first tracks."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
-        while keep_running():
-            executor.spin_once(timeout_sec=0.05)
-            if seconds and self._started_us and steady_us() - self._started_us >= seconds * 1e6:
-                return
+        with closing(Spinner(self)) as spinner:
+            while keep_running() and not self._has_run_for(seconds):
+                spinner.spin_once(0.05)
+
+    def _has_run_for(self, seconds: float | None) -> bool:
+        started_us = self._started_us
+        return bool(seconds and started_us and steady_us() - started_us >= seconds * 1e6)
 
     def _on_tracks(self, tracks: Any) -> None:
         self._started_us = self._started_us or steady_us()

@@ -26,7 +26,7 @@ _NODES = {
 _HANG_UP = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 _PR_SET_PDEATHSIG = 1  # from <linux/prctl.h>
-_SHUTDOWN_TIMEOUT_S = 5
+_SHUTDOWN_TIMEOUT_S = 15  # a recorder may have seconds of messages to write to a slow disk
 _FAST_DDS_2_DISTRIBUTIONS = ("humble", "iron", "jazzy")
 _FAST_DDS_2_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _FAST_DDS_3_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE"
@@ -66,6 +66,7 @@ def node_process(name: str, parameters: Mapping[str, Any]) -> Iterator["subproce
             process.wait(_SHUTDOWN_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             process.kill()
+            process.wait()
 
 
 def stop_on_signals() -> Callable[[], bool]:
@@ -90,31 +91,33 @@ def use_quick_discovery() -> None:
         os.environ[_FAST_DDS_3_PROFILE] = str(folder / "quick_discovery_3.xml")
 
 
-def start_ros() -> None:
-    """Initialise rclpy without its signal handlers, which would shut it down during a callback."""
+@contextmanager
+def running_ros() -> Iterator[None]:
+    """Run rclpy for a block, without its signal handlers, which would end it in a callback."""
     import rclpy
     from rclpy.signals import SignalHandlerOptions
 
     use_quick_discovery()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        yield
+    finally:
+        rclpy.shutdown()
 
 
 def run(make_node: Callable[[], Any]) -> None:
     """Make a node and run it until a signal comes. A user's mistake is shown as one line."""
-    import rclpy
-
-    start_ros()
-    try:
-        node = make_node()
-        gc.freeze()  # a full collection of the libraries' objects would stall the node
-        node.run(stop_on_signals())
-        node.destroy_node()
-    except (GostopError, OSError) as error:
-        sys.exit(f"error: {one_line(error)}")
-    finally:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        rclpy.shutdown()
+    with running_ros():
+        try:
+            node = make_node()
+            gc.freeze()  # a full collection of the libraries' objects would stall the node
+            node.run(stop_on_signals())
+            node.destroy_node()
+        except (GostopError, OSError) as error:
+            sys.exit(f"error: {one_line(error)}")
+        finally:
+            for number in _STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
 
 
 def main(name: str) -> None:

@@ -88,6 +88,7 @@ class RecorderNode(Node):  # type: ignore[misc]
                 flushed_at_us = steady_us()
                 bag.flush()
                 self._report_losses()
+        self._write_waiting_messages(bag)
 
     def _write_waiting_messages(self, bag: BagWriter) -> None:
         """Write the messages of all topics, in the order in which they arrived."""

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from gostop_ros.core.errors import GostopError
@@ -55,8 +54,12 @@ def sender(clip):
     return sender
 
 
-def test_reports_come_at_the_publish_rate(sender):
-    assert set(np.diff([stamp_us for _, stamp_us, _ in sender.reports[1:]]).tolist()) == {5000}
+@pytest.mark.parametrize("packet_us", [700, 3000, 12_000])
+def test_reports_come_on_an_even_grid_however_the_packets_are_cut(sender, clip, packet_us):
+    for seq, t_us in enumerate(range(200_000, 284_000, packet_us), 200):
+        packet = Packet(seq, t_us, clip.between(t_us, t_us + packet_us))
+        sender.supervisor.add_packet(clip.scene.size, packet)
+    assert [t_us for _, t_us, _ in sender.reports] == list(range(5000, 284_000, 5000))
 
 
 def test_tracks_coast_over_a_short_gap(sender):
@@ -96,7 +99,7 @@ def test_a_restarted_stream_is_a_new_epoch(sender):
 @pytest.mark.parametrize("t_us", [-5_000_000, 5_000_000])
 def test_a_clock_jump_is_a_new_epoch(sender, clip, t_us):
     sender.supervisor.add_packet(
-        clip.scene.size, Packet(200, t_us, EventBatch(clip.events[:0], t_us + 1000))
+        clip.scene.size, Packet(200, t_us, EventBatch(clip.events[:0], t_us + 5000))
     )
     assert (sender.epochs(), sender.losses()) == (2, [Loss.RESET] * 12)
 
@@ -146,7 +149,7 @@ def test_a_lone_outlier_event_is_counted_and_is_no_reset(sender, clip, step_us, 
 def test_an_outlier_packet_is_skipped_but_a_clock_that_stays_back_is_a_new_epoch(sender):
     assert sender.send(20, 21, first_seq=200) + sender.send(201, 203) == [False, True, True]
     assert sender.epochs() == 1
-    assert sender.send(20, 23, first_seq=203) == [False, True, True]
+    assert sender.send(22, 25, first_seq=203) == [False, True, True]
     assert sender.epochs() == 2
 
 

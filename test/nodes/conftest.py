@@ -4,8 +4,8 @@ from support.graph import Graph
 
 
 @pytest.fixture
-def graph(tmp_path):
-    with Graph(tmp_path) as graph:
+def graph(tmp_path, request):
+    with Graph(tmp_path, name=getattr(request, "param", "test")) as graph:
         yield graph
 
 

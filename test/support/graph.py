@@ -59,11 +59,11 @@ class Process(subprocess.Popen):
 
 
 class Graph:
-    def __init__(self, folder, lifetime_s=280):
+    def __init__(self, folder, lifetime_s=280, name="test"):
         self._folder, self._lifetime_s, self._processes = folder, lifetime_s, []
         self._context = rclpy.Context()
         self._context.init(args=[])
-        self.node = rclpy.create_node("test", context=self._context)
+        self.node = rclpy.create_node(name, context=self._context)
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self.statuses = {}

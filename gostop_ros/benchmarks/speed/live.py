@@ -83,7 +83,7 @@ def running_nodes(
             return tracker.poll() is None and driver.poll() is None
 
         probe = ProbeNode(both_running, latency_from_packets)
-        stack.callback(probe.destroy_node)
+        stack.callback(probe.close)
         probe.wait_for_tracks()
         startup_s = time.monotonic() - started_s
         probe.listen(_SETTLING_S)

@@ -1,7 +1,4 @@
-"""Subscriptions that can be read directly, without the executor.
-
-One pass through rclpy's executor costs more than tracking a packet does.
-"""
+"""Subscriptions that can be read directly, without the executor."""
 
 import importlib
 import posixpath
@@ -80,6 +77,11 @@ def publisher_names(node: Any, topic: str) -> list[str]:
     """Return the full name of the node behind each of a topic's publishers."""
     publishers = node.get_publishers_info_by_topic(topic)
     return sorted(posixpath.join(info.node_namespace, info.node_name) for info in publishers)
+
+
+def subscriber_names(node: Any, topic: str) -> set[str]:
+    """Return the names, without namespaces, of the nodes that subscribe to a topic."""
+    return {info.node_name for info in node.get_subscriptions_info_by_topic(topic)}
 
 
 def message_class(name: str) -> Any:

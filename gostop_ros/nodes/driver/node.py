@@ -4,9 +4,9 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.srv import SetCameraInfo
 
@@ -27,15 +27,17 @@ from gostop_ros.nodes.common.diagnostics import (
 )
 from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.spinning import Spinner
+from gostop_ros.nodes.common.subscriptions import subscriber_names
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.codecs import libcaer_cmp
 from gostop_ros.streams.packets import Packet
 
 logger = logging.getLogger(__name__)
 
-_SERVICE_PERIOD_US = 20_000  # rclpy's executor costs too much to run at every packet
+_SERVICE_PERIOD_US = 50_000
 _DISCOVERY_US = 300_000  # for a subscriber to match all topics, once it has matched one
-_DELIVERY_S = 0.2  # for the last messages to be delivered before the node exits
+_DELIVERY_S = 0.2  # for the last messages to be used, since a launch ends when the driver does
 _COUNTED = ("events", "packets", "frames", "IMU samples")
 
 
@@ -64,29 +66,36 @@ class DriverNode(Node):  # type: ignore[misc]
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Poll the source every `packet_ms`, until told to stop or a recording ends."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
         period_us = round(self._settings.packet_ms * 1000)
-        served_at_us = 0
-        while keep_running() and not self._capture.ended:
-            now_us = steady_us()
-            if self._has_started(now_us):
-                self._publish(self._capture.poll(_host_us))
-            if now_us - served_at_us >= _SERVICE_PERIOD_US:
-                served_at_us = now_us
-                executor.spin_once(timeout_sec=0)
-            if now_us - self._diagnostics_at_us >= PERIOD_US:
-                self._publish_diagnostics(now_us)
-            time.sleep((period_us - steady_us() % period_us) / 1e6)
+        serve_at_us = 0
+        with closing(Spinner(self)) as spinner:
+            while keep_running() and not self._capture.ended:
+                now_us = steady_us()
+                if self._start_at_us is not None and now_us >= self._start_at_us:
+                    self._publish(self._capture.poll(_host_us))
+                if now_us >= serve_at_us:
+                    serve_at_us = now_us + _SERVICE_PERIOD_US
+                    self._serve(spinner, now_us)
+                # The tracker's ticks end at multiples on the host's clock. So, then, do packets.
+                time.sleep((period_us - _host_us() % period_us) / 1e6)
         if self._capture.ended:
             logger.info("the recording has ended")
+            self._camera_publishers.wait_until_delivered()
             time.sleep(_DELIVERY_S)
 
-    def _has_started(self, now_us: int) -> bool:
-        """Return whether to read the source yet. A recording waits for its first subscriber."""
-        if self._start_at_us is None and self._camera_publishers.has_subscriber:
+    def _serve(self, spinner: Spinner, now_us: int) -> None:
+        """Do the work that need not be done for every packet."""
+        spinner.serve_waiting()
+        if self._start_at_us is None and self._has_listeners():
             self._start_at_us = now_us + _DISCOVERY_US
-        return self._start_at_us is not None and now_us >= self._start_at_us
+        if now_us - self._diagnostics_at_us >= PERIOD_US:
+            self._publish_diagnostics(now_us)
+
+    def _has_listeners(self) -> bool:
+        """Return whether a recording may start: those for whom it is played have subscribed."""
+        awaited = set(self._settings.wait_for.replace(",", " ").split())
+        subscribers = subscriber_names(self, self._camera_publishers.events.topic_name)
+        return self._camera_publishers.has_subscriber and awaited <= subscribers
 
     def _publish(self, items: list[Frame | ImuBatch | Packet]) -> None:
         source = self._capture.source
@@ -148,5 +157,6 @@ class DriverNode(Node):  # type: ignore[misc]
         if self._sent["packets"]:
             return OK, "streaming"
         if self._capture.recording:
-            return WARN, f"waiting for a subscriber to {self._camera_publishers.events.topic_name}"
+            awaited = self._settings.wait_for or "a subscriber"
+            return WARN, f"waiting for {awaited} on {self._camera_publishers.events.topic_name}"
         return WARN, "the camera is open, but silent. Try another USB 3 port or cable"

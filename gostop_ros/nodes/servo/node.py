@@ -8,7 +8,6 @@ from geometry_msgs.msg import TwistStamped
 from gostop.msg import FeatureTracks, ServoStatus
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidServiceNameException, InvalidTopicNameException
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_srvs.srv import SetBool
@@ -19,6 +18,7 @@ from gostop_ros.core.pose_text import parse_pose
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.diagnostics import PERIOD_US, DiagnosticsPublisher
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.spinning import Spinner
 from gostop_ros.nodes.servo.goals import GoalServices, service_callback
 from gostop_ros.nodes.servo.hand_eye import HandEyeListener
 from gostop_ros.nodes.servo.status import ServoReport, state_of, twist_message
@@ -73,11 +73,10 @@ class ServoNode(Node):  # type: ignore[misc]
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Serve until `keep_running` returns false. However this ends, the last twist is zero."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
+        spinner = Spinner(self)
         try:
             while keep_running():
-                executor.spin_once(timeout_sec=_POLL_INTERVAL_S)
+                spinner.spin_once(_POLL_INTERVAL_S)
                 now = self._now()
                 self._servo.poll(now)
                 self._publish_state(now)
@@ -88,6 +87,7 @@ class ServoNode(Node):  # type: ignore[misc]
             if self._twist_publisher:
                 self._twist_publisher.wait_for_all_acked(Duration(seconds=0.5))
             self._goals.close()
+            spinner.close()
 
     def _now(self) -> Now:
         return Now(self.get_clock().now().nanoseconds // 1000, steady_us())

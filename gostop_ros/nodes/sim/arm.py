@@ -1,12 +1,12 @@
 """The `sim_arm` node: a simulated arm and its camera, which also replaces the driver."""
 
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import Quaternion, Transform, TransformStamped, TwistStamped, Vector3
 from gostop.msg import FeatureTracks
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
@@ -21,6 +21,7 @@ from gostop_ros.core.records import NO_EVENTS, EventBatch
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.camera_publishers import CameraPublishers
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.spinning import Spinner
 from gostop_ros.nodes.sim.operator import Operator
 from gostop_ros.settings import DriverSettings
 from gostop_ros.simulation.arm import PLANNED_MOVE_S, random_start
@@ -79,20 +80,22 @@ class SimArmNode(Node):  # type: ignore[misc]
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Simulate until `keep_running` returns false, pausing while the events have no reader."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
-        while keep_running():
-            if not self._camera.events.get_subscription_count():
-                executor.spin_once(timeout_sec=0.05)
-                continue
-            start_us = steady_us()
-            self._simulate_period()
-            if self._settings.operator:
-                self.operator.step()
-            for _ in range(3):  # tracks, a twist and a service, even when there is no time to spare
-                executor.spin_once(timeout_sec=0)
-            self._wait_for_next_period(executor, start_us)
-            self.real_time_us += steady_us() - start_us
+        with closing(Spinner(self)) as spinner:
+            while keep_running():
+                if self._camera.events.get_subscription_count():
+                    self._run_period(spinner)
+                else:
+                    spinner.spin_once(0.05)
+
+    def _run_period(self, spinner: Spinner) -> None:
+        start_us = steady_us()
+        self._simulate_period()
+        if self._settings.operator:
+            self.operator.step()
+        for _ in range(3):  # tracks, a twist and a service, even when there is no time to spare
+            spinner.spin_once(0)
+        self._wait_for_next_period(spinner, start_us)
+        self.real_time_us += steady_us() - start_us
 
     def _mount_on_tool(self) -> None:
         """Follow twists in the tool's frame too, and publish the camera's pose in it."""
@@ -119,7 +122,7 @@ class SimArmNode(Node):  # type: ignore[misc]
             self._error_publisher.publish(Float64(data=self.rig.error_px()))
         self._publish_events(start_us, batch)
 
-    def _wait_for_next_period(self, executor: Any, start_steady_us: int) -> None:
+    def _wait_for_next_period(self, spinner: Spinner, start_steady_us: int) -> None:
         """Serve callbacks until the period has taken its real time and the tracks are near."""
         while True:
             duration_us = round(self._settings.slow_down * PERIOD_US)
@@ -128,7 +131,7 @@ class SimArmNode(Node):  # type: ignore[misc]
             remaining_us = start_steady_us + duration_us - steady_us()
             if remaining_us <= 0:
                 return
-            executor.spin_once(timeout_sec=min(remaining_us, _HEARTBEAT_US) / 1e6)
+            spinner.spin_once(min(remaining_us, _HEARTBEAT_US) / 1e6)
             if steady_us() - self._last_packet_steady_us >= _HEARTBEAT_US:
                 self._publish_events(self.rig.now_us, EventBatch(NO_EVENTS, self.rig.now_us))
 

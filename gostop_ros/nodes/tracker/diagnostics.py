@@ -127,7 +127,7 @@ class TrackerDiagnostics:
             ),
             self._windows(),
             self._tracks(seconds),
-            self._back_end(100 * cpu_s / seconds),
+            self._back_end(period, cpu_s / seconds),
         ]
         self._totals_before = dataclasses.replace(totals)
         self._lags_us.clear()
@@ -220,14 +220,18 @@ class TrackerDiagnostics:
         counts = [int(np.count_nonzero(states == state)) for states in self._states]
         return int(np.median(counts or [0]))
 
-    def _back_end(self, cpu_percent: float) -> Status:
+    def _back_end(self, period: Totals, core_share: float) -> Status:
         supervisor = self._supervisor
+        # The tracks that were served, scaled up to the share of a core at which the status warns.
+        tracks = self._usual_count(State.TRACKING) + self._usual_count(State.COASTING)
+        served = tracks * period.stops / max(period.stops + period.deferred_stops, 1)
+        tracks_that_fit = int(served * LOAD.warn / max(100 * core_share, 1))
         return LOAD.status(
-            cpu_percent,
+            100 * core_share,
             {
                 "gate": supervisor.components.gate.description,
                 "tracker": supervisor.components.tracker.description,
-                "tracks that fit": supervisor.step_cost.tracks_that_fit,
+                "tracks that fit": tracks_that_fit,
             },
         )
 

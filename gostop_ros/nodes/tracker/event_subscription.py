@@ -1,7 +1,6 @@
 """The tracker's subscription to events, which follows its publisher's type and reliability."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 from event_camera_msgs.msg import EventPacket
@@ -26,26 +25,20 @@ class EventSubscription:
     """Gives a topic's packets, decoded, whichever driver sends them.
 
     Attributes:
+        subscription: The present subscription, to wait on.
         has_publisher: Whether the topic had a publisher at the last `match_publisher`.
         marks_time: Whether the driver says how far time has got even when nothing fires.
     """
 
-    def __init__(self, node: Any, topic: str, on_message: Callable[[bytes], None]) -> None:
+    def __init__(self, node: Any, topic: str) -> None:
         self.has_publisher = False
         self._node = node
-        self._on_message = on_message
         self._subscribe(topic, EventPacket, TopicKind(PACKET_TYPE, reliable=False))
-        self.topic: str = self._subscription.topic_name
+        self.topic: str = self.subscription.topic_name
 
     def _subscribe(self, topic: str, message_type: Any, kind: TopicKind) -> None:
-        self._subscription = subscribe(
-            self._node,
-            message_type,
-            topic,
-            self._on_message,
-            QUEUED_PACKETS,
-            reliable=kind.reliable,
-            raw=True,
+        self.subscription = subscribe(
+            self._node, message_type, topic, None, QUEUED_PACKETS, reliable=kind.reliable, raw=True
         )
         self._kind = kind
         self._decoder = EventDecoder(kind.type_name)
@@ -70,13 +63,13 @@ class EventSubscription:
             known = ", ".join(EVENT_TYPES)
             raise GostopError(f"its type is {published.type_name}, not one of {known}")
         message_type = message_class(published.type_name)
-        self._node.destroy_subscription(self._subscription)
+        self._node.destroy_subscription(self.subscription)
         self._subscribe(self.topic, message_type, published)
         return True
 
     def take_waiting(self) -> list[bytes]:
         """Return the messages that have come, serialised."""
-        return [data for data, _ in take_waiting(self._subscription)]
+        return [data for data, _ in take_waiting(self.subscription)]
 
     def decode(self, data: bytes) -> EventMessage | None:
         """Decode the next message. One that has neither an event nor a span of time gives None.

@@ -4,7 +4,9 @@ from typing import Protocol
 
 from gostop_ros.streams.calibration.intrinsics import Calibration
 
-MAX_POLL_US = 20_000  # a feed then returns to the executor, so that services are answered
+# After this much work or waiting a feed returns, so that the node can answer its services.
+MAX_POLL_US = 20_000
+MAX_WAIT_US = 10_000
 
 
 class Feed(Protocol):
@@ -24,8 +26,8 @@ class Feed(Protocol):
     image_offset_us: int
     ended: bool
 
-    def poll(self) -> float:
-        """Pass on what has arrived. Return how many seconds may go by before the next call."""
+    def poll(self) -> None:
+        """Wait briefly for input, and pass on what has arrived."""
 
     def stamp_us(self, t_us: int) -> int:
         """Return the stamp to publish for an engine time."""

@@ -9,7 +9,6 @@ from typing import Any
 from geometry_msgs.msg import Point
 from gostop.msg import FeatureTracks
 from gostop.srv import AddFeatures, RemoveFeatures
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
@@ -22,21 +21,24 @@ from gostop_ros.live.presets import set_up_live
 from gostop_ros.live.replay import Replay
 from gostop_ros.live.supervisor import LiveSupervisor
 from gostop_ros.live.warm_up import warm_up
-from gostop_ros.nodes.common import messages
+from gostop_ros.nodes.common import messages, serialised
 from gostop_ros.nodes.common.diagnostics import PERIOD_US, DiagnosticsPublisher, Status
 from gostop_ros.nodes.common.logs import forward_logs
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.spinning import Spinner
 from gostop_ros.nodes.common.subscriptions import publisher_names, subscribe
 from gostop_ros.nodes.tracker.diagnostics import TrackerDiagnostics, publishers_status
 from gostop_ros.nodes.tracker.feed import Feed
 from gostop_ros.nodes.tracker.replay_feed import ReplayFeed
 from gostop_ros.nodes.tracker.topic_feed import TopicFeed
+from gostop_ros.nodes.tracker.vins import VinsPublisher
 from gostop_ros.settings import MAX_TRACKS, ReplaySettings, TrackerNodeSettings
 from gostop_ros.tracking.tracks import Loss
 
 logger = logging.getLogger(__name__)
 
 _OVERLAY_PERIOD_US = 1_000_000 // OVERLAY_RATE_HZ
+_SERVICE_PERIOD_US = 10_000
 _REFUSED_ID = -1
 
 
@@ -70,6 +72,7 @@ class TrackerNode(Node):  # type: ignore[misc]
             ReplayFeed(self, supervisor, replay) if replay else TopicFeed(self, supervisor)
         )
 
+        self._vins = VinsPublisher(self, supervisor, self._feed)
         self._diagnostics = TrackerDiagnostics(supervisor, self._feed)
         tracks_topic = self._tracks_publisher.topic_name
         self._topics = (self._feed.events_topic, self._feed.image_topic, tracks_topic)
@@ -81,18 +84,24 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def run(self, keep_running: Callable[[], bool]) -> None:
         """Serve until told to stop, or a replay ends. Periodic work runs on the steady clock."""
-        executor = SingleThreadedExecutor()
-        executor.add_node(self)
-        with closing(self._feed) as feed:
+        serve_at_us = 0
+        with closing(Spinner(self)) as spinner, closing(self._feed) as feed:
             while keep_running() and not feed.ended:
-                executor.spin_once(timeout_sec=feed.poll())
+                feed.poll()
                 now_us = steady_us()
-                if now_us - self._overlay_at_us >= _OVERLAY_PERIOD_US:
-                    self._overlay_at_us = now_us - now_us % _OVERLAY_PERIOD_US
-                    self._publish_overlay()
-                if now_us - self._diagnostics_at_us >= PERIOD_US:
-                    self._publish_diagnostics(now_us)
+                if now_us >= serve_at_us:
+                    serve_at_us = now_us + _SERVICE_PERIOD_US
+                    self._serve(spinner, now_us)
             self._supervisor.end_epoch(Loss.RESET)
+
+    def _serve(self, spinner: Spinner, now_us: int) -> None:
+        """Do the work that need not be done for every packet."""
+        spinner.serve_waiting()
+        if now_us - self._overlay_at_us >= _OVERLAY_PERIOD_US:
+            self._overlay_at_us = now_us - now_us % _OVERLAY_PERIOD_US
+            self._publish_overlay()
+        if now_us - self._diagnostics_at_us >= PERIOD_US:
+            self._publish_diagnostics(now_us)
 
     def _on_click(self, point: Any) -> None:
         try:
@@ -142,8 +151,11 @@ class TrackerNode(Node):  # type: ignore[misc]
         feed = self._feed
         offset_us = feed.stamp_us(t_us) - t_us
         self._tracks_publisher.publish(
-            messages.tracks_message(tracks, epoch, t_us, feed.frame_id, feed.calibration, offset_us)
+            serialised.feature_tracks(
+                tracks, epoch, t_us, feed.frame_id, feed.calibration, offset_us
+            )
         )
+        self._vins.note_tracks(epoch, tracks)
         self._diagnostics.note_tracks(tracks, feed.lag_us(t_us))
 
     def _publish_overlay(self) -> None:

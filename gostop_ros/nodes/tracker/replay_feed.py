@@ -15,7 +15,7 @@ from gostop_ros.core.records import Frame, ImuBatch
 from gostop_ros.live.replay import Replay
 from gostop_ros.live.supervisor import LiveSupervisor
 from gostop_ros.nodes.common.camera_publishers import CameraPublishers
-from gostop_ros.nodes.tracker.feed import MAX_POLL_US
+from gostop_ros.nodes.tracker.feed import MAX_POLL_US, MAX_WAIT_US
 from gostop_ros.settings import DriverSettings
 from gostop_ros.streams.ordering import shifted
 from gostop_ros.streams.packets import Packet, in_packets
@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 _PACKET_US = 1000  # of wall time at least, so that a high rate does not flood the topics
 _DISCOVERY_US = 500_000  # for subscribers to match before the start, and to receive the end
-_MAX_WAIT_US = 10_000
 _PACKETS_PER_INFO = 1000  # camera info goes with the frames, or this often if there are none
 
 # A generator that plays for a while, and yields the steady time at which to resume it.
@@ -54,15 +53,15 @@ class ReplayFeed:
         self._steps = self._play()
         self._resume_at_us = 0
 
-    def poll(self) -> float:
+    def poll(self) -> None:
         """Track all that is due. If that takes too long, the rest comes late."""
+        time.sleep(min(max(self._resume_at_us - steady_us(), 0), MAX_WAIT_US) / 1e6)
         deadline_us = steady_us() + MAX_POLL_US
         while not self.ended and self._resume_at_us <= steady_us() < deadline_us:
             try:
                 self._resume_at_us = next(self._steps)
             except StopIteration:
                 self.ended = True
-        return min(max(self._resume_at_us - steady_us(), 0), _MAX_WAIT_US) / 1e6
 
     def stamp_us(self, t_us: int) -> int:
         """Return sensor time, counted from the host time at which this pass began."""

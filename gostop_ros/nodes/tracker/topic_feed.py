@@ -14,15 +14,15 @@ from gostop_ros.live.mixing import MixingDetector
 from gostop_ros.live.silence import StillSceneDetector
 from gostop_ros.live.supervisor import LiveSupervisor, times_of
 from gostop_ros.nodes.common import messages
+from gostop_ros.nodes.common.spinning import WaitSet
 from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
 from gostop_ros.nodes.tracker.event_subscription import QUEUED_PACKETS, EventSubscription
-from gostop_ros.nodes.tracker.feed import MAX_POLL_US
+from gostop_ros.nodes.tracker.feed import MAX_POLL_US, MAX_WAIT_US
 from gostop_ros.streams.calibration.intrinsics import Calibration
 from gostop_ros.streams.codecs.event_messages import EventMessage
 from gostop_ros.streams.monitor import STALE_US, Arrival
 from gostop_ros.tracking.tracks import Loss
 
-_WATCHDOG_S = 0.01
 _DISCOVERY_PERIOD_US = 100_000
 _IN_FLIGHT_US = 10_000  # events this much older than a frame, plus a packet, may yet come
 
@@ -46,30 +46,37 @@ class TopicFeed:
         self._mixing = MixingDetector()
         self._packet_span_us = 0
 
-        camera_namespace = posixpath.dirname(settings.image_topic)
-        subscribe(
-            node, CameraInfo, posixpath.join(camera_namespace, "camera_info"), self._on_info, 2
-        )
+        info_topic = posixpath.join(posixpath.dirname(settings.image_topic), "camera_info")
+        self._infos = subscribe(node, CameraInfo, info_topic, None, 2)
         self._images = subscribe(
-            node, Image, settings.image_topic, self._on_image, 20, reliable=settings.reliable
+            node, Image, settings.image_topic, None, 20, reliable=settings.reliable
         )
-        self._events = EventSubscription(node, settings.events_topic, self._take_packets)
+        self._events = EventSubscription(node, settings.events_topic)
+        self._wait_set = WaitSet(node, subscriptions=3)
         self.events_topic = self._events.topic
         self.image_topic: str = self._images.topic_name
 
         now_us = steady_us()
+        self._polled_at_us = now_us
         self._silent_since_us = now_us
         self._silent_since_sim_us = 0  # 0 unless the node runs on simulated time
         self._still_scene_advanced_at_us = now_us
         self._publisher_checked_at_us = now_us
 
-    def poll(self) -> float:
-        """Track the waiting packets, or deal with their absence."""
-        if self._backlog or self._is_silent():
-            self._take_packets()  # it may be this process that stalled, and not the camera
+    def poll(self) -> None:
+        """Wait for packets and frames and track them, or deal with their absence."""
+        subscriptions = (self._infos, self._images, self._events.subscription)
+        self._wait_set.wait(0 if self._backlog else MAX_WAIT_US, subscriptions)
+        self._discount_own_stall()
+        if self._wait_set.is_ready(0):
+            for info, _ in take_waiting(self._infos):
+                self._on_info(info)
+        if self._wait_set.is_ready(1):  # before the packets, or a backlog would make frames late
+            for image, _ in take_waiting(self._images):
+                self._on_image(image)
+        self._take_packets()
         if not self._backlog and self._is_silent():
             self._handle_silence()
-        return 0 if self._backlog else _WATCHDOG_S
 
     def stamp_us(self, t_us: int) -> int:
         """Return an engine time on the host's clock."""
@@ -103,13 +110,18 @@ class TopicFeed:
             self.errors["events"] = str(error)
             return False
 
-    def _take_packets(self, first: bytes | None = None) -> None:
-        """Queue all waiting packets, and track as many as one poll has time for.
+    def _discount_own_stall(self) -> None:
+        """Do not take a pause of this process for a silence: the packets may be on their way."""
+        now_us = steady_us()
+        away_us = now_us - self._polled_at_us
+        self._polled_at_us = now_us
+        if away_us >= STALE_US:
+            self._silent_since_us = min(self._silent_since_us + away_us - MAX_WAIT_US, now_us)
 
-        It is also the subscription's callback, to which the executor gives the first packet.
-        """
+    def _take_packets(self) -> None:
+        """Queue all waiting packets, and track as many as one poll has time for."""
         began_us = steady_us()
-        arrived = ([first] if first else []) + self._events.take_waiting()
+        arrived = self._events.take_waiting()
         if arrived and not self._supervisor.engine and self._match_publisher():
             return  # in a running epoch, the change would leave a gap
         self._decode_into_backlog(arrived)
@@ -149,9 +161,6 @@ class TopicFeed:
     def _track_backlog(self) -> None:
         deadline_us = steady_us() + MAX_POLL_US
         while self._backlog and steady_us() < deadline_us:
-            # Frames go first, or the backlog would make them late.
-            for image, _ in take_waiting(self._images):
-                self._on_image(image)
             message = self._backlog.popleft()
             self.frame_id = message.frame_id
             if self._supervisor.add_packet(message.size, message.packet):

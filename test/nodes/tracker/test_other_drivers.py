@@ -129,7 +129,7 @@ def test_behind_a_looping_bag_player_it_runs_on_the_bags_time(graph, clip, use_s
     graph.node.create_timer(0.02, lambda: stamp(next(later_us)))
     last = driver.last_tracked()
     assert len({message.epoch for message in driver.tracks}) == 2
-    assert stamp_us(last.header.stamp) == pytest.approx(driver.end_us, abs=2000)
+    assert stamp_us(last.header.stamp) == driver.end_us - driver.end_us % 5000
     assert values(graph.status("tracker: lost packets"))["lost packets"] == "0"
     driver.assert_true_at_the_end(last)
 
@@ -142,7 +142,7 @@ def test_gaps_are_counted_and_a_backlog_is_shed(graph, clip):
     driver.tracker.signal_descendant("tracker", signal.SIGCONT)
     lost = graph.status("tracker: lost packets", lambda s: int(values(s)["lost packets"]) > 50)
     assert int(values(lost)["lost packets"]) < 100
-    assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 130  # of the 160 packets
+    assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 260  # of 320
 
 
 @pytest.mark.parametrize("encoding", ["libcaer_cmp", "array"])

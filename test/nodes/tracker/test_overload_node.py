@@ -51,7 +51,7 @@ def test_a_tracker_that_falls_behind_sheds_detected_tracks_says_so_and_recovers(
     rig, slow = Rig(graph, lap, tmp_path), tmp_path / "slow"
     rig.port.plug()
     rig.start_driver()
-    parameters = ros_arguments({"device": "cpu", "max_tracks": TRACKS, "gate": "time:12"})
+    parameters = ros_arguments({"tracker": "align", "max_tracks": TRACKS, "gate": "time:12"})
     tracker = graph.spawn(sys.executable, "-c", SLOW_TRACKER, slow, "--ros-args", *parameters)
     rig.steerable(lambda message: len(message.id) == TRACKS)
     chosen = choose_a_point(rig)

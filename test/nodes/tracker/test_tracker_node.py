@@ -7,7 +7,7 @@ from event_camera_msgs.msg import EventPacket
 from geometry_msgs.msg import Point
 from gostop.msg import FeatureTracks
 from gostop.srv import AddFeatures, RemoveFeatures
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Image, PointCloud
 from sensor_msgs.srv import SetCameraInfo
 from std_srvs.srv import Trigger
 from support.clips import detected_truth
@@ -19,7 +19,8 @@ from gostop_ros.core.records import Frame
 from gostop_ros.nodes.common.messages import read_pixels, stamp_us
 from gostop_ros.simulation.motion import STEP_US
 from gostop_ros.simulation.scenes import Scene
-from gostop_ros.streams.calibration.intrinsics import saved_path
+from gostop_ros.simulation.tabletop import CALIBRATION
+from gostop_ros.streams.calibration.intrinsics import saved_path, write_calibration
 from gostop_ros.streams.inputs import open_recording
 from gostop_ros.streams.track_files import read_seeds
 from gostop_ros.tracking.tracks import Loss, State, positions
@@ -37,7 +38,7 @@ def still(tmp_path_factory):
 
 def start(graph, source, **tracker_parameters):
     tracks = graph.hear(FeatureTracks, "tracker/tracks")
-    driver = graph.start("driver", source=str(source), loop=True)
+    driver = graph.start("driver", source=str(source), loop=True, wait_for="tracker")
     tracker = graph.start("tracker", **tracker_parameters)
     graph.next(tracks)
     return tracks, driver, tracker
@@ -59,7 +60,7 @@ def test_published_tracks_are_true_at_their_stamps_and_each_loop_is_an_epoch(gra
             break
     assert set(loop[-1].loss_reason) >= {FeatureTracks.RESET}
     periods_us = np.diff([stamp_us(message.header.stamp) for message in loop])
-    assert np.median(periods_us) in (5000, 4000)  # a busy machine stretches the tick
+    assert np.median(periods_us) in (5000, 4000)  # if a busy machine stretches the tick
     assert np.median([len(tracking(message)) for message in loop]) >= 25
 
     # Truth and tracker both take corners of the first frame, which is stamped at 2.5 ms.
@@ -198,6 +199,44 @@ def test_the_example_prints_tracks(graph, still):
     graph.until(lambda: "feature 31 at (" in example.output)
     example.send_signal(signal.SIGHUP)
     example.wait(20)
+
+
+def test_vins_gets_the_tracks_at_each_frames_stamp_with_new_ids_in_each_epoch(
+    graph, recording, tmp_path
+):
+    write_calibration(lens := tmp_path / "lens.yaml", "sim", CALIBRATION)
+    mono, fusion = (graph.hear(PointCloud, f"tracker/vins_{name}") for name in ("mono", "fusion"))
+    tracks, images = (
+        graph.hear(FeatureTracks, "tracker/tracks"),
+        graph.hear(Image, "davis/image_raw"),
+    )
+    graph.start("tracker", input=str(recording), calibration=str(lens), loop=True, rate=0.5)
+    graph.until(lambda: len({message.epoch for message in tracks}) == 2)
+    second_epoch_us = stamp_us(tracks[-1].header.stamp)
+    graph.until(lambda: mono and stamp_us(mono[-1].header.stamp) > second_epoch_us + 200_000)
+    ids_by_epoch = [set(), set()]
+    for cloud in mono:
+        ids_by_epoch[stamp_us(cloud.header.stamp) >= second_epoch_us] |= set(
+            cloud.channels[0].values
+        )
+    assert max(ids_by_epoch[0]) < min(ids_by_epoch[1])
+
+    cloud = mono[15]
+    t_us = stamp_us(cloud.header.stamp)
+    assert t_us in [stamp_us(image.header.stamp) for image in images]
+    ids, u, v, *velocity = (np.array(channel.values) for channel in cloud.channels)
+    assert len(ids) > 20
+    points = np.array([(point.x, point.y, point.z) for point in cloud.points])
+    assert points[:, :2] == pytest.approx(CALIBRATION.normalised(np.column_stack([u, v])), abs=1e-5)
+    assert (points[:, 2] == 1).all()
+    message = min(tracks, key=lambda message: abs(stamp_us(message.header.stamp) - t_us))
+    rows = [list(message.id).index(i) for i in ids]
+    assert np.median(np.abs(np.array(message.x)[rows] - u)) < 0.5
+    true_velocity = np.median([message.vx_px_s, message.vy_px_s], axis=1) / CALIBRATION.k[0]
+    assert np.median(velocity, axis=1) == pytest.approx(true_velocity, abs=0.1)
+    (twin,) = (each for each in fusion if each.header == cloud.header)
+    assert [twin.channels[i] for i in (0, 2, 3, 4, 5)] == cloud.channels
+    assert not np.any([twin.channels[i].values for i in (1, 6, 7, 8)])
 
 
 def test_the_gpu_preset_runs_live_with_onnx_runtime_standing_in(graph, recording):
