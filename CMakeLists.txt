@@ -11,9 +11,13 @@ find_package(std_msgs REQUIRED)
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/FeatureTracks.msg
   msg/ServoStatus.msg
+  msg/TrackedObject.msg
+  msg/TrackedObjects.msg
   srv/AddFeatures.srv
+  srv/AddObject.srv
   srv/NamedGoal.srv
   srv/RemoveFeatures.srv
+  srv/RemoveObject.srv
   srv/Teach.srv
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs
 )

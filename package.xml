@@ -29,6 +29,7 @@
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>rqt_image_view</exec_depend>
   <exec_depend>rqt_robot_monitor</exec_depend>
+  <exec_depend>rviz2</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>

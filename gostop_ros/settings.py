@@ -194,6 +194,18 @@ class TrackerNodeSettings(TrackingSettings):
         "Rate at which ~/tracks is published. Its period is rounded to a whole number of ticks.",
         bounds=(1, 1000),
     )
+    object: str = parameter(
+        "",
+        "An object to track from the first frame, as [NAME=]CORNERS: a box X,Y,WIDTH,HEIGHT, or"
+        " four corners X0,Y0,...,X3,Y3, clockwise.",
+    )
+    object_size: str = parameter("", "That object's WIDTH,HEIGHT in metres, for its pose.")
+    clicks: str = parameter(
+        "points",
+        "What clicks on the overlay add: each a point, or each two the box of an object.",
+        choices=("points", "objects"),
+        live=True,
+    )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,12 @@ from gostop_ros.core.parameters import Parameter
 from gostop_ros.nodes.launching import description, gostop_node
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
-from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
+from gostop_ros.simulation.arm_settings import (
+    FOLLOWING,
+    ON_SIMULATED_TIME,
+    SERVO_TIMEOUT,
+    SimArmSettings,
+)
 from launch import LaunchContext, LaunchDescription
 
 _JOIN = Parameter(False, "Start only the servo, and steer by a tracker that is running.")
@@ -30,6 +35,8 @@ def _simulated(context: LaunchContext) -> list[Any]:
     )
     if typed["camera_in_tool"]:
         arm["true_camera_in_tool"] = typed["camera_in_tool"]
+    if typed["moving_box"] and _ARM["moving_box"].parsed("moving_box", typed["moving_box"]):
+        servo |= FOLLOWING
     return [
         gostop_node(context, "sim_arm", "sim_arm", _ARM, arm),
         gostop_node(context, "tracker", "tracker", _TRACKER, tracker | ON_SIMULATED_TIME),

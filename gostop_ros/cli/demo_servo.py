@@ -9,7 +9,15 @@ import typer
 from gostop_ros.cli.live import check_ros
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, replacing
-from gostop_ros.simulation.arm_settings import ON_SIMULATED_TIME, SERVO_TIMEOUT, SimArmSettings
+from gostop_ros.simulation.arm_settings import (
+    FOLLOWING,
+    ON_SIMULATED_TIME,
+    SERVO_TIMEOUT,
+    SimArmSettings,
+)
+
+_RETURN_TITLE = "The arm is moved 10 cm and 20° away, and servos back"
+_FOLLOW_TITLE = "The arm follows a moving box, and waits while a hand hides it"
 
 
 def demo_servo(
@@ -17,9 +25,17 @@ def demo_servo(
     plot: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.")] = Path("servo.png"),
     returns: Annotated[int, typer.Option(min=1, help="How many times the arm servos back.")] = 2,
     seed: Annotated[int, typer.Option(help="Picks the scene and the starts.")] = 0,
+    moving_box: Annotated[
+        bool,
+        typer.Option(
+            "--moving-box",
+            help="Follow a moving object under a passing hand, for 5 s in place of each return.",
+        ),
+    ] = False,
 ) -> None:
     """Servo the simulated arm through the real nodes. Write a video, and a plot of the error."""
-    settings = SimArmSettings(seed=seed)
+    settings = SimArmSettings(seed=seed, moving_box=moving_box)
+    servo_parameters = ON_SIMULATED_TIME | SERVO_TIMEOUT | (FOLLOWING if moving_box else {})
     check_outputs([video, plot])
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise GostopError(f"the plot {plot.name} must be named .png, .svg or .pdf")
@@ -40,14 +56,14 @@ def demo_servo(
         keep_running = stop_on_signals()
         nodes = [
             stack.enter_context(node_process("tracker", ON_SIMULATED_TIME)),
-            stack.enter_context(node_process("servo", ON_SIMULATED_TIME | SERVO_TIMEOUT)),
+            stack.enter_context(node_process("servo", servo_parameters)),
         ]
         stack.enter_context(running_ros())
         arm = SimArmNode(settings)
         recorder = DemoRecorder(arm, video_file)
 
         def is_finished() -> bool:
-            return arm.operator.completed_returns >= returns
+            return arm.operator.completed_turns >= returns
 
         def nodes_are_alive() -> bool:
             return all(node.poll() is None for node in nodes)
@@ -56,5 +72,5 @@ def demo_servo(
         if not is_finished():
             raise GostopError("the demo was cut short, and wrote nothing")
     with replacing(plot) as scratch:
-        plot_errors(recorder.samples, scratch)
+        plot_errors(recorder.samples, _FOLLOW_TITLE if moving_box else _RETURN_TITLE, scratch)
     print(f"wrote {video} and {plot}")

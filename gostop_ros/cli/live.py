@@ -98,7 +98,7 @@ def _parameters_of(settings: type[Settings], given: Mapping[str, Any]) -> dict[s
 
 def _prepare_source(source: str) -> None:
     """Refuse a bad recording, or render the simulator's, before any node is started."""
-    from gostop_ros.simulation.recordings import sim_source_recording
+    from gostop_ros.simulation.sim_source import sim_source_recording
     from gostop_ros.streams.inputs import open_recording
 
     if source == "sim":

@@ -36,7 +36,7 @@ def annotate(overlay: Array, goal_xy: Array, sample: DemoSample) -> Array:
     return image
 
 
-def plot_errors(samples: list[DemoSample], path: Path) -> None:
+def plot_errors(samples: list[DemoSample], title: str, path: Path) -> None:
     """Write a plot of the true error over time, on a log scale."""
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -47,7 +47,7 @@ def plot_errors(samples: list[DemoSample], path: Path) -> None:
         colour = "C0" if servoing else "0.6"
         lines_by_label[label] = axes.semilogy(seconds, errors_px, colour, label=label)[0]
     axes.set(xlabel="simulated time, s", ylabel="true error, px", ylim=(0.02, 300))
-    axes.set_title("The arm is moved 10 cm and 20° away, and servos back")
+    axes.set_title(title)
     axes.grid(alpha=0.3)
     axes.legend(
         handles=lines_by_label.values(), loc="upper left", bbox_to_anchor=(1, 1), frameon=False

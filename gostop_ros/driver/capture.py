@@ -12,7 +12,8 @@ from gostop_ros.driver.host_clock import Stamper
 from gostop_ros.driver.source import Playback, Source, SourceEndedError
 from gostop_ros.driver.usb import CameraUnavailableError, UsbBus
 from gostop_ros.settings import DriverSettings
-from gostop_ros.simulation.recordings import sim_source_recording
+from gostop_ros.simulation import tabletop
+from gostop_ros.simulation.sim_source import sim_source_recording
 from gostop_ros.streams.calibration.intrinsics import (
     Calibration,
     read_calibration,
@@ -157,6 +158,8 @@ class Capture:
     def _load_calibration(self, source: Source) -> Calibration | None:
         """Return the given calibration, else the recording's own, else the camera's saved one."""
         given = self.settings.calibration
+        if not given and self.settings.source == "sim":
+            return tabletop.CALIBRATION
         if not given and self.recording and self.recording.calibration:
             return self.recording.calibration
         path = Path(given or saved_path(source.name)).expanduser()

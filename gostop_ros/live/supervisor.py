@@ -12,8 +12,11 @@ from dataclasses import dataclass
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import NO_EVENTS, Array, EventBatch, Frame
+from gostop_ros.live.first_object import FirstObject
 from gostop_ros.live.load_shedding import LoadShedder
 from gostop_ros.live.presets import LiveSetup
+from gostop_ros.objects.offline import REPORT_INTERVAL_US
+from gostop_ros.objects.tracker import ObjectTracker
 from gostop_ros.settings import TrackerNodeSettings
 from gostop_ros.streams.monitor import (
     RECORDING,
@@ -60,7 +63,11 @@ class Totals:
 
 
 class LiveSupervisor:
-    """Runs one engine for each epoch, and reports its tracks on an even grid of event time."""
+    """Runs one engine for each epoch, and reports its tracks on an even grid of event time.
+
+    Attributes:
+        objects: They outlast an epoch. Their `reports` hold at the time of the last tracks.
+    """
 
     def __init__(self, setup: LiveSetup, on_tracks: TracksSink) -> None:
         self.settings = setup.settings
@@ -68,6 +75,7 @@ class LiveSupervisor:
         self.step_cost = setup.step_cost
         self.load_shedder = LoadShedder(round(setup.settings.tick_ms * 1000))
         self.engine: Engine | None = None
+        self.objects = ObjectTracker()
         self.epoch = 0
         self.totals = Totals()
         self._on_tracks = on_tracks
@@ -75,6 +83,8 @@ class LiveSupervisor:
         self._stream = StreamState()
         self._recent_frames: deque[Frame] = deque(maxlen=_RECENT_FRAMES)
         self._mistimed_at_us: deque[int] = deque(maxlen=_MISTIMED_FRAMES)  # the engine's times
+        self._first_object = FirstObject(setup.settings)
+        self._epoch_start_us = 0
         self._last_epoch_end_us = 0
         self.components.check_capacity(self.settings)
 
@@ -100,6 +110,7 @@ class LiveSupervisor:
         if self.engine:
             self._last_epoch_end_us = self.engine.now_us
             self.engine.end_all(loss)
+            self.objects.interrupt(State.LOST)
             self._on_tracks(self.epoch, self.engine.now_us, self.engine.report())
         self.engine = None
 
@@ -169,6 +180,7 @@ class LiveSupervisor:
         elif continuity is Continuity.GAP and self.engine:
             tracks = self.engine.report()
             tracks["state"][tracks["state"] == State.TRACKING] = State.COASTING
+            self.objects.interrupt(State.COASTING)
             self._on_tracks(self.epoch, self.engine.now_us, tracks)
 
     def note_load(self, backlog_us: int, began_us: int, ended_us: int) -> None:
@@ -226,6 +238,7 @@ class LiveSupervisor:
         self.engine = Engine(size, self.settings, on_rows, on_refusal, self.components, budget)
         # The host's time makes an epoch's number new even across restarts of the node.
         self.epoch = max(time.time_ns() // 1000, self.epoch + 1)
+        self._epoch_start_us = start_us
         return self.engine
 
     def _start_live_epoch(self, size: tuple[int, int], start_us: int) -> Engine:
@@ -254,11 +267,17 @@ class LiveSupervisor:
         before = engine.counters
         deferred_before = self._budget.deferred
         events = batch.events
-        for due_us in self._report_times_us(engine.received_us, batch.t_us):
+        span_us = (engine.received_us, batch.t_us)
+        reports_us = self._grid_us(*span_us, 1e6 / self.settings.publish_rate_hz)
+        updates_us = self._grid_us(*span_us, REPORT_INTERVAL_US)
+        for due_us in sorted({*reports_us, *updates_us}):
             count = bisect.bisect_left(events["t_us"], due_us)  # searchsorted would copy the column
             engine.add_events(EventBatch(events[:count], due_us))
-            self._on_tracks(self.epoch, engine.now_us, engine.report())
             events = events[count:]
+            self._first_object.add_when_due(self.objects, engine, self._epoch_start_us)
+            self.objects.update(engine)
+            if due_us in reports_us:
+                self._on_tracks(self.epoch, engine.now_us, engine.report())
         engine.add_events(EventBatch(events, batch.t_us))
         after = engine.counters
 
@@ -269,10 +288,10 @@ class LiveSupervisor:
         totals.stops += after.stops - before.stops
         totals.deferred_stops += self._budget.deferred - deferred_before
 
-    def _report_times_us(self, after_us: int, until_us: int) -> range:
-        """Return the times in a span at which tracks are reported: the ends of every nth tick."""
+    def _grid_us(self, after_us: int, until_us: int, wanted_period_us: float) -> range:
+        """Return the times in a span at which every nth tick ends, for about the wanted period."""
         tick_us = self.load_shedder.tick_us
-        period_us = tick_us * max(round(1e6 / self.settings.publish_rate_hz / tick_us), 1)
+        period_us = tick_us * max(round(wanted_period_us / tick_us), 1)
         return range((after_us // period_us + 1) * period_us, until_us + 1, period_us)
 
 

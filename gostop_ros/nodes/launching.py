@@ -20,7 +20,10 @@ from launch import LaunchContext, LaunchDescription
 
 _CONFIG = PathJoinSubstitution([FindPackageShare("gostop"), "config"])
 _NAMESPACE = LaunchConfiguration("namespace")
-_VIEWER_PACKAGES = ("rqt_image_view", "rqt_robot_monitor", "diagnostic_aggregator")
+_VIEWER_PACKAGES = {
+    "rqt": ("rqt_image_view", "rqt_robot_monitor", "diagnostic_aggregator"),
+    "rviz": ("rviz2",),
+}
 _SCRATCH = tempfile.TemporaryDirectory(prefix="gostop-launch-")
 
 Declared = Mapping[str, Parameter]
@@ -73,9 +76,11 @@ def gostop_node(
 def description(
     declared: Declared, nodes: Callable[[LaunchContext], list[Any]]
 ) -> LaunchDescription:
-    """Return a launch description: the arguments, the nodes, and the viewers of `rqt:=true`."""
+    """Return a launch description: the arguments, the nodes, and any viewers."""
     # In one function, so that whatever can be refused is refused before any process starts.
-    processes = OpaqueFunction(function=lambda context: nodes(context) + _viewers(context))
+    processes = OpaqueFunction(
+        function=lambda context: nodes(context) + _rqt(context) + _rviz(context)
+    )
     return LaunchDescription([*_arguments(declared), processes])
 
 
@@ -90,6 +95,9 @@ def _arguments(declared: Declared) -> list[Any]:
         DeclareLaunchArgument(
             "rqt", default_value="false", description="Open the overlay and the robot monitor."
         ),
+        DeclareLaunchArgument(
+            "rviz", default_value="false", description="Open the overlay and the objects in RViz."
+        ),
     ]
     for key, parameter in declared.items():
         text = f"{parameter.meaning} Unless set: {parameter.default!r}."
@@ -97,12 +105,30 @@ def _arguments(declared: Declared) -> list[Any]:
     return arguments
 
 
-def _viewers(context: LaunchContext) -> list[Any]:
-    if not IfCondition(LaunchConfiguration("rqt")).evaluate(context):
-        return []
-    missing = [name for name in _VIEWER_PACKAGES if name not in get_packages_with_prefixes()]
+def _is_wanted(context: LaunchContext, viewer: str) -> bool:
+    """Return whether a viewer's argument is true. Refuse one that is not installed."""
+    if not IfCondition(LaunchConfiguration(viewer)).evaluate(context):
+        return False
+    installed = get_packages_with_prefixes()
+    missing = [name for name in _VIEWER_PACKAGES[viewer] if name not in installed]
     if missing:
-        raise GostopError(f"rqt:=true needs {', '.join(missing)}: install them with rosdep")
+        raise GostopError(f"{viewer}:=true needs {', '.join(missing)}: install it with rosdep")
+    return True
+
+
+def _rviz(context: LaunchContext) -> list[Any]:
+    if not _is_wanted(context, "rviz"):
+        return []
+    typed = context.launch_configurations
+    arguments = ["--display-config", PathJoinSubstitution([_CONFIG, "gostop.rviz"])]
+    if typed.get("frame_id"):
+        arguments += ["--fixed-frame", typed["frame_id"]]
+    return [Node(package="rviz2", executable="rviz2", arguments=arguments, namespace=_NAMESPACE)]
+
+
+def _rqt(context: LaunchContext) -> list[Any]:
+    if not _is_wanted(context, "rqt"):
+        return []
     return [
         Node(
             package="rqt_image_view",

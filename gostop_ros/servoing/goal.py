@@ -31,6 +31,8 @@ class Goal:
         image: The frame that shows the points at those positions, if there was one.
         ids: (N,) the track that follows each point, or `NO_TRACK`.
         focal_length_px: The scale from normalised coordinates to pixels.
+        depth_m: The points' depth at the goal, if it is known. It replaces that parameter.
+        may_tilt: Whether the points tell a tilt from a slide, so that `axes` may include tilts.
     """
 
     def __init__(
@@ -40,6 +42,8 @@ class Goal:
         self.xy = xy
         self.normalised = normalised
         self.image = image
+        self.depth_m: float | None = None
+        self.may_tilt = True
         self.ids = np.full(len(xy), NO_TRACK)
         self._last_seen_us = np.full(len(xy), observation.t_us - _MISSING_AFTER_US)
         self._removed_by_user = np.zeros(len(xy), bool)

@@ -29,6 +29,7 @@ _MIN_CUTOFF_PX = 2.0
 _CUTOFF_PER_RESIDUAL = 4.5
 _DEPTH_TOLERANCE = 0.1  # the share by which depths may differ before their parallax makes outliers
 _REWEIGHTING_ITERATIONS = 2
+_TILTS = (3, 4)
 _AT_REST = np.zeros(6)
 
 
@@ -109,6 +110,8 @@ class IbvsController:
 
     def __init__(self, goal: Goal, settings: ServoSettings) -> None:
         axes = parse_axes(settings.axes)
+        if not goal.may_tilt:
+            axes = [axis for axis in axes if axis not in _TILTS] or axes
         self._goal = goal
         self._axes = axes
         self._max_residual_px = settings.max_residual_px

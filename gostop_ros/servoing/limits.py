@@ -17,15 +17,21 @@ class TwistLimiter:
         self.to_tool = adjoint(camera_in_tool)
 
     def limit(
-        self, desired: Array, previous: Array, elapsed_s: float, settings: ServoSettings
+        self,
+        desired: Array,
+        previous: Array,
+        elapsed_s: float,
+        settings: ServoSettings,
+        target: Array | float = 0.0,
     ) -> tuple[Array, bool]:
         """Return the camera's next twist, and whether `desired` reached a speed limit.
 
         Args:
-            desired: (6,) the twist that the control law asks for.
+            desired: (6,) the twist that the control law asks for, relative to the target.
             previous: (6,) the last twist that was commanded.
             elapsed_s: The time since that command.
             settings: The limits and the gain.
+            target: (6,) the twist that keeps up with the target.
         """
         max_speeds = (settings.max_speed_m_s, settings.max_turn_rad_s)
         max_accelerations = (settings.max_acceleration_m_s2, settings.max_turn_acceleration_rad_s2)
@@ -34,7 +40,7 @@ class TwistLimiter:
         # is left: v <= sqrt(a d), where d = desired / gain. Otherwise a high gain would swing the
         # arm about the goal for ever.
         braking_ratio = math.sqrt(settings.gain_per_s * self._ratio(desired, *max_accelerations))
-        desired = desired / max(braking_ratio, 1)
+        desired = target + desired / max(braking_ratio, 1)
 
         speed_ratio = self._ratio(desired, *max_speeds)
         change = desired / max(speed_ratio, 1) - previous

@@ -120,13 +120,18 @@ class ProgressGuard:
         self._step_m += self._length_m(motion)
 
     def check(
-        self, observation: Observation, fit: Fit, focal_length_px: float, settings: ServoSettings
+        self,
+        observation: Observation,
+        fit: Fit,
+        focal_length_px: float,
+        depth_m: float,
+        settings: ServoSettings,
     ) -> None:
         """Judge the step if it is complete, and raise if too much travel is unconfirmed."""
         limit_m = settings.max_unconfirmed_m
         if self._step_m < min(limit_m / _STEPS_PER_LIMIT, limit_m - self.unconfirmed_m):
             return
-        if self._is_confirmed(observation, fit, focal_length_px, settings.depth_m):
+        if self._is_confirmed(observation, fit, focal_length_px, depth_m):
             remaining_m = max(self.unconfirmed_m - self._step_m, 0.0)
             self._unconfirmed_motion *= remaining_m / self.unconfirmed_m if remaining_m else 0.0
             self.unconfirmed_m = remaining_m

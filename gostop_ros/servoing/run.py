@@ -1,5 +1,7 @@
 """One run of the servo, from when it is enabled until it stops: its commands and its pauses."""
 
+import math
+
 import numpy as np
 
 from gostop_ros.core.errors import GostopError
@@ -40,6 +42,7 @@ class Run:
         self._controller: IbvsController | None = None
         self._runaway = RunawayGuard()
         self._camera_twist = np.zeros(6)
+        self._target_twist = np.zeros(6)
         self._counted_until_us = now.steady_us
         self._last_command_us = now.ros_us
         self._last_unconverged_us = now.ros_us
@@ -56,14 +59,15 @@ class Run:
         return np.asarray(self._limiter.to_tool @ self._camera_twist)
 
     def steer(self, observation: Observation, now: Now, settings: ServoSettings) -> None:
-        """Command -gain times the displacement, within the limits.
+        """Command -gain times the displacement, plus the target's twist, within the limits.
 
         Raises:
             UnusableTracksError: The tracks do not give a displacement. Call `pause`.
             GostopError: A rule ends the run.
         """
         elapsed_s = self._account_for_command(now, settings)
-        to_si_units = np.repeat([settings.depth_m, 1], 3)  # a translation is in units of the depth
+        depth_m = self._goal.depth_m or settings.depth_m
+        to_si_units = np.repeat([depth_m, 1], 3)  # a translation is in units of the depth
         commanded_rate = self._sent_twist(settings) / to_si_units
         self._controller = self._controller or IbvsController(self._goal, settings)
         fit = self._controller.fit(observation, settings.lead_ms / 1000, commanded_rate)
@@ -71,10 +75,13 @@ class Run:
 
         desired = -settings.gain_per_s * fit.displacement * to_si_units
         ramp_s = min(elapsed_s, settings.timeout_ms / 1000)
-        twist, at_limit = self._limiter.limit(desired, self._camera_twist, ramp_s, settings)
+        self._estimate_target_twist(ramp_s, settings)
+        twist, at_limit = self._limiter.limit(
+            desired, self._camera_twist, ramp_s, settings, self._target_twist
+        )
         if not settings.dry_run:
             self._runaway.check(fit.error_px, at_limit, now.ros_us, settings)
-            self.progress.check(observation, fit, self._goal.focal_length_px, settings)
+            self.progress.check(observation, fit, self._goal.focal_length_px, depth_m, settings)
             self.travel.check(settings)
 
         self._count_time(now)
@@ -92,10 +99,19 @@ class Run:
         self.fit = None
         self.converged = False
         self._camera_twist = np.zeros(6)
+        self._target_twist = np.zeros(6)
         self._controller = None  # what it remembers may come from the unusable tracks
         self._count_time(now)
         if self._paused_us >= 1000 * settings.grace_ms:
             raise GostopError(reason)
+
+    def _estimate_target_twist(self, elapsed_s: float, settings: ServoSettings) -> None:
+        """Low-pass the commands that were sent: integral action that cannot wind past a limit."""
+        if not settings.integral_ms:
+            self._target_twist = np.zeros(6)
+            return
+        share = -math.expm1(-1000 * elapsed_s / settings.integral_ms)
+        self._target_twist += share * (self._sent_twist(settings) - self._target_twist)
 
     def _count_time(self, now: Now) -> None:
         """Use up the grace in a pause, and earn it back otherwise, so that flicker ends a run."""

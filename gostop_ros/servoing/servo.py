@@ -1,7 +1,7 @@
 """The servo's state machine, without ROS: goals, enabling, commands, and a stop on any fault."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gostop_ros.core.records import Array, Frame
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.goal_matching import GoalSearch
 from gostop_ros.servoing.law import Fit, IbvsController
+from gostop_ros.servoing.object_goal import ObjectGoal, ObjectView
 from gostop_ros.servoing.observation import Observation
 from gostop_ros.servoing.run import Run
 from gostop_ros.servoing.safety import Now, UnusableTracksError, Watchdog, check_fit
@@ -22,6 +23,7 @@ _MAX_FRAME_AGE_US = 250_000  # an older frame no longer shows the present
 _MAX_FRAME_OFFSET_US = 20_000  # between a frame and the tracks that are taken to lie in it
 _KEPT_OBSERVATIONS = _MAX_FRAME_AGE_US // 1000  # enough for tracks at 1 kHz
 _SEARCH_INTERVAL_US = 300_000
+_TILT_MARGIN = 2  # on max_condition, for when the object is further away than at the goal
 
 
 class Servo:
@@ -31,6 +33,7 @@ class Servo:
         settings: The parameters. The caller may replace them to change the live ones.
         goal: The goal, if there is one.
         frame: The newest frame. The caller sets it.
+        objects: The tracker's objects, by name, from `update_objects`.
         run: The present run. It exists only while the servo is enabled.
         fault: Why the servo stopped itself. It is cleared when the servo is enabled again.
     """
@@ -39,6 +42,7 @@ class Servo:
         self.settings = settings
         self.goal: Goal | None = None
         self.frame: Frame | None = None
+        self.objects: Mapping[str, ObjectView] = {}
         self.run: Run | None = None
         self.fault = ""
         self._no_goal_reason = "there is no goal: teach or load one"
@@ -83,6 +87,33 @@ class Servo:
                 goal.xy = at_frame.xy[rows]
                 goal.normalised = at_frame.normalised[rows]
                 goal.image = self.frame.image
+        self._checked_fit(goal, observation)
+        self.goal = goal
+        return goal
+
+    def only_object(self) -> str:
+        """Return the name of the tracker's object, or "" if it has none.
+
+        Raises:
+            GostopError: It has several.
+        """
+        # A tracker with no objects is silent about them, so the last reports may be outdated.
+        names = [
+            name
+            for name, view in self.objects.items()
+            if self._observations and view.is_as_recent_as(self._observations[-1], self.settings)
+        ]
+        if len(names) > 1:
+            raise GostopError(f"give ids, or one of the objects {', '.join(names)}")
+        return names[0] if names else ""
+
+    def teach_object(self, now: Now, name: str) -> ObjectGoal:
+        """Make the present view of an object the goal, and return it. It raises as `teach` does."""
+        self.check_disabled()
+        observation = self._watchdog.fresh_observation(now, self.settings)
+        goal = ObjectGoal(name, observation, self.objects, self.settings)
+        fit = IbvsController(goal, self.settings).fit(self._for_goal(goal, observation))
+        goal.may_tilt = _TILT_MARGIN * fit.condition <= self.settings.max_condition
         self._checked_fit(goal, observation)
         self.goal = goal
         return goal
@@ -138,7 +169,9 @@ class Servo:
         if self.enabled:
             return
         self.check_ready(now)
-        self.run = Run(self.require_goal(), self._require_hand_eye(), self._observations[-1], now)
+        goal = self.require_goal()
+        observation = self._for_goal(goal, self._observations[-1])
+        self.run = Run(goal, self._require_hand_eye(), observation, now)
         self.fault = ""
 
     def stop(self, fault: str = "") -> None:
@@ -156,6 +189,12 @@ class Servo:
         """Apply the watchdog and the grace. Call this every few milliseconds, tracks or none."""
         self._supervise(now, steer=False)
 
+    def update_objects(self, objects: Mapping[str, ObjectView]) -> None:
+        """Take the tracker's objects, before the tracks of their time."""
+        self.objects = objects
+        if isinstance(self.goal, ObjectGoal) and not self.goal.is_among(objects):
+            self.discard_goal(f"the object {self.goal.name} was removed or replaced")
+
     def update(self, observation: Observation, now: Now) -> None:
         """Take the next tracks and, if enabled, compute a new `twist`, or pause, or stop."""
         settings = self.settings
@@ -164,7 +203,8 @@ class Servo:
             previous = self._observations[-1]
             if observation.epoch != previous.epoch:
                 self._observations.clear()
-                self.discard_goal("the tracker began a new epoch")
+                end = self.stop if isinstance(self.goal, ObjectGoal) else self.discard_goal
+                end("the tracker began a new epoch")
             elif observation.t_us < previous.t_us:
                 self.stop("the tracks' stamps went back")
         if self.enabled:
@@ -201,7 +241,7 @@ class Servo:
             try:
                 observation = self._watchdog.fresh_observation(now, self.settings)
                 if run and steer:
-                    run.steer(observation, now, self.settings)
+                    run.steer(self._for_goal(self.require_goal(), observation), now, self.settings)
                 elif run and run.pause_reason:
                     run.pause(run.pause_reason, now, self.settings)
             except UnusableTracksError as reason:
@@ -210,8 +250,14 @@ class Servo:
         except GostopError as fault:
             self.stop(str(fault))
 
+    def _for_goal(self, goal: Goal, observation: Observation) -> Observation:
+        """Return an observation with the goal's features, which for an object are not tracks."""
+        if isinstance(goal, ObjectGoal):
+            return goal.observe(observation, self.objects, self.settings)
+        return observation
+
     def _checked_fit(self, goal: Goal, observation: Observation) -> Fit:
-        fit = IbvsController(goal, self.settings).fit(observation)
+        fit = IbvsController(goal, self.settings).fit(self._for_goal(goal, observation))
         check_fit(fit, self.settings)
         return fit
 

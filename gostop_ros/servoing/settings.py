@@ -33,6 +33,12 @@ class ServoSettings(Settings):
         bounds=(0, 200),
         live=True,
     )
+    integral_ms: float = parameter(
+        0.0,
+        "Take up a moving target's velocity, with this time constant. 0 is off.",
+        bounds=(0, 10_000),
+        live=True,
+    )
     depth_m: float = parameter(
         0.5, "Distance from the camera to the features, at the goal.", bounds=(0.02, 20), live=True
     )

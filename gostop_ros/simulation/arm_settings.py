@@ -8,6 +8,8 @@ from gostop_ros.core.pose_text import parse_pose
 ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 # A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.
 SERVO_TIMEOUT: dict[str, Value] = {"timeout_ms": 500.0}
+# What it takes to keep up with the moving box.
+FOLLOWING: dict[str, Value] = {"gain_per_s": 15.0, "lead_ms": 20.0, "grace_ms": 5000.0}
 
 
 def _parse_mount(text: str) -> tuple[float, ...]:
@@ -24,6 +26,11 @@ class SimArmSettings(Settings):
     seed: int = parameter(0, "Picks the scene and the starts.", bounds=(0, 1_000_000))
     operator: bool = parameter(
         True, "Teach the servo, and then repeatedly move the arm away and enable the servo."
+    )
+    moving_box: bool = parameter(
+        False,
+        "Show one box, which moves from the first twist on, under a passing hand. The operator"
+        " adds it as an object, and has the servo follow it.",
     )
     slow_down: float = parameter(
         1.0, "The least real time, in seconds, that a simulated second takes.", bounds=(1, 50)

@@ -78,13 +78,20 @@ def _upright_faces(top_centre_m: Array, size_m: Array, yaw_rad: float) -> Array:
     return np.array(faces).transpose(0, 2, 1).copy()
 
 
-def printed_box(rng: np.random.Generator, xy_m: Array, side_m: float, height_m: float) -> Box:
-    """Return a square box with a printed top, which stands on the table at a random yaw."""
+def printed_box(
+    rng: np.random.Generator,
+    xy_m: Array,
+    side_m: float,
+    height_m: float,
+    yaw_rad: float | None = None,
+) -> Box:
+    """Return a square box with a printed top, on the table. By default its yaw is random."""
     depth_m = TABLE_DEPTH_M - height_m
     side_px = round(side_m * _FOCAL_LENGTH_PX / depth_m)
     texture = textures.surface(rng, 2 * side_px, varied=False)[:side_px, :side_px].copy()
     size_m = np.array([side_m, side_m, height_m])
-    yaw_rad = rng.uniform(0, math.pi / 2)
+    if yaw_rad is None:
+        yaw_rad = rng.uniform(0, math.pi / 2)
     return Box(_upright_faces(np.append(xy_m, depth_m), size_m, yaw_rad), texture)
 
 

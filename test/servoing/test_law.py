@@ -136,3 +136,13 @@ def test_the_tools_twist_brings_back_a_camera_on_a_lever_along_the_same_path():
 def test_unsafe_settings_are_refused(given, cause):
     with pytest.raises(GostopError, match=cause):
         ServoSettings(**given)
+
+
+@pytest.mark.parametrize(("integral_ms", "lag_m"), [(0, 0.005), (200, 0.0)])
+def test_integral_action_removes_the_lag_behind_a_steady_target(integral_ms, lag_m):
+    settings = {"gain_per_s": 10, "integral_ms": integral_ms, "max_unconfirmed_m": 1}
+    points = Points.servoing_from((0, 0, 0, 0, 0, 0), **settings)
+    for _ in range(300):
+        points.world[:, 0] += 0.05 * 0.005
+        points.run(0.005)
+    assert 0.075 - points.pose[0, 3] == pytest.approx(lag_m, abs=0.001)

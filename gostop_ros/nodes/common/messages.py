@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Twist, Vector3
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, Imu
 from std_msgs.msg import Header
@@ -21,10 +22,21 @@ __all__ = ["read_camera_info", "read_pixels", "stamp_us"]  # shared with the bag
 _ENCODINGS = {1: "mono8", 3: "bgr8", 4: "bgra8"}  # by number of channels
 
 
+def sequence(code: str, values: Array) -> "array.array[Any]":
+    """Convert to `array.array`, the one type whose elements a message's setter does not check."""
+    return array.array(code, values.astype(code, copy=False).tobytes())
+
+
 def header(t_us: int, frame_id: str) -> Any:
     """Return a std_msgs/Header."""
     seconds, microseconds = divmod(t_us, 1_000_000)
     return Header(stamp=Time(sec=seconds, nanosec=1000 * microseconds), frame_id=frame_id)
+
+
+def twist_message(twist: Array) -> Any:
+    """Return a geometry_msgs/Twist."""
+    linear, angular = (Vector3(x=x, y=y, z=z) for x, y, z in twist.reshape(2, 3).tolist())
+    return Twist(linear=linear, angular=angular)
 
 
 def read_packet(message: Any) -> tuple[tuple[int, int], Packet]:
@@ -42,7 +54,7 @@ def image_message(image: Array, t_us: int, frame_id: str) -> Any:
         width=width,
         encoding=_ENCODINGS[channels],
         step=width * channels,
-        data=array.array("B", image.tobytes()),  # the one type whose elements are not checked
+        data=sequence("B", image),
     )
 
 

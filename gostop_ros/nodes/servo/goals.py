@@ -14,35 +14,20 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image
 
-from gostop_ros.core.errors import GostopError, one_line
+from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.nodes.common import messages
+from gostop_ros.nodes.common.services import service_callback
 from gostop_ros.servoing.goal import NO_TRACK, Goal
 from gostop_ros.servoing.goal_file import goal_path, read_goal, write_goal
 from gostop_ros.servoing.goal_matching import GoalSearch, warm_up
+from gostop_ros.servoing.object_goal import ObjectGoal
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.servo import Servo
 from gostop_ros.streams.calibration.intrinsics import Calibration
 
 _LOAD_TIMEOUT_US = 3_000_000
 _LOAD_CHECK_INTERVAL_US = 50_000
-
-
-def service_callback(handler: Callable[[Any, Any], str]) -> Callable[[Any, Any], Any]:
-    """Wrap a handler as the callback of a service whose response has `success` and `message`.
-
-    The message is the text that the handler returns, or that of the error that it raises.
-    """
-
-    def callback(request: Any, response: Any) -> Any:
-        try:
-            response.message = handler(request, response)
-            response.success = True
-        except (GostopError, OSError) as error:
-            response.message = one_line(error)
-        return response
-
-    return callback
 
 
 class _RunningSearch(NamedTuple):
@@ -123,6 +108,11 @@ class GoalServices:
         self._calibration = calibration
 
     def _teach(self, request: Any, response: Any) -> str:
+        if request.id and request.object:
+            raise GostopError("give ids or an object, and not both")
+        name = "" if request.id else request.object or self._servo.only_object()
+        if name:
+            return self._teach_object(name, response)
         goal = self._servo.teach(self._now(), request.id)
         self._remove_requested_tracks(keep=set(goal.ids.tolist()))
         response.id = goal.ids.tolist()
@@ -132,8 +122,20 @@ class GoalServices:
             message += ", but no frame: it cannot be saved or found again"
         return message
 
+    def _teach_object(self, name: str, response: Any) -> str:
+        goal = self._servo.teach_object(self._now(), name)
+        self._remove_requested_tracks(keep=set())
+        response.x, response.y = goal.xy.T.tolist()
+        depth = f"{goal.depth_m:.3f} m away" if goal.depth_m else "taken to be depth_m away"
+        message = f"the goal is the object {goal.name}, {depth}"
+        if not goal.may_tilt:
+            message += ". It is too small to show a tilt, so the camera will not tilt"
+        return message
+
     def _save(self, request: Any, response: Any) -> str:
         self._servo.check_disabled()
+        if isinstance(self._servo.goal, ObjectGoal):
+            raise GostopError("the goal of an object cannot be saved: teach one of tracks")
         path = goal_path(self._servo.settings.goal_folder, request.name)
         write_goal(path, self._servo.require_goal())
         return f"saved to {path}"

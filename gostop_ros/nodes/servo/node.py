@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import TwistStamped
-from gostop.msg import FeatureTracks, ServoStatus
+from gostop.msg import FeatureTracks, ServoStatus, TrackedObjects
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidServiceNameException, InvalidTopicNameException
 from rclpy.node import Node
@@ -18,10 +19,13 @@ from gostop_ros.core.pose_text import parse_pose
 from gostop_ros.nodes.common import messages
 from gostop_ros.nodes.common.diagnostics import PERIOD_US, DiagnosticsPublisher
 from gostop_ros.nodes.common.ros_parameters import declare_settings, given_parameters
+from gostop_ros.nodes.common.services import service_callback
 from gostop_ros.nodes.common.spinning import Spinner
-from gostop_ros.nodes.servo.goals import GoalServices, service_callback
+from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
+from gostop_ros.nodes.servo.goals import GoalServices
 from gostop_ros.nodes.servo.hand_eye import HandEyeListener
-from gostop_ros.nodes.servo.status import ServoReport, state_of, twist_message
+from gostop_ros.nodes.servo.status import ServoReport, state_of
+from gostop_ros.servoing.object_goal import ObjectView
 from gostop_ros.servoing.observation import MESSAGE_FIELDS, Observation
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.servo import Servo
@@ -51,6 +55,8 @@ class ServoNode(Node):  # type: ignore[misc]
                 )
             tracks_topic = f"{settings.tracker_node}/tracks"
             self.create_subscription(FeatureTracks, tracks_topic, self._on_tracks, _NEWEST_ONLY)
+            objects_topic = f"{settings.tracker_node}/objects"
+            self._objects = subscribe(self, TrackedObjects, objects_topic, None, 1)
             self._goals = GoalServices(self, self._servo, self._now)
         except (InvalidTopicNameException, InvalidServiceNameException) as error:
             raise GostopError(f"twist_topic, tracker_node or image_topic: {error}") from None
@@ -103,6 +109,10 @@ class ServoNode(Node):  # type: ignore[misc]
         fields = {name: getattr(tracks, name) for name in MESSAGE_FIELDS}
         if tracks.header.frame_id != self._camera_frame_id:
             self._set_camera_frame(tracks.header.frame_id)
+        for objects, _ in take_waiting(self._objects):
+            self._servo.update_objects(
+                {each.name: _view(objects, each) for each in objects.objects}
+            )
         try:
             self._servo.update(Observation.from_fields(tracks.epoch, t_us, fields), self._now())
         except GostopError as fault:
@@ -165,7 +175,7 @@ class ServoNode(Node):  # type: ignore[misc]
 
     def _publish_twist(self, now: Now) -> None:
         if self._twist_publisher:
-            twist = twist_message(self._servo.twist)
+            twist = messages.twist_message(self._servo.twist)
             self._twist_publisher.publish(TwistStamped(header=self._header(now), twist=twist))
         self._last_twist_us = now.steady_us
 
@@ -183,3 +193,23 @@ class ServoNode(Node):  # type: ignore[misc]
         self._diagnostics.publish(self._camera_frame_id or "none", [status])
         self._lags_us = []
         self._last_diagnostics_us = now.steady_us
+
+
+def _view(objects: Any, tracked: Any) -> ObjectView:
+    """Return one of the objects of a TrackedObjects. Arrays of unequal length give no corners."""
+
+    def pairs(x: Any, y: Any) -> Any:
+        return np.array([x, y], float).T if len(x) == len(y) else np.empty((0, 2))
+
+    depth_m = tracked.pose.pose.position.z
+    return ObjectView(
+        tracked.id,
+        objects.epoch,
+        messages.stamp_us(objects.header.stamp),
+        tracked.state,
+        pairs(tracked.x, tracked.y),
+        pairs(tracked.vx_px_s, tracked.vy_px_s),
+        pairs(tracked.x_normalized, tracked.y_normalized),
+        tracked.uncertainty_px,
+        depth_m if tracked.has_pose and 0 < depth_m < np.inf else None,
+    )

@@ -4,21 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from geometry_msgs.msg import Twist, Vector3
 from gostop.msg import ServoStatus
 
 from gostop_ros.core.errors import GostopError
-from gostop_ros.core.records import Array
 from gostop_ros.nodes.common.diagnostics import ERROR, OK, WARN, Status
+from gostop_ros.nodes.common.messages import twist_message
 from gostop_ros.servoing.law import Fit
 from gostop_ros.servoing.safety import Now
 from gostop_ros.servoing.servo import Servo
-
-
-def twist_message(twist: Array) -> Any:
-    """Return a geometry_msgs/Twist."""
-    linear, angular = (Vector3(x=x, y=y, z=z) for x, y, z in twist.reshape(2, 3).tolist())
-    return Twist(linear=linear, angular=angular)
 
 
 def state_of(servo: Servo) -> int:

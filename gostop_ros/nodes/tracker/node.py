@@ -1,4 +1,4 @@
-"""The `tracker` node: packets and frames in; tracks, an overlay and diagnostics out."""
+"""The `tracker` node: packets and frames in; tracks, objects, an overlay and diagnostics out."""
 
 import logging
 import time
@@ -29,6 +29,7 @@ from gostop_ros.nodes.common.spinning import Spinner
 from gostop_ros.nodes.common.subscriptions import publisher_names, subscribe
 from gostop_ros.nodes.tracker.diagnostics import TrackerDiagnostics, publishers_status
 from gostop_ros.nodes.tracker.feed import Feed
+from gostop_ros.nodes.tracker.objects import ObjectInterface
 from gostop_ros.nodes.tracker.replay_feed import ReplayFeed
 from gostop_ros.nodes.tracker.topic_feed import TopicFeed
 from gostop_ros.nodes.tracker.vins import VinsPublisher
@@ -72,6 +73,7 @@ class TrackerNode(Node):  # type: ignore[misc]
             ReplayFeed(self, supervisor, replay) if replay else TopicFeed(self, supervisor)
         )
 
+        self._objects = ObjectInterface(self, supervisor, self._feed)
         self._vins = VinsPublisher(self, supervisor, self._feed)
         self._diagnostics = TrackerDiagnostics(supervisor, self._feed)
         tracks_topic = self._tracks_publisher.topic_name
@@ -96,6 +98,7 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def _serve(self, spinner: Spinner, now_us: int) -> None:
         """Do the work that need not be done for every packet."""
+        self._supervisor.objects.calibration = self._feed.calibration
         spinner.serve_waiting()
         if now_us - self._overlay_at_us >= _OVERLAY_PERIOD_US:
             self._overlay_at_us = now_us - now_us % _OVERLAY_PERIOD_US
@@ -105,10 +108,13 @@ class TrackerNode(Node):  # type: ignore[misc]
 
     def _on_click(self, point: Any) -> None:
         try:
-            engine = self._supervisor.running_engine()
-            engine.add_point_now(point.x, point.y, self._overlay_frame_us)
+            if self._supervisor.settings.clicks == "objects":
+                self._objects.click(point.x, point.y, self._overlay_frame_us)
+            else:
+                engine = self._supervisor.running_engine()
+                engine.add_point_now(point.x, point.y, self._overlay_frame_us)
         except GostopError as reason:
-            logger.warning(f"the click at ({point.x:g}, {point.y:g}) adds no track: {reason}")
+            logger.warning(f"the click at ({point.x:g}, {point.y:g}) adds nothing: {reason}")
 
     def _add_features(self, request: Any, response: Any) -> Any:
         response.epoch = self._supervisor.epoch
@@ -150,6 +156,7 @@ class TrackerNode(Node):  # type: ignore[misc]
     def _publish_tracks(self, epoch: int, t_us: int, tracks: Array) -> None:
         feed = self._feed
         offset_us = feed.stamp_us(t_us) - t_us
+        self._objects.publish(epoch, t_us + offset_us)  # first, since the tracks wake the servo
         self._tracks_publisher.publish(
             serialised.feature_tracks(
                 tracks, epoch, t_us, feed.frame_id, feed.calibration, offset_us
@@ -166,8 +173,9 @@ class TrackerNode(Node):  # type: ignore[misc]
         frame = engine.newest_frame
         self._overlay_frame_us = frame.t_us if frame else None
         stamp_us = max(engine.now_us + self._feed.image_offset_us, 0)
+        overlay = draw_overlay(engine, objects=self._supervisor.objects)
         self._overlay_publisher.publish(
-            messages.image_message(draw_overlay(engine), stamp_us, self._feed.frame_id)
+            messages.image_message(overlay, stamp_us, self._feed.frame_id)
         )
 
     def _publish_diagnostics(self, now_us: int) -> None:

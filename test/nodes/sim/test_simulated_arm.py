@@ -6,7 +6,7 @@ import sys
 
 import cv2
 import pytest
-from gostop.msg import FeatureTracks, ServoStatus
+from gostop.msg import FeatureTracks, ServoStatus, TrackedObject, TrackedObjects
 from gostop.srv import NamedGoal, Teach
 from std_msgs.msg import Float64
 from std_srvs.srv import SetBool, Trigger
@@ -137,3 +137,16 @@ def test_the_demo_brings_the_arm_back_and_writes_a_video_and_a_plot(graph, tmp_p
     assert float(re.search(r"back to (\S+) px", demo.output)[1]) < 1
     assert cv2.VideoCapture(str(tmp_path / "servo.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) > 7 * 25
     assert cv2.imread(str(tmp_path / "servo.png")).std() > 10
+
+
+def test_the_arm_follows_an_object_that_is_given_as_a_box_through_a_passing_hand(graph, tmp_path):
+    objects = graph.hear(TrackedObjects, "tracker/objects")
+    demo = graph.spawn(GOSTOP, "demo-servo", "--moving-box", "--returns", 1, cwd=tmp_path)
+    graph.until(lambda: demo.poll() is not None)
+    assert demo.returncode == 0
+    median_px, last_px = re.search(r"error of (\S+) px, and (\S+) px", demo.output).groups()
+    assert float(median_px) < 3
+    assert float(last_px) < 8
+    assert not re.search("stopped: the (camera|error|arm|goal)", demo.output)
+    is_sure = "".join(str(int(m.objects[0].state == TrackedObject.TRACKING)) for m in objects)
+    assert re.search("1{100}0{20,}.*1{100}", is_sure)  # the hand hid it
