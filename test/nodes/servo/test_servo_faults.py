@@ -12,7 +12,6 @@ from gostop.srv import RemoveFeatures, Teach
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool, Trigger
-from support.graph import values
 
 from gostop_ros.nodes.common.subscriptions import subscribe, take_waiting
 from gostop_ros.simulation.recordings import record_scene
@@ -22,7 +21,7 @@ from gostop_ros.streams.calibration.intrinsics import write_calibration
 
 pytestmark = pytest.mark.slow
 
-LIGHT_LOAD = {"max_tracks": 12, "publish_rate_hz": 100}
+LIGHT_LOAD = {"tracker": "align", "max_tracks": 12, "publish_rate_hz": 100}
 SIZE = (128, 96)
 LENS = dataclasses.replace(
     CALIBRATION, size=SIZE, k=(100.0, 0.0, 64.0, 0.0, 100.0, 48.0, 0.0, 0.0, 1.0)
@@ -56,7 +55,9 @@ class Pipeline:
         self.tracker = graph.start("tracker", **LIGHT_LOAD)
         # The recording does not obey, which the servo would otherwise stop for.
         disobeyed = {"gain_per_s": 0.1, "max_unconfirmed_m": 100}
-        self.servo = graph.start("servo", twist_topic="arm/twist", **disobeyed, **servo_parameters)
+        # A busy machine's tracker sheds all but four tracks.
+        parameters = disobeyed | {"min_features": 3, "axes": "x,y,z,rz"} | servo_parameters
+        self.servo = graph.start("servo", twist_topic="arm/twist", **parameters)
         graph.until(self._twists.get_publisher_count)
 
     def received(self):
@@ -100,7 +101,8 @@ class Pipeline:
         self.graph.until(lambda: not all(moves for _, moves in self.received()))
         first = [moves for _, moves in self.twists].index(False)
         print(f"{name}: zero after {(self.twists[first][0] - fault_ns) / 1e6:.0f} ms")
-        self.graph.status("servo: control", lambda status: values(status)["enabled"] == "False")
+        # By its log, because a servo that is shutting down sends its last status only once.
+        self.graph.until(lambda: "stopped: " in self.servo.output.rpartition("[servo]")[2])
         del self.twists[:first]
         self.check_still()
         return self.servo.output.rpartition("stopped: ")[2]
@@ -159,15 +161,15 @@ def test_it_stops_when_the_clock_freezes_whether_or_not_tracks_keep_coming(
     graph, recording, tmp_path
 ):
     tool = {"tool_frame": "tool0", "camera_in_tool": "0 0.05 0.1 0 0 0 1"}
-    pipeline = Pipeline(graph, recording, tmp_path, use_sim_time=True, **tool)
+    pipeline = Pipeline(graph, recording, tmp_path, use_sim_time=True, timeout_ms=500, **tool)
     clock = graph.node.create_publisher(Clock, "/clock", 1)
     frozen = []
     done = threading.Event()
 
     def tick():
-        while not done.wait(0.008):  # and half a tick ahead, so that it is right on average
+        while not done.wait(0.008):  # ahead by half of the timeout, so that a late tick is no fault
             clock.publish(
-                Clock(clock=Time(nanoseconds=min([time.time_ns(), *frozen]) + 4_000_000).to_msg())
+                Clock(clock=Time(nanoseconds=min([time.time_ns(), *frozen]) + 250_000_000).to_msg())
             )
 
     def freeze_all():

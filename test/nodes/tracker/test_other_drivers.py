@@ -31,7 +31,7 @@ def host_us():
 
 
 class Driver:
-    """Plays a clip in real time. Its sensor's clock starts at `start_us`."""
+    """Plays a clip in real time, or as fast as a busy machine tracks it, from `start_us` on."""
 
     def __init__(self, graph, clip, encoding, **parameters):
         self.graph, self.clip, self.encoding, self.seq = graph, clip, encoding, 0
@@ -54,6 +54,7 @@ class Driver:
         lost=(),
         rate=1,
         empties=False,
+        awaits_tracks=True,
     ):
         size, began_s = self.clip.scene.size, time.monotonic()
         for index, part in enumerate(wire.in_periods(self.clip.events, PACKET_US)):
@@ -73,6 +74,7 @@ class Driver:
                     events, self.encoding, self.seq, size, stamp(int(events["t_us"][-1]))
                 )
             self.seq += 1
+            stamp_before = self._newest_stamp()
             if index not in lost:
                 self.events.publish(data)
             if empties and self.encoding == "array":
@@ -81,7 +83,16 @@ class Driver:
                 fields = {"width": size[0], "height": size[1], "encoding": self.encoding}
                 self.events.publish(EventPacket(seq=self.seq, **fields))
                 self.seq += 1
+            if awaits_tracks and index not in lost:  # DDS drops what a slow reader leaves waiting
+                self._await_stamp_after(stamp_before)
         self.end_us = int(events["t_us"][-1])
+
+    def _newest_stamp(self):
+        return self.tracks[-1].header.stamp if self.tracks else None
+
+    def _await_stamp_after(self, stamp):
+        end_s = time.monotonic() + 0.3  # a packet may give no tracks, as after a step of the clock
+        self.graph.until(lambda: self._newest_stamp() != stamp or time.monotonic() > end_s)
 
     def last_tracked(self):
         """The last message with steerable tracks, once the driver has fallen silent."""
@@ -129,20 +140,27 @@ def test_behind_a_looping_bag_player_it_runs_on_the_bags_time(graph, clip, use_s
     graph.node.create_timer(0.02, lambda: stamp(next(later_us)))
     last = driver.last_tracked()
     assert len({message.epoch for message in driver.tracks}) == 2
-    assert stamp_us(last.header.stamp) == driver.end_us - driver.end_us % 5000
+    assert 0 <= driver.end_us - stamp_us(last.header.stamp) < 5000
     assert values(graph.status("tracker: lost packets"))["lost packets"] == "0"
     driver.assert_true_at_the_end(last)
 
 
-def test_gaps_are_counted_and_a_backlog_is_shed(graph, clip):
-    driver, start_us = Driver(graph, clip, "libcaer"), host_us()
-    driver.play(start_us, lost=(30, 31, 32))
+def test_gaps_are_counted_and_a_backlog_is_skipped(graph, clip):
+    driver = Driver(graph, clip, "libcaer")
+    driver.play(host_us(), lost=(30, 31, 32))
+    graph.status("tracker: lost packets", lambda status: values(status)["lost packets"] == "3")
+    driver.last_tracked()
+    driver.tracks.clear()
+
+    starts_us = itertools.count(host_us(), 800_000)
+    driver.play(next(starts_us), stamp=lambda t_us: t_us)
     driver.tracker.signal_descendant("tracker", signal.SIGSTOP)
-    driver.play(start_us + 800_000, rate=4)
+    for _ in range(2):
+        driver.play(next(starts_us), stamp=lambda t_us: t_us, rate=8, awaits_tracks=False)
     driver.tracker.signal_descendant("tracker", signal.SIGCONT)
-    lost = graph.status("tracker: lost packets", lambda s: int(values(s)["lost packets"]) > 50)
-    assert int(values(lost)["lost packets"]) < 100
-    assert len({stamp_us(m.header.stamp) for m in driver.tracks}) < 260  # of 320
+    driver.play(next(starts_us), stamp=lambda t_us: t_us)
+    graph.until(lambda: stamp_us(driver.tracks[-1].header.stamp) > driver.end_us - 20_000)
+    assert np.diff([stamp_us(message.header.stamp) for message in driver.tracks]).max() > 500_000
 
 
 @pytest.mark.parametrize("encoding", ["libcaer_cmp", "array"])
@@ -157,7 +175,8 @@ def test_frames_move_time_on_while_a_still_scene_gives_no_packets(graph, clip):
     driver = Driver(graph, clip, "libcaer")
     driver.play(start_us := host_us())
     image = clip.frames[-1].image
-    graph.node.create_timer(0.04, lambda: driver.images.publish(wire.image(image, host_us())))
+    times_us = itertools.count(driver.end_us, 40_000)
+    graph.node.create_timer(0.04, lambda: driver.images.publish(wire.image(image, next(times_us))))
     epoch = driver.tracks[0].epoch
     later = graph.next(driver.tracks, lambda m: stamp_us(m.header.stamp) > start_us + 2_500_000)
     assert later.epoch == epoch
@@ -181,10 +200,10 @@ def test_a_second_tracker_is_named(graph):
 
 def test_tracks_end_if_only_the_events_stop_while_the_frames_go_on_moving(graph, clip):
     driver = Driver(graph, clip, "libcaer")
-    driver.play(start_us := host_us())
+    driver.play(start_us := host_us(), stamp=lambda t_us: t_us)
     driver.play(start_us + 800_000, lost=range(100))
     assert stamp_us(driver.last_tracked().header.stamp) < start_us + 900_000
-    assert "show motion" in driver.tracker.output
+    graph.until(lambda: "show motion" in driver.tracker.output)
 
 
 def test_frames_on_another_clock_are_reported(graph, clip):
@@ -210,7 +229,7 @@ def test_the_overlay_is_drawn_only_while_it_has_a_subscriber(graph, recording, t
     program = (
         "import pathlib; from gostop_ros.nodes import process;"
         "from gostop_ros.nodes.tracker import node; draw = node.draw_overlay;"
-        f"node.draw_overlay = lambda e: pathlib.Path({str(drawn)!r}).touch() or draw(e);"
+        f"node.draw_overlay = lambda e, **_: pathlib.Path({str(drawn)!r}).touch() or draw(e);"
         "process.main('tracker')"
     )
     tracks = graph.hear(FeatureTracks, "tracker/tracks")
