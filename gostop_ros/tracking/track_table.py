@@ -152,7 +152,7 @@ def _update(
         case.own_visibility = own_visibility
         case.own_xy[0] = estimate.x if changed[index] else own_x
         case.own_xy[1] = estimate.y if changed[index] else own_y
-        hear(table.judge, slot, estimate, is_news, now_us)
+        hear(table.judge, slot, estimate, is_news, outcome == Outcome.FUSED.value, now_us)
         next_state(track, estimate, case.verdict, table.size)
         if track.loss:
             any_lost = True
@@ -245,6 +245,7 @@ def _note_found(cases: Array, slots: Array, past: Array, found: Array) -> None:
         apart_px = math.hypot(found[i].x - past[i].x, found[i].y - past[i].y)
         evidence.note_frame(cases[slot].evidence, found[i], apart_px, True)
         cases[slot].heard[:] = 0  # its whole patch is as it was seeded, whatever happened since
+        cases[slot].is_adrift = False
 
 
 def _new_tracks(seeds: Array, chosen: bool) -> Array:

@@ -19,6 +19,7 @@ _MOST_READS = 12  # in one frame
 _DUE_PX_US = 40_000
 _FULL_WAY_PX = 4.0
 _RESTING_SHARE = 0.05  # of the urgency, for a track that has not moved
+_BUSY_WINDOW_US = 100_000
 
 
 class FrameCorrector:
@@ -38,7 +39,10 @@ class FrameCorrector:
         tracks = table.tracks.take(slots)
         waited_us = frame.t_us - np.maximum(self._read_us[slots], tracks["born_us"])
         way_px = np.linalg.norm(positions(tracks) - self._read_xy[slots], axis=1)
-        urgency = waited_us * tracks["sigma_px"] * np.clip(way_px / _FULL_WAY_PX, _RESTING_SHARE, 1)
+        # A short window at rest is full of events, which may be those of a cover.
+        is_busy = (tracks["stops"] > 0) & (tracks["window_us"] < _BUSY_WINDOW_US)
+        share = np.clip(way_px / _FULL_WAY_PX + is_busy, _RESTING_SHARE, 1)
+        urgency = waited_us * tracks["sigma_px"] * share
         due = np.argsort(-urgency, kind="stable")[: min(_MOST_READS, np.sum(urgency > _DUE_PX_US))]
         budget = self._cohort.budget
         if len(due) == 0 or (budget and budget.is_low):

@@ -59,6 +59,7 @@ CASE = np.dtype(
         ("own_visibility", "f8"),
         ("seed_xy", "f8", 2),
         ("is_shown", "?"),  # by a frame, or by the events of a move
+        ("is_adrift", "?"),  # it was surely lost, and neither its group nor a frame has found it
         ("verdict", VERDICT),
     ],
     align=True,
@@ -188,14 +189,17 @@ def open_case(case: Record, track: Record, has_frame: bool) -> None:
     case.own_visibility = 1
     case.seed_xy[:] = case.own_xy
     case.is_shown = has_frame
+    case.is_adrift = False
     case.verdict.is_confirmed = has_frame
     case.verdict.seems_lost = False
     case.verdict.sigma_px = track.sigma_px
 
 
 @kernel
-def hear(judge: Judge, slot: int, tested: Record, is_news: bool, now_us: int) -> None:
-    """Renew a slot's `verdict` by its evidence.
+def hear(
+    judge: Judge, slot: int, tested: Record, is_news: bool, is_backed: bool, now_us: int
+) -> None:
+    """Renew a slot's `verdict` by its evidence. `is_backed` says that its group agrees with it.
 
     Without news the verdict stands, so that a long rest does not wear away what the judge knows.
     """
@@ -217,7 +221,10 @@ def hear(judge: Judge, slot: int, tested: Record, is_news: bool, now_us: int) ->
         is_visible = _sigmoid(outputs[VISIBLE]) >= thresholds.JUDGED_VISIBILITY
         way_px = math.hypot(tested.x - case.seed_xy[0], tested.y - case.seed_xy[1])
         case.is_shown |= way_px > thresholds.SHOWN_PX
-        is_measured = case.is_shown and not tested.is_predicted
+        # A lost tracker learns whatever it lands on, so it cannot vouch for its own return.
+        case.is_adrift &= not is_backed
+        case.is_adrift |= _sigmoid(outputs[LOST]) > thresholds.ADRIFT_CHANCE
+        is_measured = case.is_shown and not (tested.is_predicted or case.is_adrift)
         verdict.is_confirmed = is_measured and is_visible and doubt <= thresholds.JUDGED_DOUBT
-        verdict.seems_lost = outputs[LOST] > 0 or outputs[VISIBLE] < 0
+        verdict.seems_lost = case.is_adrift or outputs[LOST] > 0 or outputs[VISIBLE] < 0
         verdict.sigma_px = _sigma_px(math.exp(outputs[LOG_ERROR]) / _ERROR_PER_SIGMA, doubt)
