@@ -52,8 +52,8 @@ LEAST_CORRECTION_PX = 0.1
 TRACKING_SIGMA_PX = 1.6
 TRACKING_DOUBT = 0.1
 TRACKING_VISIBILITY = 0.5
-# TRACKING, by the judge. Of 0.05, 0.1 and 0.15, this is the lowest bound on its doubt that keeps the
-# usable share of the solid test scenes over 82%. The others are set.
+# TRACKING, by the judge. Of 0.05, 0.1 and 0.15, this is the lowest bound on its doubt that keeps
+# the usable share of the solid test scenes over 82%. The others are set.
 JUDGED_DOUBT = 0.1
 JUDGED_VISIBILITY = 0.6
 ADRIFT_CHANCE = 0.7  # of being over 15 px off, from which a track needs others to find it
