@@ -48,11 +48,17 @@ def servo(
     ] = 20,
     frame_ms: Annotated[
         int, typer.Option(min=10, max=100, help="Interval between frames: a multiple of 5.")
-    ] = 40,
+    ] = 25,
+    bandwidth_hz: Annotated[
+        int, typer.Option(min=10, max=10_000, help="The event pixels' cutoff at full brightness.")
+    ] = 150,
     follow_gate: Annotated[
         str, typer.Option(help="The tracker's gate in the follow part.")
-    ] = "time:5",
-    follow_m_s2: Annotated[float, typer.Option(help="Acceleration limit in the follow part.")] = 10,
+    ] = TrackingSettings.gate,
+    follow_m_s2: Annotated[float, typer.Option(help="Acceleration limit in the follow part.")] = 5,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Tune the follow part's gains again, on other seeds.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Servo a simulated arm on the tracks, and on KLT in the same camera's frames."""
@@ -69,7 +75,7 @@ def servo(
     default_tracking = TrackingSettings(device="cpu")
     follow_tracking = TrackingSettings(device="cpu", gate=follow_gate)
     follow_settings = dataclasses.replace(FOLLOW_SETTINGS, max_acceleration_m_s2=follow_m_s2)
-    sensor = SensorModel(frame_interval_us=1000 * frame_ms)
+    sensor = SensorModel(bandwidth_hz=bandwidth_hz, frame_interval_us=1000 * frame_ms)
     klt_trials = Trials(None, 1000 * latency_ms, 1000 * readout_ms, sensor)
     seeds = range(seed, seed + trials)
     fewer_seeds = seeds[: max(2 * trials // 5, 1)]
@@ -78,10 +84,18 @@ def servo(
         Part.RELOAD: lambda runner: suite.measure_returns(runner.return_to_saved_goal, fewer_seeds),
         Part.HOLD: lambda runner: suite.measure_hold(runner, seed, hold_s),
         Part.HAND: lambda runner: suite.measure_occlusion(runner, fewer_seeds),
-        Part.FOLLOW: lambda runner: suite.measure_following(runner, fewer_seeds, follow_settings),
+        Part.FOLLOW: lambda runner: suite.measure_following(
+            runner, fewer_seeds, follow_settings, tune
+        ),
     }
 
-    report: dict[str, Any] = {"latency_ms": latency_ms, "readout_ms": readout_ms, "klt": {}}
+    report: dict[str, Any] = {
+        "latency_ms": latency_ms,
+        "readout_ms": readout_ms,
+        "frame_ms": frame_ms,
+        "bandwidth_hz": bandwidth_hz,
+        "klt": {},
+    }
     for kind in dict.fromkeys(part or Part):  # each once, in the order given
         logger.info(f"running {kind.value}")
         components = make_components(follow_tracking if kind is Part.FOLLOW else default_tracking)

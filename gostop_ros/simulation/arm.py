@@ -22,7 +22,7 @@ _START_ANGLE_RAD = math.radians(20)
 _DEAD_TIME_US = 5000
 _LAG_S = 0.02  # the time constant of the velocity
 _MAX_SPEEDS = (1.0, 2.0)  # m/s and rad/s
-_MAX_ACCELERATIONS = (5.0, 15.0)  # m/s^2 and rad/s^2
+MAX_ACCELERATIONS = (5.0, 15.0)  # m/s^2 and rad/s^2
 _COMMAND_TIMEOUT_US = 100_000  # the arm halts when its last command is this old
 
 
@@ -105,7 +105,7 @@ class Arm:
         has_timed_out = t_us - self._active.due_us > _COMMAND_TIMEOUT_US
         commanded = np.zeros(6) if has_timed_out else self._active.twist
         change = (commanded - self.velocity) * -math.expm1(-elapsed_s / _LAG_S)
-        change = _limited(change, _MAX_ACCELERATIONS, elapsed_s)
+        change = _limited(change, MAX_ACCELERATIONS, elapsed_s)
         mean_velocity = self.velocity + change / 2
         self.pose = self.pose @ pose_from_vector(mean_velocity * elapsed_s)
         self.velocity = self.velocity + change

@@ -10,8 +10,8 @@ from gostop_ros.settings import TrackingSettings
 from gostop_ros.tracking.components import make_components
 
 
-def trials(gate="policy"):
-    return Trials(make_components(TrackingSettings(device="cpu", gate=gate)), 2000, 20_000)
+def trials():
+    return Trials(make_components(TrackingSettings(device="cpu")), 2000, 20_000)
 
 
 @pytest.mark.slow
@@ -43,10 +43,21 @@ def test_a_new_tracker_and_servo_come_back_to_a_saved_goal_and_stay():
 
 
 @pytest.mark.slow
-def test_it_follows_a_small_target_more_closely_than_tuned_klt():
-    klt = suite.measure_following(Trials(None, 2000, 20_000), range(1, 2))
-    tuned = dataclasses.replace(FOLLOW_SETTINGS, gain_per_s=45, lead_ms=30)
-    outcome = trials("time:5").follow_target(1, tuned, 3)
-    assert not outcome.fault
-    assert not klt["faults"]
-    assert np.sqrt(np.mean(outcome.errors_px**2)) < klt["error_px"]
+def test_integral_action_follows_a_small_target_more_closely():
+    with_integral = suite.measure_following(trials(), range(1, 2))
+    proportional = dataclasses.replace(FOLLOW_SETTINGS, gain_per_s=19.5, lead_ms=40)
+    without = trials().follow_target(1, proportional, 3)
+    assert not with_integral["faults"]
+    assert with_integral["error_px"] < np.sqrt(np.mean(without.errors_px**2))
+
+
+def test_gains_are_tuned_on_other_seeds_than_those_that_are_reported():
+    class Bowl:
+        components = None
+
+        def follow_target(self, seed, settings, seconds):
+            best_lead_ms = 70 if seed < 4 else 20
+            return Outcome(np.array([1 + abs(settings.lead_ms - best_lead_ms)]), "")
+
+    metrics = suite.measure_following(Bowl(), range(4), tune=True)
+    assert (metrics["lead_ms"], metrics["error_px"]) == (20, 51)

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,19 @@ Metrics = dict[str, Any]
 _CONVERGED_PX = 1.0
 _CONVERGED_S = 0.5  # the end of a trial, throughout which the error must be that small
 _FOLLOW_S = 3.0
+_TUNING_SEED_OFFSET = 10_000  # more than the most trials, so that no seed is in both sets
 
-# The grid on which following is tuned, and where on it each tracker starts, as two indices.
-_GAINS_PER_S = tuple(round(8 * 1.2**step, 1) for step in range(15))
-_LEADS_MS = tuple(10.0 * step for step in range(9))
-_ENGINE_START = (10, 4)
-_KLT_START = (6, 2)
+# The grid on which following is tuned, and each tracker's best known place on it: for the default
+# flags, on the first tuning seed.
+_GRID: dict[str, Sequence[float]] = {
+    "gain_per_s": [round(8 * 1.25**step, 1) for step in range(13)],
+    "lead_ms": [10.0 * step for step in range(9)],
+    "integral_ms": [0.0, *(round(400 / 1.5**step, 0) for step in range(8))],
+}
+_ENGINE_CELL = (4, 4, 4)
+_KLT_CELL = (4, 5, 4)
+
+_Cell = tuple[int, ...]  # an index into each of the grid's axes
 
 
 def _faults(outcomes: Sequence[Outcome]) -> list[str]:
@@ -75,42 +83,47 @@ def measure_occlusion(trials: Trials, seeds: range) -> Metrics:
 
 
 def measure_following(
-    trials: Trials, seeds: range, settings: ServoSettings = FOLLOW_SETTINGS
+    trials: Trials, seeds: range, settings: ServoSettings = FOLLOW_SETTINGS, tune: bool = False
 ) -> Metrics:
-    """Measure how closely the arm follows a moving target, at the best gain and lead.
+    """Measure how closely the arm follows a moving target. `tune` uses half as many other seeds."""
+    cell: _Cell = _ENGINE_CELL if trials.components else _KLT_CELL
+    if tune:
+        first = seeds.start + _TUNING_SEED_OFFSET
+        cell = _descend(cell, trials, range(first, first + math.ceil(len(seeds) / 2)), settings)
+    gains = _gains_at(cell)
+    return _following(trials, seeds, dataclasses.replace(settings, **gains)) | gains
 
-    Those two are tuned on these same trials, by descent on a grid: first for the fewest faults, and
-    then for the least root mean square error.
-    """
+
+def _following(trials: Trials, seeds: range, settings: ServoSettings) -> Metrics:
+    outcomes = [trials.follow_target(seed, settings, _FOLLOW_S) for seed in seeds]
+    errors_px = np.array([outcome.errors_px for outcome in outcomes])
+    return {
+        "trials": len(seeds),
+        "error_px": float(np.sqrt(np.mean(np.square(errors_px)))),
+        "faults": _faults(outcomes),
+    }
+
+
+def _descend(cell: _Cell, trials: Trials, seeds: range, settings: ServoSettings) -> _Cell:
+    """Descend on the grid: first to the fewest faults, and then to the least error."""
 
     @functools.cache
-    def metrics_at(cell: tuple[int, int]) -> Metrics:
-        gain_per_s = _GAINS_PER_S[cell[0]]
-        lead_ms = _LEADS_MS[cell[1]]
-        tuned = dataclasses.replace(settings, gain_per_s=gain_per_s, lead_ms=lead_ms)
-        outcomes = [trials.follow_target(seed, tuned, _FOLLOW_S) for seed in seeds]
-        errors_px = np.array([outcome.errors_px for outcome in outcomes])
-        return {
-            "trials": len(seeds),
-            "error_px": float(np.sqrt(np.mean(np.square(errors_px)))),
-            "gain_per_s": gain_per_s,
-            "lead_ms": lead_ms,
-            "faults": _faults(outcomes),
-        }
-
-    def cost(cell: tuple[int, int]) -> tuple[int, float]:
-        metrics = metrics_at(cell)
+    def cost(cell: _Cell) -> tuple[int, float]:
+        metrics = _following(trials, seeds, dataclasses.replace(settings, **_gains_at(cell)))
         return len(metrics["faults"]), metrics["error_px"]
 
-    cell = _ENGINE_START if trials.components else _KLT_START
-    while True:
-        best = min(_neighbourhood(*cell), key=cost)
-        if best == cell:
-            return metrics_at(best)
+    while (best := min([cell, *_neighbours(cell)], key=cost)) != cell:
         cell = best
+    return cell
 
 
-def _neighbourhood(gain: int, lead: int) -> list[tuple[int, int]]:
-    """Return a cell of the tuning grid, and the cells that are one step from it."""
-    cells = [(gain - 1, lead), (gain, lead - 1), (gain, lead), (gain, lead + 1), (gain + 1, lead)]
-    return [(i, j) for i, j in cells if 0 <= i < len(_GAINS_PER_S) and 0 <= j < len(_LEADS_MS)]
+def _gains_at(cell: _Cell) -> dict[str, Any]:
+    return {name: values[i] for (name, values), i in zip(_GRID.items(), cell, strict=True)}
+
+
+def _neighbours(cell: _Cell) -> Iterator[_Cell]:
+    """Yield the cells of the grid that are one step from a cell."""
+    for axis, values in enumerate(_GRID.values()):
+        for index in (cell[axis] - 1, cell[axis] + 1):
+            if 0 <= index < len(values):
+                yield (*cell[:axis], index, *cell[axis + 1 :])

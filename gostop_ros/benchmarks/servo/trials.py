@@ -12,7 +12,7 @@ from gostop_ros.core.records import Array
 from gostop_ros.servoing.goal import Goal
 from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.simulation import tabletop
-from gostop_ros.simulation.arm import HOME, PLANNED_MOVE_S, random_start
+from gostop_ros.simulation.arm import HOME, MAX_ACCELERATIONS, PLANNED_MOVE_S, random_start
 from gostop_ros.simulation.motion import STEP_US, MotionProfile, random_path
 from gostop_ros.simulation.rig import Rig
 from gostop_ros.simulation.sensor import SensorModel
@@ -40,7 +40,7 @@ FOLLOW_SETTINGS = ServoSettings(
     axes="x,y",
     depth_m=tabletop.TABLE_DEPTH_M - _TARGET_HEIGHT_M,
     max_speed_m_s=0.6,
-    max_acceleration_m_s2=10.0,
+    max_acceleration_m_s2=MAX_ACCELERATIONS[0],
     max_unconfirmed_m=100.0,  # every track is on the target, so none can confirm the arm's motion
 )
 
