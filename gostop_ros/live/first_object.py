@@ -18,9 +18,15 @@ class FirstObject:
         self._corners = parse_numbers(corners)
         self._size_m = as_size(parse_numbers(settings.object_size) or None)
         self._is_waiting = bool(settings.object)
+        self._first_frame_us: int | None = None
         check_name(self._name)
         if self._size_m and not settings.object:
             raise GostopError("object_size needs an object")
+
+    def note_frame(self, t_us: int) -> None:
+        """Note a frame's time. Only the first counts: frames overtake a backlog of events."""
+        if self._first_frame_us is None:
+            self._first_frame_us = t_us
 
     def add_when_due(self, objects: ObjectTracker, engine: Engine, start_us: int) -> None:
         """Add it, if an epoch that began at `start_us` has reached its first frame.
@@ -30,8 +36,11 @@ class FirstObject:
         """
         if not self._is_waiting:
             return
-        frame = engine.newest_frame
-        if engine.now_us >= (frame.t_us if frame else start_us + _FRAME_WAIT_US):
+        t_us = start_us
+        due_us = start_us + _FRAME_WAIT_US
+        if self._first_frame_us is not None and self._first_frame_us <= due_us:
+            t_us = max(self._first_frame_us, start_us)
+            due_us = t_us
+        if engine.now_us >= due_us:
             self._is_waiting = False
-            t_us = max(frame.t_us, start_us) if frame else start_us
             objects.add(engine, self._name, self._corners, self._size_m, t_us)

@@ -120,8 +120,7 @@ class LiveSupervisor:
         Raises:
             GostopError: Its clock or its size is not that of the events.
         """
-        self._recent_frames.append(frame)
-        self.totals.frames += 1
+        self._note_frame(frame)
         engine = self.engine
         if not engine:
             return
@@ -204,8 +203,7 @@ class LiveSupervisor:
 
     def replay_frame(self, frame: Frame) -> None:
         """Take a recording's frame, which its reader has checked."""
-        self._recent_frames.append(frame)
-        self.totals.frames += 1
+        self._note_frame(frame)
         if self.engine:
             self.engine.add_frame(frame)
 
@@ -217,6 +215,11 @@ class LiveSupervisor:
             engine.skip(packet.start_us)
         self.totals.packets += 1
         self._step_and_report(engine, packet.batch)
+
+    def _note_frame(self, frame: Frame) -> None:
+        self._recent_frames.append(frame)
+        self.totals.frames += 1
+        self._first_object.note_frame(frame.t_us)
 
     def _refuse_mistimed_frame(self, now_us: int, ahead_us: int) -> None:
         """Blame the frames' clock, unless it may be the engine that has stalled or is waiting."""
