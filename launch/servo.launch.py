@@ -9,6 +9,7 @@ from gostop_ros.servoing.settings import ServoSettings
 from gostop_ros.settings import DriverSettings, TrackerNodeSettings
 from gostop_ros.simulation.arm_settings import (
     FOLLOWING,
+    FOLLOWING_TRACKS,
     ON_SIMULATED_TIME,
     SERVO_TIMEOUT,
     SimArmSettings,
@@ -37,6 +38,7 @@ def _simulated(context: LaunchContext) -> list[Any]:
         arm["true_camera_in_tool"] = typed["camera_in_tool"]
     if typed["moving_box"] and _ARM["moving_box"].parsed("moving_box", typed["moving_box"]):
         servo |= FOLLOWING
+        tracker |= FOLLOWING_TRACKS
     return [
         gostop_node(context, "sim_arm", "sim_arm", _ARM, arm),
         gostop_node(context, "tracker", "tracker", _TRACKER, tracker | ON_SIMULATED_TIME),

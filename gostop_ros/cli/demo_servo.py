@@ -11,6 +11,7 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, replacing
 from gostop_ros.simulation.arm_settings import (
     FOLLOWING,
+    FOLLOWING_TRACKS,
     ON_SIMULATED_TIME,
     SERVO_TIMEOUT,
     SimArmSettings,
@@ -35,6 +36,7 @@ def demo_servo(
 ) -> None:
     """Servo the simulated arm through the real nodes. Write a video, and a plot of the error."""
     settings = SimArmSettings(seed=seed, moving_box=moving_box)
+    tracker_parameters = ON_SIMULATED_TIME | (FOLLOWING_TRACKS if moving_box else {})
     servo_parameters = ON_SIMULATED_TIME | SERVO_TIMEOUT | (FOLLOWING if moving_box else {})
     check_outputs([video, plot])
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -55,7 +57,7 @@ def demo_servo(
         print("Starting the nodes.", flush=True)
         keep_running = stop_on_signals()
         nodes = [
-            stack.enter_context(node_process("tracker", ON_SIMULATED_TIME)),
+            stack.enter_context(node_process("tracker", tracker_parameters)),
             stack.enter_context(node_process("servo", servo_parameters)),
         ]
         stack.enter_context(running_ros())

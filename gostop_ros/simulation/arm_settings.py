@@ -10,6 +10,8 @@ ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 SERVO_TIMEOUT: dict[str, Value] = {"timeout_ms": 500.0}
 # What it takes to keep up with the moving box.
 FOLLOWING: dict[str, Value] = {"gain_per_s": 15.0, "lead_ms": 20.0, "grace_ms": 5000.0}
+# The object takes 24 tracks. The rest show the background, which confirms the arm's motion.
+FOLLOWING_TRACKS: dict[str, Value] = {"max_tracks": 44}
 
 
 def _parse_mount(text: str) -> tuple[float, ...]:
