@@ -209,7 +209,7 @@ def _track(job: Job, settings: TrackingSettings, recording: Recording, truth: Ar
     for track_id in seeds["id"][~inside]:
         logger.warning(f"track {track_id} starts outside the image, and fails")
     batches = [seeds[~inside]]  # with only its seed row, such a track is still scored
-    reports = [np.empty((0, 5))]
+    reports = [np.empty((0, 6))]
     stats = track_recording(
         recording,
         dataclasses.replace(settings, max_tracks=len(seeds)),
@@ -240,7 +240,7 @@ def _report_table(engine: Engine) -> Array:
     """Return what the node would publish now, in the form that `score_trust` takes."""
     tracks = engine.present_tracks()
     table = as_table(as_rows(tracks, engine.now_us))
-    return np.column_stack([table, tracks["state"] == State.TRACKING])
+    return np.column_stack([table, tracks["state"] == State.TRACKING, tracks["sigma_px"]])
 
 
 def _seeds(truth: Array, official: bool) -> Array:

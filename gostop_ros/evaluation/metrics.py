@@ -15,6 +15,7 @@ from gostop_ros.core.records import Array
 THRESHOLDS_PX = np.arange(1, 32)
 _LIVE_THRESHOLD_PX = 3.0
 _WRONG_PX = 5.0
+_RADIUS_SIGMAS = 2.45  # holds 95% of a two-dimensional Gaussian
 _START_UP_S = 0.07  # a live tracker has not had the seed's frame before this
 _TIME_TOLERANCE_S = 1e-6  # track files round their times to microseconds
 
@@ -64,10 +65,12 @@ class Trust:
     Attributes:
         wrong: The fraction of TRACKING samples that are over 5 px off.
         usable: The fraction of all true samples that are TRACKING and within 5 px.
+        in_radius: The fraction of TRACKING samples that are within their own 95% radius.
     """
 
     wrong: float
     usable: float
+    in_radius: float
 
 
 class _Errors(NamedTuple):
@@ -151,12 +154,12 @@ def score_trust(truth: Array, reports: Array) -> Trust:
 
     Args:
         truth: The true tracks.
-        reports: A table of the engine's reports, with a fifth column that is 1 for TRACKING and
-            else 0. They are interpolated, so they should be a few milliseconds apart.
+        reports: A table of the engine's reports, with two more columns: 1 for TRACKING or else 0,
+            and `sigma_px`. They are interpolated, so they should be a few milliseconds apart.
     """
     reported = split_by_id(reports) if len(reports) else {}
     sample_count = 0
-    claimed_errors_px = [np.empty(0)]
+    claims = [np.empty((0, 2))]  # the error and the sigma of each TRACKING sample
     for track_id, whole_track in split_by_id(truth).items():
         true_track = whole_track[whole_track[:, 0] > whole_track[0, 0] + _START_UP_S]
         sample_count += len(true_track)
@@ -164,11 +167,15 @@ def score_trust(truth: Array, reports: Array) -> Trust:
             track = reported[track_id]
             errors_px, _ = _errors_px(true_track, track[:, :3])
             is_claimed = np.interp(true_track[:, 0], track[:, 0], track[:, 3], 0, 0) > 0.5
-            claimed_errors_px.append(errors_px[is_claimed])
-    is_wrong = np.concatenate(claimed_errors_px) > _WRONG_PX
+            sigmas_px = np.interp(true_track[:, 0], track[:, 0], track[:, 4])
+            claims.append(np.column_stack([errors_px, sigmas_px])[is_claimed])
+    errors_px, sigmas_px = np.concatenate(claims).T
+    is_wrong = errors_px > _WRONG_PX
+    claim_count = max(len(errors_px), 1)
     return Trust(
-        wrong=float(is_wrong.sum() / max(len(is_wrong), 1)),
+        wrong=float(is_wrong.sum() / claim_count),
         usable=float((~is_wrong).sum() / max(sample_count, 1)),
+        in_radius=float((errors_px <= _RADIUS_SIGMAS * sigmas_px).sum() / claim_count),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from gostop_ros.core.outputs import replacing
 from gostop_ros.core.version import VERSION
 from gostop_ros.evaluation.comparison import Method, Result, Results
-from gostop_ros.evaluation.metrics import TrackScores
+from gostop_ros.evaluation.metrics import TrackScores, Trust
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
@@ -24,16 +24,18 @@ _HEADINGS = {
     "median_error_px": "median px",
     "wrong": "wrong",
     "usable": "usable",
+    "in_radius": "in radius",
     "stops_per_s": "stops/s",
     "cpu": "cpu",
 }
+_NO_TRUST = dict.fromkeys(field.name for field in dataclasses.fields(Trust))
 _FORMATS = {"wrong": ".2%", "stops_per_s": ".0f"}
 
 
 def _metrics(result: Result) -> dict[str, Any]:
     """Return one method's scores and costs on one sequence."""
     costs = {"stops_per_s": result.stops_per_s, "cpu": result.cpu}
-    trust = dataclasses.asdict(result.trust) if result.trust else {"wrong": None, "usable": None}
+    trust = dataclasses.asdict(result.trust) if result.trust else _NO_TRUST
     return dataclasses.asdict(result.scores) | trust | costs
 
 

@@ -51,9 +51,10 @@ def test_each_track_has_its_own_errors_and_the_time_at_which_it_failed():
 def test_only_samples_that_are_tracking_can_be_wrong_or_usable():
     reports = drifting(0, 1, 1, until_s=8)  # the last two are over 5 px off from 6 s on
     is_tracking = (reports[:, 0] < 2) | (reports[:, 1] <= 4)
-    trust = score_trust(drifting(0, 0, 0, 0), np.column_stack([reports, is_tracking]))
-    assert (trust.wrong, trust.usable) == (3 / 20, 17 / 40)
-    assert score_trust(drifting(0), np.empty((0, 5))).usable == 0
+    sigmas_px = np.ones(len(reports))
+    trust = score_trust(drifting(0, 0, 0, 0), np.column_stack([reports, is_tracking, sigmas_px]))
+    assert (trust.wrong, trust.usable, trust.in_radius) == (3 / 20, 17 / 40, 12 / 20)
+    assert score_trust(drifting(0), np.empty((0, 6))).usable == 0
 
 
 @pytest.mark.slow
