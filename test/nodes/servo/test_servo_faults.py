@@ -103,7 +103,11 @@ class Pipeline:
         print(f"{name}: zero after {(self.twists[first][0] - fault_ns) / 1e6:.0f} ms")
         # By its log, because a servo that is shutting down sends its last status only once.
         self.graph.until(lambda: "stopped: " in self.servo.output.rpartition("[servo]")[2])
-        del self.twists[:first]
+        # On a busy machine the first zero may be a pause's, after which it moves until the fault.
+        time.sleep(0.1)
+        self.graph.until(lambda: not self.received()[-1][1])
+        self.twists.clear()
+        time.sleep(0.1)
         self.check_still()
         return self.servo.output.rpartition("stopped: ")[2]
 
