@@ -10,7 +10,7 @@ IN_VENV := source .venv/bin/activate && \
 
 demo: setup
 	@mkdir -p out
-	$(IN_VENV) gostop live --source sim --seconds 12 --video out/demo.mp4 \
+	$(IN_VENV) gostop live --source sim --seconds 12 --max-tracks 16 --video out/demo.mp4 \
 		--object box=139.2,96.2,66.7,66.7 --object-size 0.1,0.1
 
 demo-servo: setup

@@ -56,6 +56,7 @@ class LoadShedder:
         self.track_limit = MAX_TRACKS
         self.shed_tracks = 0
         self._configured_tick_us = tick_us
+        self._least_tracks = _MIN_TRACKS
         # The period in progress.
         self._period_start_us: int | None = None
         self._tracked_at_start_us = 0
@@ -120,8 +121,12 @@ class LoadShedder:
             self._has_restored = False
         return is_overloaded or self._can_restore()
 
-    def adjust(self, engine: Engine, max_tracks: int) -> None:
-        """Reduce or restore the work by one step, and log any change of stage."""
+    def adjust(self, engine: Engine, max_tracks: int, kept_tracks: int = 0) -> None:
+        """Reduce or restore the work by one step, and log any change of stage.
+
+        It does not go below `kept_tracks`: an object that is lost costs more, as it is looked for.
+        """
+        self._least_tracks = max(kept_tracks, _MIN_TRACKS)
         stage_before = self.stage
         tracks_before = len(engine.living_tracks())
         if self._backlog_was_dropped or self._overloaded_periods:
@@ -190,8 +195,8 @@ class LoadShedder:
         return factor > 1
 
     def _lower_track_limit(self, tracks: int) -> None:
-        if tracks > _MIN_TRACKS:
-            self.track_limit = max(int(_KEPT_SHARE * tracks), _MIN_TRACKS)
+        if tracks > self._least_tracks:
+            self.track_limit = max(int(_KEPT_SHARE * tracks), self._least_tracks)
 
     def _restore(self, max_tracks: int) -> None:
         """Allow a quarter more tracks. Once all are allowed, halve the tick."""

@@ -186,7 +186,7 @@ class LiveSupervisor:
         """Shed or restore load, given a span of wall time spent on packets and their backlog."""
         engine = self.engine
         if engine and self.load_shedder.observe(backlog_us, engine.now_us, began_us, ended_us):
-            self.load_shedder.adjust(engine, self.settings.max_tracks)
+            self.load_shedder.adjust(engine, self.settings.max_tracks, self.objects.fewest_tracks)
 
     def start_replay(
         self,

@@ -8,7 +8,7 @@ from gostop_ros.core.errors import GostopError
 from gostop_ros.core.records import Array
 from gostop_ros.objects.outlines import Placement, as_corners, as_size, check_name
 from gostop_ros.objects.report import ObjectReport
-from gostop_ros.objects.tracker import POINTS_PER_OBJECT, ObjectTracker
+from gostop_ros.objects.tracker import SLOTS_PER_OBJECT, ObjectTracker
 from gostop_ros.settings import MAX_TRACKS, TrackerNodeSettings, TrackingSettings
 from gostop_ros.streams.calibration.intrinsics import Calibration
 from gostop_ros.streams.recording import Recording
@@ -64,6 +64,6 @@ def check_pose_is_possible(size_m: ArrayLike | None, calibration: Calibration | 
 
 def max_tracks_for(object_count: int, seeds: Array | None) -> int:
     """Return the `max_tracks` that gives each object all of its points, beside any seeds."""
-    wanted = POINTS_PER_OBJECT * object_count
+    wanted = SLOTS_PER_OBJECT * object_count
     wanted = max(wanted, TrackingSettings.max_tracks) if seeds is None else wanted + len(seeds)
     return min(wanted, MAX_TRACKS)

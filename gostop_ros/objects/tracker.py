@@ -14,8 +14,10 @@ from gostop_ros.streams.calibration.intrinsics import Calibration
 from gostop_ros.tracking.engine import Engine
 from gostop_ros.tracking.tracks import State
 
-POINTS_PER_OBJECT = 24
+_MOST_POINTS = 24  # for each object
 _FEWEST_SLOTS = 8  # for each object
+_SLOT_SHARE = 0.75  # the servo needs tracks on the background too, to confirm the arm's motion
+SLOTS_PER_OBJECT = round(_MOST_POINTS / _SLOT_SHARE)  # with this many, it gets all its points
 
 
 class ObjectTracker:
@@ -38,6 +40,11 @@ class ObjectTracker:
     def names(self) -> list[str]:
         """The objects' names, in the order of their adding."""
         return list(self._objects)
+
+    @property
+    def fewest_tracks(self) -> int:
+        """How many tracks the objects need between them."""
+        return _FEWEST_SLOTS * len(self._objects)
 
     @property
     def reports(self) -> list[ObjectReport]:
@@ -104,7 +111,7 @@ class ObjectTracker:
         self._use(engine)
         if self._objects:
             tracks = engine.present_tracks()
-            quota = min(self._slots(engine) // len(self._objects), POINTS_PER_OBJECT)
+            quota = self._quota(engine)
             for tracked in self._objects.values():
                 others = [report for report in self._reports if report.name != tracked.name]
                 tracked.update(engine, tracks, quota, others)
@@ -123,6 +130,11 @@ class ObjectTracker:
             self._engine = weakref.ref(engine)
             for tracked in self._objects.values():
                 tracked.start_epoch(engine.now_us)
+
+    def _quota(self, engine: Engine) -> int:
+        """Return how many tracks each object may have."""
+        slots = self._slots(engine) // len(self._objects)
+        return min(max(int(_SLOT_SHARE * slots), _FEWEST_SLOTS), slots, _MOST_POINTS)
 
     def _slots(self, engine: Engine) -> int:
         """Return how many tracks the objects may have between them."""

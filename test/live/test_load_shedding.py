@@ -9,7 +9,8 @@ from gostop_ros.tracking.tracks import TRACK, Loss, State
 class Loaded:
     """Twelve tracks, of which a user chose the youngest `chosen`, shed on a fake clock."""
 
-    def __init__(self, clip, chosen=2):
+    def __init__(self, clip, chosen=2, kept=0):
+        self.kept = kept
         self.run = Run(clip, max_tracks=12).to(100_000)
         self.engine = self.run.engine
         self.shedder = LoadShedder(1000)
@@ -37,7 +38,7 @@ class Loaded:
             tracked_us = self.now_us - 1000 * (ms + unsent_ms)
             began_us = self.now_us - 1000 * busy_ms
             if self.shedder.observe(1000 * ms, tracked_us, began_us, self.now_us):
-                self.shedder.adjust(self.engine, 12)
+                self.shedder.adjust(self.engine, 12, self.kept)
         return self.shedder.stage, self.shedder.tick_us, len(self.engine.living_tracks())
 
 
@@ -63,6 +64,11 @@ def test_the_tick_goes_first_then_coasting_then_young_tracks_and_all_comes_back(
         "overloaded, 40 ms behind: shedding tracks",
         "the overload is over: the tick and max_tracks are as set",
     ]
+
+
+@pytest.mark.parametrize(("kept", "left"), [(0, 4), (8, 8)])
+def test_it_leaves_the_tracks_that_objects_need(clip, kept, left):
+    assert Loaded(clip, kept=kept).periods(*[200] * 8) == (Stage.SHEDDING, 4000, left)
 
 
 @pytest.mark.parametrize(("events_share", "track_share"), [(0.2, 0.09), (0.7, 0.04)])
