@@ -8,8 +8,14 @@ from gostop_ros.core.pose_text import parse_pose
 ON_SIMULATED_TIME: dict[str, Value] = {"use_sim_time": True}
 # A simulator may stall where a camera would not, and the servo's watchdog runs on the steady clock.
 SERVO_TIMEOUT: dict[str, Value] = {"timeout_ms": 500.0}
-# What it takes to keep up with the moving box.
-FOLLOWING: dict[str, Value] = {"gain_per_s": 15.0, "lead_ms": 20.0, "grace_ms": 5000.0}
+# What it takes to keep up with the moving box. A small object shows its depth and turn too noisily
+# for this gain: the arm would shake along those axes.
+FOLLOWING: dict[str, Value] = {
+    "axes": "x,y",
+    "gain_per_s": 15.0,
+    "lead_ms": 20.0,
+    "grace_ms": 5000.0,
+}
 # The object takes 24 tracks. The rest show the background, which confirms the arm's motion.
 FOLLOWING_TRACKS: dict[str, Value] = {"max_tracks": 44}
 
