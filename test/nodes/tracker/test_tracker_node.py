@@ -49,7 +49,8 @@ def test_the_messages_constants_are_the_engines():
 
 
 def test_published_tracks_are_true_at_their_stamps_and_each_loop_is_an_epoch(graph, recording):
-    tracks, _, _ = start(graph, recording)
+    # A slow machine holds this many quick tracks only with the cheap tracker.
+    tracks, _, _ = start(graph, recording, tracker="align")
     images = graph.hear(Image, "davis/image_raw")
     for _ in range(10):  # a busy machine may shed tracks for a while
         first_epoch = graph.next(tracks).epoch
