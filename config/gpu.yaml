@@ -1,4 +1,4 @@
-# The GoStop paper's system, the same as `preset:=gpu`. Copy this file to change it.
+# BlinkTrack on a GPU, the same as `preset:=gpu`. Copy this file to change it.
 /**/tracker:
   ros__parameters:
     preset: gpu

@@ -176,7 +176,7 @@ class TrackerNodeSettings(TrackingSettings):
 
     preset: str = parameter(
         "auto",
-        "Sets the defaults of tracker, device and tick_ms. gpu is the GoStop paper's system, and"
+        "Sets the defaults of tracker, device and tick_ms. gpu runs BlinkTrack on a GPU, and"
         " cpu uses no GPU. auto uses one only for a tracker that runs better there.",
         choices=("auto", "cpu", "gpu"),
     )
