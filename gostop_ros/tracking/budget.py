@@ -13,7 +13,7 @@ from gostop_ros.core.records import Array
 TRACKER_SHARE = 0.5  # of real time; the rest is for packets, the policy and publishing
 LONGEST_CALL_US = 10_000
 _BUCKET_US = 20_000  # the most that can be saved for a burst, and so the most lag that one causes
-_STEPS_PER_TRACK_HZ = 100  # the shipped policies ask for about 80 in moving scenes
+_STEPS_PER_TRACK_HZ = 125  # the policies ask for about 80, and for more in a quick move
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 from gostop_ros.benchmarks.speed import clips, offline
 from gostop_ros.streams.conversion import convert
 
-ECONOMY: dict[str, Any] = {"gate": "count:640", "tick_ms": 2.0}  # as in config/economy.yaml
+# As in config/economy.yaml.
+ECONOMY: dict[str, Any] = {"tracker": "align", "gate": "count:640", "tick_ms": 2.0}
 _DAVIS346_MAX_RATE_HZ = 12e6
 _WIDE_SIZE = (1280, 720)
 _LARGE_CLIP_S = 0.6
