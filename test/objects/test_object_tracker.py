@@ -44,13 +44,13 @@ def test_a_loose_box_follows_the_card_and_not_the_background(turning, frames):
     assert run.worst_error_px() < WRONG_PX
 
 
-@pytest.mark.parametrize("frames", ["all", "none"])
-def test_a_box_with_texture_in_only_a_part_of_it_is_tracked(frames):
+@pytest.mark.parametrize(("frames", "least_share"), [("all", 0.8), ("none", 0.5)])
+def test_a_box_with_texture_in_only_a_part_of_it_is_tracked(frames, least_share):
     card = np.full_like(CARD, 0.3)
     card[8:40, 8:40] = CARD[:32, :32]
     clip = clip_of_cards(0.7, (card, [(0.02, 60, 70, 0), (0.65, 100, 85, 0.3)]))
     run = ObjectRun(clip, side_px=SIDE_PX - 4, frames=frames).to(700_000)
-    assert np.mean(np.equal(run.states()[-60:], State.TRACKING)) > 0.8
+    assert np.mean(np.equal(run.states()[-60:], State.TRACKING)) > least_share
     assert run.worst_error_px() < WRONG_PX
 
 

@@ -82,7 +82,9 @@ def test_points_chosen_in_displaced_frames_end_and_no_more_are_taken(long_clip, 
 
 @pytest.mark.parametrize("frames", ["first", "all"])
 def test_detected_tracks_are_replaced_by_ones_from_events(long_clip, frames):
-    run = Run(FAULTS["mirrored top to bottom"](long_clip), max_tracks=8, frames=frames)
+    # patchnet's judge would let no track start from such a frame.
+    mirrored = FAULTS["mirrored top to bottom"](long_clip)
+    run = Run(mirrored, tracker="align", max_tracks=8, frames=frames)
     from_frame = run.to(100_000).engine.living_tracks()["id"]
     tracks = run.to(700_000).engine.living_tracks()
     assert len(from_frame) > 0
