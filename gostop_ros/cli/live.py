@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, with_flags
-from gostop_ros.cli.video_flags import VideoOption
+from gostop_ros.cli.flags.video import VideoOption
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_new, check_outputs, replacing
 from gostop_ros.core.parameters import Settings

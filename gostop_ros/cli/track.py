@@ -15,9 +15,9 @@ from gostop_ros.cli.common import (
     warn,
     with_flags,
 )
-from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, choices_of
-from gostop_ros.cli.span_flags import SPAN_FLAGS, open_span
-from gostop_ros.cli.video_flags import VIDEO_FLAGS, VideoOption, video_watcher
+from gostop_ros.cli.flags.object import ObjectOption, ObjectSizeOption, choices_of
+from gostop_ros.cli.flags.span import SPAN_FLAGS, open_span
+from gostop_ros.cli.flags.video import VIDEO_FLAGS, VideoOption, video_watcher
 from gostop_ros.core.errors import GostopError
 from gostop_ros.core.outputs import check_outputs, descriptor_of, replacing
 from gostop_ros.settings import InputSettings, TrackerNodeSettings, TrackingSettings

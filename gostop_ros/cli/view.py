@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from gostop_ros.cli.common import InputArgument, reading_progress, warn, with_flags
-from gostop_ros.cli.object_flags import ObjectOption, ObjectSizeOption, choices_of
-from gostop_ros.cli.span_flags import SPAN_FLAGS, open_span
+from gostop_ros.cli.flags.object import ObjectOption, ObjectSizeOption, choices_of
+from gostop_ros.cli.flags.span import SPAN_FLAGS, open_span
 from gostop_ros.core.errors import GostopError, needing_extra
 from gostop_ros.core.outputs import check_outputs, check_room, replacing
 from gostop_ros.core.paths import cache_path

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gostop_ros.cli import bench_accuracy, bench_servo, bench_speed
+from gostop_ros.cli.bench import accuracy, servo, speed
 from gostop_ros.cli.common import JsonFlag, print_table
 from gostop_ros.core.errors import GostopError
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 app = typer.Typer(rich_markup_mode=None)
-app.callback(invoke_without_command=True)(bench_speed.speed)
-app.command()(bench_accuracy.accuracy)
-app.command()(bench_speed.soak)
-app.command()(bench_servo.servo)
+app.callback(invoke_without_command=True)(speed.speed)
+app.command()(accuracy.accuracy)
+app.command()(speed.soak)
+app.command()(servo.servo)
 
 
 @app.command()
