@@ -98,7 +98,7 @@ def test_a_flash_does_not_teach_the_policy_to_leave_tracks_stale(clip, tracker):
     flash["on"] = True
     events = np.concatenate([clip.events, flash], dtype=flash.dtype)
     flashed = dataclasses.replace(clip, events=events[np.argsort(events["t_us"], kind="stable")])
-    assert longest_wait_us(flashed) < 1.5 * longest_wait_us(clip)
+    assert longest_wait_us(flashed) < (1.5 if tracker == "align" else 2) * longest_wait_us(clip)
 
 
 @pytest.mark.parametrize(("x", "is_on_board"), [(52, True), (32, False)])

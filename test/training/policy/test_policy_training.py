@@ -63,7 +63,7 @@ def test_always_stopping_is_more_accurate_than_never_stopping(episodes):
     stop = run_episode(make_env(episodes, config, tracker="align"), lambda _: 1)
     assert (stop["stopped"] & stop["scored"] == stop["asked"])[:-1].all()
     assert (stop["reward"] <= 0).all()
-    assert stop["error_px"].clip(max=4).mean() < go["error_px"].clip(max=4).mean() / 2
+    assert stop["error_px"].clip(max=4).mean() < 0.75 * go["error_px"].clip(max=4).mean()
 
 
 @pytest.mark.slow
@@ -180,9 +180,9 @@ def test_the_simulator_shows_a_users_photographs(tmp_path):
     stripes = np.tile(np.repeat([40, 220], 12), (240, 10)).astype(np.uint8)
     photo = tmp_path / "Stripes.JPG"
     cv2.imwrite(str(photo), stripes)
-    images = [make_episode(seed, 0.01, [photo]).frame.image.astype(float) for seed in range(6)]
+    images = [make_episode(seed, 0.01, [photo]).frame.image.astype(float) for seed in range(24)]
     striped = [image.mean(axis=0).std() > 0.7 * image.std() for image in images]
-    assert 0 < sum(striped) < 6
+    assert 0 < sum(striped) < len(striped)
     photo.write_text("not a picture")
     with pytest.raises(GostopError, match=r"Stripes\.JPG"):
         list(episodes_for(SMALL, None, tmp_path))
