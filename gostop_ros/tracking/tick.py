@@ -195,7 +195,7 @@ class Stepper:
         if changed.any():
             self.tracker.place(slots[changed], estimates.compress(changed), now_us)
         self.stops += len(slots)
-        cohort.emit(rows, self.table.tracks.take(slots))
+        cohort.emit(rows, self.table.tracks.take(slots) if cohort.gives_states else None)
         if any_lost:
             self.drop_lost(cohort)
 
