@@ -83,7 +83,7 @@ def judge(
     """Train the judge of patchnet's tracks, which decides when they are TRACKING."""
     settings = TrackingSettings.picked_from(given | {"tracker": "patchnet"})
     config = JudgeConfig.picked_from(given)
-    with _training(output, [settings.weights, settings.policy]):
+    with _training(output, [settings.weights, settings.policy, settings.judge]):
         from gostop_ros.training.judge.train import train_judge
 
         with progress_bar("Scenes", config.scenes) as advance:

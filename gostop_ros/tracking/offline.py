@@ -216,4 +216,5 @@ def first_picture_us(recording: Recording) -> int:
 
 def files_read(given: Mapping[str, Any]) -> list[str]:
     """Return the input files that the given parameters name."""
-    return [given.get(name, "") for name in ("policy", "weights", "detect_mask", "calibration")]
+    names = ("policy", "weights", "judge", "detect_mask", "calibration")
+    return [given.get(name, "") for name in names]

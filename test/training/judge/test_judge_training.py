@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from support.clips import Run
-from support.commands import gostop
+from support.commands import gostop, refusal
 
 from gostop_ros.core.errors import GostopError
 from gostop_ros.tracking.validation import evidence, judge
@@ -58,3 +58,13 @@ def test_the_command_gives_a_usable_judge(tmp_path, clip):
     assert "validation" in result.stdout
     run = Run.seeded(clip, tracker="patchnet", judge=str(output)).to(200_000)
     assert run.engine.counters.stops > 0
+
+
+@pytest.mark.slow
+def test_no_output_replaces_the_judge_in_use(tmp_path, recording):
+    path = tmp_path / "own.safetensors"
+    write_judge(JudgeNet(), path, "patchnet")
+    before = path.read_bytes()
+    for command in (("track", recording), ("train", "judge")):
+        assert path.name in refusal(*command, "--judge", path, "--output", path)
+    assert path.read_bytes() == before
